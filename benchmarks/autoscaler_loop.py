@@ -28,9 +28,9 @@ from statistics import median
 import grpc
 
 from benchmarks.provider import show
-from server.autoscaler.rpc.externalgrpc import SERVICE
-from server.logs import log_for_command
 from tenon.externalgrpc import externalgrpc_pb2 as pb
+from tenon.server.logs import log_for_command
+from tenon.server.services.autoscaler.externalgrpc import SERVICE
 from tenon.v1 import cloud_provider_pb2 as v1
 from tenon.v1.cloud_provider_pb2_grpc import CloudProviderServiceStub
 from tests.server.autoscaler.client import Client

@@ -22,15 +22,15 @@ from pathlib import Path
 from statistics import median, quantiles
 from typing import NamedTuple
 
-from model import labels
-from model.instance_types import InstanceType
-from model.manifests import plain_class
-from model.quantity import MEMORY, PODS, Resources
-from provider.catalog.describe import Sizing, describe
-from provider.catalog.estimate import estimate_price
-from provider.catalog.hardware import Hardware
-from provider.catalog.price_file import parse_prices
-from sandbox.ec2.hardware import instance_types
+from tenon.model import labels
+from tenon.model.instance_types import InstanceType
+from tenon.model.manifests import plain_class
+from tenon.model.quantity import MEMORY, PODS, Resources
+from tenon.provider.catalog.describe import Sizing, describe
+from tenon.provider.catalog.estimate import estimate_price
+from tenon.provider.catalog.hardware import Hardware
+from tenon.provider.catalog.price_file import parse_prices
+from tenon.sandbox.ec2.hardware import instance_types
 
 # Out of 909 types. Every other field must agree on all.
 _TARGETS = {

@@ -33,9 +33,8 @@ from statistics import median
 from botocore.config import Config
 
 from benchmarks.provider import show
-from provider.interruptions.poller import DELETERS, RECEIVERS
-from server.kube.client import Kube
-from server.options.kube import KubeOptions
+from tenon.kube.client import KubeClient
+from tenon.provider.interruptions.poller import DELETERS, RECEIVERS
 from tenon.v1 import cloud_provider_pb2 as pb
 from tests.provider.interruptions.bodies import health, rebalance, spot, state_change
 from tests.server.interruptions.world import NODES, Machine, World, id_of
@@ -149,7 +148,7 @@ def latencies(aws, server, instance_ids, count):
 
 def cordon_times(count):
     with control_plane() as cluster, sandbox_process() as aws:
-        kube = Kube.connect(KubeOptions(kubeconfig=str(cluster.kubeconfig)))
+        kube = KubeClient.connect(str(cluster.kubeconfig))
         with polling_server(aws, "--handle-interruptions", "--kubeconfig", cluster.kubeconfig) as server:
             world = World(cluster, aws, server)
             machines = [Machine(world, each) for each in launch(server, "warned", count)]

@@ -22,17 +22,17 @@ from collections import Counter
 import highspy
 
 from benchmarks.workloads import workload
-from model.documents import Document
-from model.manifests import Manifests
-from model.quantity import CPU, MEMORY, PODS
-from provider.catalog.matching import narrowed
-from scheduler.packing.first_fit import first_fit
-from scheduler.packing.shop import Shop
-from scheduler.reading import read_scenario
-from scheduler.solve import solve
-from server.aws import load_catalog, open_aws
-from server.options.aws import AwsOptions
-from server.simulation.offers import resolve_pools
+from tenon.model.documents import Document
+from tenon.model.manifests import Manifests
+from tenon.model.pools.matching import narrowed
+from tenon.model.quantity import CPU, MEMORY, PODS
+from tenon.scheduler.packing.first_fit import first_fit
+from tenon.scheduler.packing.shop import Shop
+from tenon.scheduler.reading import read_scenario
+from tenon.scheduler.solve import solve
+from tenon.server.aws import load_catalog, open_aws
+from tenon.server.options.aws import AwsOptions
+from tenon.server.simulation.offers import resolve_pools
 from tests.support.environment import isolate
 
 # Pods, and how many seeds.

@@ -22,7 +22,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from scheduler.solve import solve
+from tenon.scheduler.solve import solve
 from tests.support.oracle import running_oracle
 from tests.support.oracle_objects import planned_objects
 from tests.support.random_clusters import random_cluster

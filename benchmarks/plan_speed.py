@@ -26,11 +26,11 @@ from dataclasses import replace
 
 from benchmarks.plan_cost import cost_of, read_problem, workload_pools
 from benchmarks.workloads import workload
-from model import labels
-from model.frozen import Labels
-from model.quantity import GI, Resources
-from scheduler.problem import ExistingNode, PodTemplate
-from scheduler.solve import solve
+from tenon.model import labels
+from tenon.model.frozen import Labels
+from tenon.model.quantity import GI, Resources
+from tenon.scheduler.problem import ExistingNode, PodTemplate
+from tenon.scheduler.solve import solve
 
 PUBLISHED_RATE = 990
 PODS_PER_NODE = 30

@@ -25,8 +25,8 @@ from statistics import median
 import grpc
 import structlog
 
-from sandbox import seed
-from server.services.instance_types import build_reply
+from tenon.sandbox import seed
+from tenon.server.services.instance_types import build_reply
 from tenon.v1 import cloud_provider_pb2 as pb
 from tests.support.environment import isolate
 from tests.support.sandbox_process import sandbox_process

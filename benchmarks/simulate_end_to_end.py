@@ -32,7 +32,7 @@ import grpc
 import yaml
 
 from benchmarks.workloads import workload
-from model import labels
+from tenon.model import labels
 from tenon.v1 import cloud_provider_pb2 as provider_pb
 from tenon.v1 import scheduler_pb2 as pb
 from tenon.v1.scheduler_pb2_grpc import SchedulerServiceStub

@@ -27,7 +27,7 @@ from pathlib import Path
 
 from benchmarks.soak_load import FAMILIES, Load
 from benchmarks.soak_verdict import faults, memory_growth
-from sandbox import seed
+from tenon.sandbox import seed
 from tests.support.control_plane import control_plane
 from tests.support.environment import isolate
 from tests.support.manifests import as_text, class_manifest, pool_manifest, requirement

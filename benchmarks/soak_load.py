@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import grpc
 
-from model import labels
+from tenon.model import labels
 from tenon.v1 import cloud_provider_pb2 as pb
 
 FAMILIES = [f"{category}{kind}" for category in "cmr" for kind in ("5", "5a", "6i", "6a", "6g", "7i", "7g")]

@@ -12,10 +12,10 @@ import pytest
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
-from sandbox import seed
-from sandbox.aws import Sandbox
-from sandbox.remote.client import RemoteSandbox
-from sandbox.remote.listener import Listener
+from tenon.sandbox import seed
+from tenon.sandbox.aws import Sandbox
+from tenon.sandbox.remote.client import RemoteSandbox
+from tenon.sandbox.remote.listener import Listener
 from tenon.v1 import cloud_provider_pb2 as pb
 from tenon.v1.cloud_provider_pb2_grpc import CloudProviderServiceStub
 from tenon.v1.scheduler_pb2 import SimulateRequest

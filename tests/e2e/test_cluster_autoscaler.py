@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from model import labels
-from model.quantity import Resources
+from tenon.model import labels
+from tenon.model.quantity import Resources
 from tests.e2e.cluster_autoscaler import autoscaled_cluster, pod
 from tests.server.autoscaler.client import amounts
 from tests.support.programs import eventually

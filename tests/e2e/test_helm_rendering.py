@@ -7,12 +7,12 @@ import tomllib
 import pytest
 import yaml
 
-from server.autoscaler.groups.priorities import config_map
-from server.inputs.files import File
-from server.inputs.manifests import read_manifests
-from server.operating.pod_label import LEADER_LABEL
-from server.options.access import AccessOptions
-from server.rpc.binding import permitted_address
+from tenon.kube.leader_label import LEADER_LABEL
+from tenon.nodegroups.groups.priorities import config_map
+from tenon.server.inputs.files import File
+from tenon.server.inputs.manifests import read_manifests
+from tenon.server.options.access import AccessOptions
+from tenon.server.rpc.binding import permitted_address
 from tests.support.chart import CHART, helm, rendered
 from tests.support.manifests import as_text, class_manifest, pool_manifest
 from tests.support.server import ROOT

@@ -7,10 +7,10 @@ from importlib.resources import files
 
 import pytest
 
-from model.clock import Clock
-from provider.launch.templates import IDLE_SECONDS
-from sandbox import seed
-from server.doctor.checks import Examination
+from tenon.cli.doctor.checks import Examination
+from tenon.model.clock import Clock
+from tenon.provider.launch.templates import IDLE_SECONDS
+from tenon.sandbox import seed
 from tenon.v1 import cloud_provider_pb2 as pb
 from tests.support.clock import SkippingClock
 from tests.support.iam_policy import IN_SANDBOX, TEMPLATE, Stack, allowing, as_list, granted_actions
@@ -42,7 +42,7 @@ def tour(server, clock):
     list(Examination(app.options, app.cloud, app.manifests.current, None, Clock()).lines())
     provider.Delete(pb.DeleteRequest(provider_id=instance.provider_id))
     clock.advance(IDLE_SECONDS + 1)
-    for chore in app.cloud.chores():
+    for chore in app.cloud.periodic_tasks():
         chore.run()
 
 
@@ -202,8 +202,8 @@ def test_cfn_lint_accepts_the_template():
 
 
 _OVERREACH = """
-from provider.aws.clients import Clients
-from sandbox.aws import Sandbox
+from tenon.provider.aws.clients import Clients
+from tenon.sandbox.aws import Sandbox
 
 def test_allowed():
     Clients(Sandbox().session()).sqs.get_queue_url(QueueName="sandbox")

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from benchmarks.workloads import workload
-from scheduler.plan import Cause, Placement, Unschedulable
-from scheduler.solve import solve
+from tenon.scheduler.plan import Cause, Placement, Unschedulable
+from tenon.scheduler.solve import solve
 from tests.scheduler.clusters import app, node, pool, spread
 from tests.support.oracle import running_oracle
 from tests.support.problems import problem_of

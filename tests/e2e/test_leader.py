@@ -7,12 +7,11 @@ from contextlib import ExitStack
 import grpc
 import pytest
 
-from model.instances import Claim
-from server.kube.client import Kube
-from server.operating.lease import Lease, LeaseLost
-from server.operating.pod_label import LEADER_LABEL
-from server.options.kube import KubeOptions
-from server.rpc.status import error_from
+from tenon.kube.client import KubeClient
+from tenon.kube.leader_label import LEADER_LABEL
+from tenon.kube.lease import Lease, LeaseLost
+from tenon.model.instances import Claim
+from tenon.server.rpc.status import error_from
 from tenon.v1 import cloud_provider_pb2 as pb
 from tests.support.clock import SkippingClock
 from tests.support.control_plane import control_plane
@@ -40,7 +39,7 @@ def name():
 @pytest.fixture
 def rivals(cluster, name):
     """Two contenders for one Lease of 300 s, and the clock that they share."""
-    kube, clock = Kube.connect(KubeOptions(str(cluster.kubeconfig))), SkippingClock()
+    kube, clock = KubeClient.connect(str(cluster.kubeconfig)), SkippingClock()
     return *(Lease(kube, clock, "default", name, identity, 300) for identity in "ab"), clock
 
 
@@ -92,7 +91,7 @@ def test_of_two_that_saw_the_lease_free_only_the_first_to_write_gets_it(exists, 
     if exists:
         first.try_acquire()
         first.release()
-    call = Kube.call
+    call = KubeClient.call
 
     def overtaken(kube, method, *rest, **keywords):
         if method != "GET":
@@ -100,7 +99,7 @@ def test_of_two_that_saw_the_lease_free_only_the_first_to_write_gets_it(exists, 
             assert first.try_acquire()
         return call(kube, method, *rest, **keywords)
 
-    monkeypatch.setattr(Kube, "call", overtaken)
+    monkeypatch.setattr(KubeClient, "call", overtaken)
     assert (second.try_acquire(), first.is_held()) == (False, True)
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from model import labels
+from tenon.model import labels
 from tenon.v1 import scheduler_pb2 as pb
 from tenon.v1.scheduler_pb2_grpc import SchedulerServiceStub
 from tests.scheduler.reading.objects import as_yaml, container, node, owned_by, pod, workload

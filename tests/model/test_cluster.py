@@ -1,7 +1,7 @@
 import pytest
 
-from model.cluster import dns_address
-from model.errors import InvalidInput
+from tenon.model.cluster import dns_address
+from tenon.model.errors import InvalidInput
 
 
 @pytest.mark.parametrize(

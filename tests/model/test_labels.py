@@ -1,6 +1,6 @@
 import pytest
 
-from model import labels
+from tenon.model import labels
 
 
 @pytest.mark.parametrize(

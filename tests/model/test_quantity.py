@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from model.errors import InvalidInput
-from model.quantity import Resources, format_amount, parse_amount, parse_milli
+from tenon.model.errors import InvalidInput
+from tenon.model.quantity import Resources, format_amount, parse_amount, parse_milli
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from model.errors import InvalidInput
-from model.requirements import Requirement, parse_selector, possible_values
+from tenon.model.errors import InvalidInput
+from tenon.model.requirements import Requirement, parse_selector, possible_values
 
 CANDIDATES = [None, "", "x", "3", "4", "10"]
 

@@ -1,6 +1,6 @@
 import pytest
 
-from model.taints import Taint, Toleration
+from tenon.model.taints import Taint, Toleration
 
 
 @pytest.mark.parametrize(

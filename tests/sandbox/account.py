@@ -9,9 +9,9 @@ import pytest
 from botocore.config import Config
 from botocore.exceptions import ClientError
 
-from sandbox import seed
-from sandbox.aws import Sandbox
-from sandbox.wire.session import session_for
+from tenon.sandbox import seed
+from tenon.sandbox.aws import Sandbox
+from tenon.sandbox.wire.session import session_for
 from tests.support.clock import SkippingClock
 
 A, B, C = seed.ZONES

@@ -4,9 +4,9 @@ import pytest
 from botocore.config import Config
 from botocore.exceptions import ClientError, ReadTimeoutError
 
-from sandbox import seed
-from sandbox.aws import Sandbox
-from sandbox.calls import PERMISSIONS_FILE
+from tenon.sandbox import seed
+from tenon.sandbox.aws import Sandbox
+from tenon.sandbox.calls import PERMISSIONS_FILE
 from tests.sandbox.account import Account, error_codes, refused, tagged
 
 

@@ -3,8 +3,8 @@ import socket
 
 import pytest
 
-from sandbox import seed
-from sandbox.aws import Sandbox
+from tenon.sandbox import seed
+from tenon.sandbox.aws import Sandbox
 from tests.sandbox.account import Account, refused
 
 

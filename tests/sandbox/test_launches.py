@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from sandbox import seed
+from tenon.sandbox import seed
 from tests.sandbox.account import A, B, C, error_codes, refused, tagged
 
 ENCLAVES = {"EnclaveOptions": {"Enabled": True}}

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from sandbox import seed
+from tenon.sandbox import seed
 from tests.sandbox.account import PRICES, A, Account, refused, tagged
 
 UNKNOWN = "i-0123456789abcdef0"

@@ -1,7 +1,7 @@
 import pytest
 
-from sandbox.nodes.kubelet import BootFailure
-from sandbox.nodes.node import node_for
+from tenon.sandbox.nodes.kubelet import BootFailure
+from tenon.sandbox.nodes.node import node_for
 from tests.sandbox.account import B
 from tests.sandbox.user_data import BOTTLEROCKET, al2023, multipart
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 from botocore.exceptions import ConnectionClosedError
 
-from sandbox.aws import Sandbox
-from sandbox.remote.client import RemoteSandbox
-from sandbox.remote.listener import Listener
+from tenon.sandbox.aws import Sandbox
+from tenon.sandbox.remote.client import RemoteSandbox
+from tenon.sandbox.remote.listener import Listener
 from tests.sandbox.account import Account, refused, tagged
 from tests.support.sandbox_process import sandbox_process
 
@@ -130,7 +130,7 @@ def test_only_a_loopback_address_is_listened_on(monkeypatch, address):
 
 def test_sigterm_ends_the_process_cleanly():
     with subprocess.Popen(
-        [sys.executable, "-m", "sandbox"], stdout=subprocess.PIPE, text=True, cwd=ROOT
+        [sys.executable, "-m", "tenon.sandbox"], stdout=subprocess.PIPE, text=True, cwd=ROOT
     ) as child:
         try:
             assert RemoteSandbox(child.stdout.readline().strip()).instances() == []
@@ -147,7 +147,7 @@ def test_sigterm_ends_the_process_cleanly():
     ],
 )
 def test_bad_arguments_are_a_usage_error(arguments, complaint):
-    command = [sys.executable, "-m", "sandbox", *arguments]
+    command = [sys.executable, "-m", "tenon.sandbox", *arguments]
     result = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, check=False)
     assert result.returncode == 2
     assert complaint in result.stderr

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from sandbox import seed
-from sandbox.services.queue import Queue
+from tenon.sandbox import seed
+from tenon.sandbox.services.queue import Queue
 from tests.sandbox.account import refused
 from tests.support.clock import SkippingClock
 

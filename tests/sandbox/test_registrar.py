@@ -82,7 +82,7 @@ def test_a_node_lives_as_long_as_its_instance_and_runs_its_pods(cluster):
 def test_faults_and_bad_user_data_cost_only_their_own_nodes(aws, cluster, monkeypatch):
     warnings = []
     log = SimpleNamespace(warning=lambda _, **details: warnings.append(details))
-    monkeypatch.setattr("sandbox.nodes.registrar.log", log)
+    monkeypatch.setattr("tenon.sandbox.nodes.registrar.log", log)
     aws.faults.never_register()
     absent = launch(aws)
     aws.faults.never_ready()
@@ -132,7 +132,7 @@ def test_a_new_sandbox_clears_away_the_nodes_of_the_last_and_no_others(aws, clus
 
 
 def test_nodes_renew_leases_where_a_controller_manager_would_miss_them(aws, cluster, monkeypatch):
-    monkeypatch.setattr("sandbox.nodes.registrar._HEARTBEAT_SECONDS", 0)
+    monkeypatch.setattr("tenon.sandbox.nodes.registrar._HEARTBEAT_SECONDS", 0)
     cluster.must("POST", LEASES.format("kube-system"), {"metadata": {"name": "kube-controller-manager"}})
     lease = f"{LEASES.format('kube-node-lease')}/{launch(aws).private_dns_name}"
 

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from model import labels
-from scheduler.solve import solve
+from tenon.model import labels
+from tenon.scheduler.solve import solve
 from tests.support.manifests import pool_manifest, requirement
 from tests.support.oracle_plans import alternative_faults, plan_faults
 from tests.support.problems import ZONES, problem_of

@@ -7,10 +7,10 @@ import pytest
 
 from benchmarks.plan_cost import first_fit_cost, plain_bound
 from benchmarks.workloads import workload
-from model import labels
-from model.instances import Claim
-from model.requirements import all_match
-from scheduler.solve import solve
+from tenon.model import labels
+from tenon.model.instances import Claim
+from tenon.model.requirements import all_match
+from tenon.scheduler.solve import solve
 from tests.scheduler.clusters import HOST, ZONE, A, B, apart, app, node, planned, pool
 from tests.support.cloud import World
 from tests.support.manifests import requirement

@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import pytest
 
-from model import labels
-from scheduler.plan import Cause
-from scheduler.problem import Options
-from scheduler.solve import solve
+from tenon.model import labels
+from tenon.scheduler.plan import Cause
+from tenon.scheduler.problem import Options
+from tenon.scheduler.solve import solve
 from tests.scheduler.clusters import HOST, TAINT, ZONE, A, B, C, apart, app, near, node, planned, pool, spread
 from tests.support.manifests import requirement
 from tests.support.problems import catalog, problem_of

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from model import labels
-from model.requirements import Requirement
-from scheduler.problem import NodeTerm, Options, Pod, Volume
+from tenon.model import labels
+from tenon.model.requirements import Requirement
+from tenon.scheduler.problem import NodeTerm, Options, Pod, Volume
 from tests.scheduler.clusters import (
     HOST,
     IMPORTANT,

@@ -8,15 +8,15 @@ from pathlib import Path
 import pytest
 
 from benchmarks.workloads import workload
-from scheduler.plan import Cause, Placement, Unschedulable
-from scheduler.solve import solve
+from tenon.scheduler.plan import Cause, Placement, Unschedulable
+from tenon.scheduler.solve import solve
 from tests.scheduler.clusters import app, node, pool, spread
 from tests.support.oracle_plans import alternative_faults, launchable_zone_faults, plan_faults
 from tests.support.problems import problem_of
 from tests.support.random_clusters import random_cluster
 
 PRINT_PLANS = """
-from scheduler.solve import solve
+from tenon.scheduler.solve import solve
 from tests.support.random_clusters import random_cluster
 for seed in range(40):
     print(solve(random_cluster(seed)[1]))

@@ -8,8 +8,8 @@ from google.rpc import error_details_pb2
 from grpc import StatusCode
 from grpc_status import rpc_status
 
-from model import labels
-from server.services.instance_types import build_reply
+from tenon.model import labels
+from tenon.server.services.instance_types import build_reply
 from tenon.v1 import cloud_provider_pb2 as pb
 from tests.support.manifests import as_text, class_manifest, pool_manifest, requirement
 from tests.support.programs import eventually

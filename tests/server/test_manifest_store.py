@@ -3,11 +3,11 @@ import os
 import pytest
 from prometheus_client import REGISTRY
 
-from model.errors import InvalidInput
-from model.manifests import Manifests, default_manifests
-from server.inputs.files import read_files
-from server.inputs.manifests import inline_manifests
-from server.inputs.store import ManifestStore
+from tenon.model.errors import InvalidInput
+from tenon.model.manifests import Manifests, default_manifests
+from tenon.server.inputs.files import read_files
+from tenon.server.inputs.manifests import inline_manifests
+from tenon.server.inputs.store import ManifestStore
 from tests.support.manifests import as_text, class_manifest, pool_manifest
 
 GOOD = as_text(pool_manifest(weight=1), class_manifest())

@@ -7,12 +7,12 @@ from typing import get_args
 import pytest
 from typer.testing import CliRunner
 
-from model.errors import InvalidInput, NoCapacity, NotFound, Unavailable
-from sandbox.faults import KINDS
-from sandbox.remote.client import RemoteSandbox
-from server.cli.main import cli
-from server.cli.sandbox import FaultKind
-from server.services.sandbox import spelled
+from tenon.cli.commands.sandbox import FaultKind
+from tenon.cli.main import cli
+from tenon.model.errors import InvalidInput, NoCapacity, NotFound, Unavailable
+from tenon.sandbox.faults import KINDS
+from tenon.sandbox.remote.client import RemoteSandbox
+from tenon.server.services.sandbox import spelled
 from tenon.v1 import sandbox_pb2
 from tenon.v1.cloud_provider_pb2 import CreateRequest
 from tenon.v1.sandbox_pb2_grpc import SandboxServiceStub

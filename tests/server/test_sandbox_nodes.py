@@ -3,8 +3,8 @@
 import pytest
 from kubernetes.utils.quantity import parse_quantity
 
-from model.errors import InvalidInput
-from sandbox.nodes.node import node_for
+from tenon.model.errors import InvalidInput
+from tenon.sandbox.nodes.node import node_for
 from tenon.v1.cloud_provider_pb2 import CreateRequest
 from tests.support.control_plane import control_plane
 from tests.support.manifests import as_text, class_manifest, pool_manifest, requirement

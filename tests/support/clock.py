@@ -1,6 +1,6 @@
 from datetime import timedelta
 
-from model.clock import Clock
+from tenon.model.clock import Clock
 
 
 class SkippingClock(Clock):

@@ -2,19 +2,19 @@
 
 from functools import cache, cached_property
 
-from model import labels
-from model.cluster import Cluster
-from model.frozen import FrozenMap
-from model.instances import Claim
-from model.quantity import Resources
-from model.requirements import parse_selector
-from provider.aws.clients import Clients
-from provider.catalog.region import Region, read_region
-from provider.classes.network import read_zone_ids
-from provider.cloud import Cloud
-from provider.settings import ProviderSettings
-from sandbox.aws import Sandbox
-from server.sandbox import open_sandbox
+from tenon.model import labels
+from tenon.model.cluster import Cluster
+from tenon.model.frozen import FrozenMap
+from tenon.model.instances import Claim
+from tenon.model.quantity import Resources
+from tenon.model.requirements import parse_selector
+from tenon.provider.aws.clients import Clients
+from tenon.provider.catalog.region import Region, read_region
+from tenon.provider.classes.network import read_zone_ids
+from tenon.provider.cloud import Cloud
+from tenon.provider.settings import ProviderSettings
+from tenon.sandbox.aws import Sandbox
+from tenon.server.sandbox import open_sandbox
 from tests.support.clock import SkippingClock
 from tests.support.manifests import class_manifest, make_manifests, pool_manifest, requirement
 
@@ -105,5 +105,5 @@ class World:
             each["LaunchTemplateName"] for each in self.ec2.describe_launch_templates()["LaunchTemplates"]
         }
 
-    def run_chore(self, name):
-        next(chore for chore in self.cloud.chores() if chore.name == name).run()
+    def run_task(self, name):
+        next(chore for chore in self.cloud.periodic_tasks() if chore.name == name).run()

@@ -2,9 +2,9 @@
 
 from functools import cache
 
-from provider.catalog.describe import Sizing, describe
-from provider.catalog.hardware import Hardware
-from sandbox.ec2.hardware import instance_types
+from tenon.provider.catalog.describe import Sizing, describe
+from tenon.provider.catalog.hardware import Hardware
+from tenon.sandbox.ec2.hardware import instance_types
 from tests.support.manifests import make_class
 
 

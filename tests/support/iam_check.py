@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from sandbox.calls import PERMISSIONS_FILE
+from tenon.sandbox.calls import PERMISSIONS_FILE
 from tests.support.iam_policy import granted_actions
 
 _RECORD = pytest.StashKey()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from sandbox import seed
+from tenon.sandbox import seed
 
 TEMPLATE = Path(__file__).parents[2] / "cloudformation" / "tenon.yaml"
 IN_SANDBOX = {"ClusterName": seed.CLUSTER, "NodeRoleName": seed.ROLE, "InterruptionQueueName": seed.QUEUE}

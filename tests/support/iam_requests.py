@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sandbox import seed
+from tenon.sandbox import seed
 
 
 class Question(NamedTuple):

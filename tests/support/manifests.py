@@ -2,8 +2,8 @@
 
 import json
 
-from model.documents import parse_documents
-from model.manifests import Manifests
+from tenon.model.documents import parse_documents
+from tenon.model.manifests import Manifests
 
 DISCOVERY = [{"tags": {"karpenter.sh/discovery": "sandbox"}}]
 

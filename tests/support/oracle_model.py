@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from model import labels
-from model.requirements import all_match
-from model.taints import Taint
+from tenon.model import labels
+from tenon.model.requirements import all_match
+from tenon.model.taints import Taint
 
 
 @dataclass

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from model import labels
-from model.requirements import all_match
-from scheduler.problem import ExistingNode, Options
+from tenon.model import labels
+from tenon.model.requirements import all_match
+from tenon.scheduler.problem import ExistingNode, Options
 from tests.support.oracle_model import existing_hosts, new_host, node_refusal, refusal
 
 

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from functools import cache
 
-from model import labels
-from model.documents import Document
-from model.instance_types import InstanceType, Offering
-from model.manifests import Manifests
-from provider.catalog.estimate import estimate_price
-from scheduler.problem import PoolOffer
-from scheduler.reading import read_scenario
+from tenon.model import labels
+from tenon.model.documents import Document
+from tenon.model.instance_types import InstanceType, Offering
+from tenon.model.manifests import Manifests
+from tenon.provider.catalog.estimate import estimate_price
+from tenon.scheduler.problem import PoolOffer
+from tenon.scheduler.reading import read_scenario
 from tests.support.hardware import described, hardware
 from tests.support.manifests import class_manifest
 

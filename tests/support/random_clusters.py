@@ -2,7 +2,7 @@
 
 import random
 
-from model import labels
+from tenon.model import labels
 from tests.support.manifests import pool_manifest, requirement
 from tests.support.problems import TYPES, ZONES, catalog, problem_of
 

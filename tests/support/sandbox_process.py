@@ -10,8 +10,8 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-from sandbox import seed
-from sandbox.remote.client import RemoteSandbox
+from tenon.sandbox import seed
+from tenon.sandbox.remote.client import RemoteSandbox
 
 
 class SandboxProcess(RemoteSandbox):
@@ -28,7 +28,7 @@ class SandboxProcess(RemoteSandbox):
 @contextmanager
 def sandbox_process(*, prices=None, kubeconfig=None):
     """Yield a `SandboxProcess`. `prices` is a CSV file. With `kubeconfig`, instances become Nodes there."""
-    command = [sys.executable, "-m", "sandbox", "--listen", "127.0.0.1:0"]
+    command = [sys.executable, "-m", "tenon.sandbox", "--listen", "127.0.0.1:0"]
     if prices:
         command += ["--prices", str(Path(prices).resolve())]
     if kubeconfig:

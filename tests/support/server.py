@@ -14,16 +14,16 @@ import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from server.app import App
-from server.options.serve import ServeOptions
-from server.rpc.status import error_from
-from server.serve import Server
+from tenon.server.app import App
+from tenon.server.options.serve import ServeOptions
+from tenon.server.rpc.status import error_from
+from tenon.server.serve import Server
 from tenon.v1.cloud_provider_pb2_grpc import CloudProviderServiceStub
 from tests.support.manifests import as_text
 from tests.support.programs import eventually
 
 ROOT = Path(__file__).parents[2]
-TENON = [sys.executable, "-m", "server"]
+TENON = [sys.executable, "-m", "tenon.cli"]
 
 
 def serve_options(**flat):

@@ -5,9 +5,9 @@ import random
 import pytest
 import yaml
 
-from model.documents import parse_documents
-from model.documents.from_blocks import read_blocks
-from model.documents.from_yaml import read_yaml
+from tenon.model.documents import parse_documents
+from tenon.model.documents.from_blocks import read_blocks
+from tenon.model.documents.from_yaml import read_yaml
 
 SAMPLE = """\
 # Source: chart/templates/pod.yaml

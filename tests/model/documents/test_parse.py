@@ -6,9 +6,9 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from model.documents import limits, parse_documents
-from model.documents.scalars import as_boolean, as_integer
-from model.errors import InvalidInput
+from tenon.model.documents import limits, parse_documents
+from tenon.model.documents.scalars import as_boolean, as_integer
+from tenon.model.errors import InvalidInput
 
 POD = "kind: Pod\nmetadata:\n  name: café\n"
 POD_DATA = {"kind": "Pod", "metadata": {"name": "café"}}

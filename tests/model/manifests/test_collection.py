@@ -6,9 +6,9 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from model.documents import Document, parse_documents
-from model.errors import InvalidInput, NodeClassNotReady
-from model.manifests import Manifests
+from tenon.model.documents import Document, parse_documents
+from tenon.model.errors import InvalidInput, NodeClassNotReady
+from tenon.model.manifests import Manifests
 from tests.support.manifests import class_manifest, make_class, make_manifests, pool_manifest, requirement
 
 POOLS = """\

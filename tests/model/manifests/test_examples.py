@@ -2,12 +2,12 @@ from pathlib import Path
 
 import pytest
 
-from model.documents import parse_documents
-from model.manifests import Manifests
-from model.quantity import Resources
-from model.requirements import all_match
-from provider.catalog.describe import Sizing, describe
-from provider.userdata import check_user_data, registration_warnings
+from tenon.model.documents import parse_documents
+from tenon.model.manifests import Manifests
+from tenon.model.quantity import Resources
+from tenon.model.requirements import all_match
+from tenon.provider.catalog.describe import Sizing, describe
+from tenon.provider.userdata import check_user_data, registration_warnings
 from tests.support.hardware import all_hardware
 
 EXAMPLES = Path(__file__).parents[3] / "examples"

@@ -2,9 +2,9 @@ import pickle
 
 import pytest
 
-from model.errors import InvalidInput
-from model.manifests import AmiFamily
-from model.quantity import GI
+from tenon.model.errors import InvalidInput
+from tenon.model.manifests import AmiFamily
+from tenon.model.quantity import GI
 from tests.support.manifests import make_class
 
 BY_ID = {"amiSelectorTerms": [{"id": "ami-1"}]}

@@ -2,12 +2,12 @@ from datetime import timedelta
 
 import pytest
 
-from model import labels
-from model.errors import InvalidInput
-from model.manifests import capability_warnings
-from model.quantity import GI
-from model.requirements import Requirement, parse_selector
-from model.taints import Taint
+from tenon.model import labels
+from tenon.model.errors import InvalidInput
+from tenon.model.manifests import capability_warnings
+from tenon.model.quantity import GI
+from tenon.model.requirements import Requirement, parse_selector
+from tenon.model.taints import Taint
 from tests.support.manifests import make_class, make_manifests, make_pool, pool_manifest, requirement
 
 TAINT = {"key": "a", "effect": "NoSchedule"}

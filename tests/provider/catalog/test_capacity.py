@@ -1,8 +1,8 @@
 import pytest
 
-from model.quantity import CPU, GI, MEMORY, MI, PODS, STORAGE
-from provider.catalog.capacity import uses_raid0
-from provider.catalog.describe import Sizing, describe
+from tenon.model.quantity import CPU, GI, MEMORY, MI, PODS, STORAGE
+from tenon.provider.catalog.capacity import uses_raid0
+from tenon.provider.catalog.describe import Sizing, describe
 from tests.support.hardware import described, hardware
 from tests.support.manifests import make_class
 

@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from model import labels
-from provider.catalog.describe import Sizing, describe
+from tenon.model import labels
+from tenon.provider.catalog.describe import Sizing, describe
 from tests.support.hardware import all_hardware, described, hardware
 from tests.support.manifests import make_class
 

@@ -1,6 +1,6 @@
 import pytest
 
-from provider.catalog.estimate import estimate_price
+from tenon.provider.catalog.estimate import estimate_price
 from tests.support.hardware import all_hardware, hardware
 
 

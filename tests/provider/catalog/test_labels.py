@@ -1,8 +1,8 @@
 import pytest
 
-from model import labels
-from model.manifests import AmiFamily
-from provider.catalog.labels import TypeName, type_labels
+from tenon.model import labels
+from tenon.model.manifests import AmiFamily
+from tenon.provider.catalog.labels import TypeName, type_labels
 from tests.support.hardware import all_hardware, described, hardware
 
 

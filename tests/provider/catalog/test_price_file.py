@@ -1,7 +1,7 @@
 import pytest
 
-from model.errors import InvalidInput
-from provider.catalog.price_file import parse_prices
+from tenon.model.errors import InvalidInput
+from tenon.provider.catalog.price_file import parse_prices
 
 HEAD = "instance_type,on_demand_usd_per_hour\n"
 

@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from model.errors import Unavailable
-from model.frozen import FrozenMap
-from model.manifests import NodeClass
-from provider.aws.clients import Clients
-from provider.catalog.catalog import Catalog
-from provider.catalog.views import NO_PRICE
-from provider.settings import ProviderSettings
-from sandbox import seed
+from tenon.model.errors import Unavailable
+from tenon.model.frozen import FrozenMap
+from tenon.model.manifests import NodeClass
+from tenon.provider.aws.clients import Clients
+from tenon.provider.catalog.catalog import Catalog
+from tenon.provider.catalog.views import NO_PRICE
+from tenon.provider.settings import ProviderSettings
+from tenon.sandbox import seed
 from tests.support.cloud import World
 from tests.support.manifests import make_class
 
@@ -136,8 +136,8 @@ def test_prices_that_were_denied_at_the_start_are_asked_for_until_they_come():
     world.restart()
     assert by_name(world.cloud.catalog.plain_view())["m5.large"].offerings[0].price_is_estimate
     world.aws.faults.clear()
-    world.run_chore("missing-prices")
+    world.run_task("missing-prices")
     assert by_name(world.cloud.catalog.plain_view())["m5.large"].offerings[0].price_per_hour == 0.096
     world.aws.calls.reset()
-    world.run_chore("missing-prices")
+    world.run_task("missing-prices")
     assert not world.aws.calls.counts()

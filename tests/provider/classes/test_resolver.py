@@ -1,8 +1,8 @@
 import pytest
 from structlog.testing import capture_logs
 
-from model.errors import NodeClassNotReady, Unavailable
-from provider.classes.images import image_for
+from tenon.model.errors import NodeClassNotReady, Unavailable
+from tenon.provider.classes.images import image_for
 from tests.support.cloud import World
 from tests.support.manifests import make_class
 
@@ -104,5 +104,5 @@ def test_a_faulty_class_is_tried_again_and_a_failed_refresh_keeps_the_answer():
     assert world.cloud.resolver.resolve(node_class).security_groups == (group,)
     world.aws.faults.outage("ec2")
     with pytest.raises(Unavailable):
-        world.run_chore("classes")
+        world.run_task("classes")
     assert world.cloud.resolver.resolve(node_class).security_groups == (group,)

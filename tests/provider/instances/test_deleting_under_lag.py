@@ -2,7 +2,7 @@
 
 import pytest
 
-from model.errors import NotFound, Unavailable
+from tenon.model.errors import NotFound, Unavailable
 from tests.support.cloud import World
 
 
@@ -14,7 +14,7 @@ def test_an_instance_is_never_terminated_before_ec2_can_take_its_mark():
     with pytest.raises(Unavailable):
         world.cloud.delete(instance.provider_id)
     assert world.running()
-    world.run_chore("surplus-instances")
+    world.run_task("surplus-instances")
     assert (world.running(), world.truth(instance).tags["tenon:mark/deleted"]) == ([], "true")
 
 
@@ -35,7 +35,7 @@ def test_a_deletion_that_found_nothing_after_a_restart_is_finished_without_a_lis
     with pytest.raises(NotFound):
         world.cloud.delete(instance.provider_id)
     world.clock.advance(20)
-    world.run_chore("surplus-instances")
+    world.run_task("surplus-instances")
     assert world.running() == []
 
 
@@ -52,15 +52,15 @@ def test_that_deletion_also_outlives_a_second_crash():
     ]
     world.clock.advance(20)
     world.restart()
-    world.run_chore("launch-templates")
-    world.run_chore("surplus-instances")
+    world.run_task("launch-templates")
+    world.run_task("surplus-instances")
     assert [each.id for each in world.running()] == [kept.id]
 
 
 def test_once_earlier_launches_have_settled_an_unknown_id_leaves_no_note():
     world = World()
     world.launch()
-    world.run_chore("surplus-instances")
+    world.run_task("surplus-instances")
     world.clock.advance(world.settings.settle_seconds)
     with pytest.raises(NotFound):
         world.cloud.delete("aws:///us-east-1a/i-0123456789abcdef0")

@@ -1,7 +1,7 @@
 import pytest
 
-from model import labels
-from model.errors import NodeClassNotReady
+from tenon.model import labels
+from tenon.model.errors import NodeClassNotReady
 from tests.support.cloud import World
 from tests.support.manifests import class_manifest, pool_manifest, requirement
 
@@ -57,7 +57,7 @@ def test_a_new_image_is_drift_once_the_class_is_read_again():
     world = World()
     instance = world.launch()
     world.aws.release_images()
-    world.run_chore("classes")
+    world.run_task("classes")
     assert world.cloud.drift(instance.provider_id, world.manifests) == "AMIDrift"
     assert world.cloud.drift(world.launch("b").provider_id, world.manifests) == ""
 

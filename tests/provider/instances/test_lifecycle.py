@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from model.errors import InvalidInput, NotFound, Unavailable
-from model.frozen import FrozenMap
+from tenon.model.errors import InvalidInput, NotFound, Unavailable
+from tenon.model.frozen import FrozenMap
 from tests.support.cloud import World
 from tests.support.manifests import class_manifest, pool_manifest
 
@@ -59,7 +59,7 @@ def test_a_new_instance_is_listed_before_ec2_shows_it(world):
     world.launch("warm", LARGE)
     world.aws.faults.lag_reads(60)
     new = world.launch("new", LARGE)
-    world.run_chore("instances")
+    world.run_task("instances")
     assert world.cloud.get(new.provider_id) in world.cloud.instances()
 
 
@@ -99,7 +99,7 @@ def test_an_instance_that_is_not_ours_is_neither_seen_nor_touched(world, untag):
     world.restart()
     with pytest.raises(NotFound):
         world.cloud.delete(instance.provider_id)
-    world.run_chore("surplus-instances")
+    world.run_task("surplus-instances")
     assert (world.cloud.instances(), len(world.running())) == ([], 1)
 
 
@@ -119,8 +119,8 @@ def test_an_instance_deleted_before_it_shows_is_terminated_once_it_does(world, r
     with pytest.raises(answer):
         world.cloud.delete(instance.provider_id)
     world.clock.advance(21)
-    world.run_chore("instances")
-    world.run_chore("surplus-instances")
+    world.run_task("instances")
+    world.run_task("surplus-instances")
     assert [each.tags["tenon:name"] for each in world.running()] == ["warm"]
 
 
@@ -130,7 +130,7 @@ def test_a_delete_cut_short_by_a_crash_is_finished(world):
     with pytest.raises(Unavailable):
         world.cloud.delete(instance.provider_id)
     world.restart()
-    world.run_chore("surplus-instances")
+    world.run_task("surplus-instances")
     assert world.running() == []
 
 
@@ -157,13 +157,13 @@ def test_a_failed_listing_keeps_the_last_one(world):
     world.clock.advance(600)
     world.aws.faults.throttle("ec2:DescribeInstances", count=5)
     with pytest.raises(Unavailable):
-        world.run_chore("instances")
+        world.run_task("instances")
     assert world.cloud.instances() == [instance]
 
 
 def test_more_new_instances_than_one_filter_takes_are_followed(world):
     world.create("many", LARGE, count=201)
-    world.run_chore("changing-instances")
+    world.run_task("changing-instances")
     assert {each.state for each in world.cloud.instances()} == {"running"}
 
 
@@ -188,5 +188,5 @@ def test_once_ec2_drops_them_a_deleted_instance_is_forgotten_sooner_than_one_tha
         (300, set()),
     ):
         world.clock.advance(seconds)
-        world.run_chore("instances")
+        world.run_task("instances")
         assert {record.instance.id for record in world.cloud.inventory.records()} == kept

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from model.frozen import FrozenMap
-from model.taints import Taint
-from provider.aws.filters import tag_list
+from tenon.model.frozen import FrozenMap
+from tenon.model.taints import Taint
+from tenon.provider.aws.filters import tag_list
 from tests.support.cloud import World
 from tests.support.manifests import class_manifest, pool_manifest
 
@@ -61,6 +61,6 @@ def test_a_launch_writes_format_1_and_none_of_karpenters_tags(world):
 @pytest.mark.parametrize("damaged", ["tenon:node/0", "tenon:fleet", "tenon:pool-hash", "tenon:class-hash"])
 def test_a_damaged_tag_neither_orphans_nor_drifts_an_instance(world, damaged):
     instance = instance_tagged(world, FORMAT_1 | {damaged: "oops"})
-    world.run_chore("surplus-instances")
+    world.run_task("surplus-instances")
     assert world.cloud.instances("web") == [instance]
     assert world.cloud.drift(instance.provider_id, world.manifests) == ""

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from model.errors import InvalidInput
-from provider.interruptions.events import read_notices
-from provider.interruptions.history import History
+from tenon.model.errors import InvalidInput
+from tenon.provider.interruptions.events import read_notices
+from tenon.provider.interruptions.history import History
 from tests.provider.interruptions.bodies import (
     INSTANCE,
     event,

@@ -10,9 +10,9 @@ from moto import mock_aws
 from moto.cloudformation.utils import yaml_tag_constructor
 from yaml import SafeLoader, load
 
-from provider.aws.clients import Clients
-from provider.interruptions.events import read_notices
-from provider.interruptions.queue import Queue
+from tenon.provider.aws.clients import Clients
+from tenon.provider.interruptions.events import read_notices
+from tenon.provider.interruptions.queue import Queue
 from tests.provider.interruptions.bodies import INSTANCE, event, health, rebalance, spot, state_change
 
 TEMPLATE = Path(__file__).parents[3] / "cloudformation" / "interruption-queue.yaml"

@@ -4,14 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from model import labels
-from model.errors import AccessDenied, InvalidInput, LimitExceeded, NoCapacity, Unavailable
-from model.frozen import FrozenMap
-from model.instance_types import CapacityPool
-from model.instances import Claim
-from model.requirements import Requirement
-from provider.aws.errors import AwsRefused
-from provider.settings import OnDemandStrategy, SpotStrategy
+from tenon.model import labels
+from tenon.model.errors import AccessDenied, AwsRefused, InvalidInput, LimitExceeded, NoCapacity, Unavailable
+from tenon.model.frozen import FrozenMap
+from tenon.model.instance_types import CapacityPool
+from tenon.model.instances import Claim
+from tenon.model.requirements import Requirement
+from tenon.provider.settings import OnDemandStrategy, SpotStrategy
 from tests.support.cloud import BOTH, World
 from tests.support.manifests import pool_manifest, requirement
 

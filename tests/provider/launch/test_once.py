@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from model.errors import NameUsed, NoCapacity, Unavailable
-from provider.launch.attempts import Attempts
+from tenon.model.errors import NameUsed, NoCapacity, Unavailable
+from tenon.provider.launch.attempts import Attempts
 from tests.support.cloud import BOTH, World
 from tests.support.manifests import pool_manifest
 
@@ -124,8 +124,8 @@ def test_an_instance_that_outlasts_the_settle_window_unseen_is_reaped_in_favour_
     told = world.launch("a", ON_DEMAND)
     assert len(named(world, "a")) == 2
     world.clock.advance(100)
-    world.run_chore("instances")
-    world.run_chore("surplus-instances")
+    world.run_task("instances")
+    world.run_task("surplus-instances")
     assert named(world, "a") == [told.id]
 
 

@@ -5,9 +5,9 @@ import email
 import pytest
 import yaml
 
-from model import labels
-from model.cluster import Cluster
-from model.errors import InvalidInput
+from tenon.model import labels
+from tenon.model.cluster import Cluster
+from tenon.model.errors import InvalidInput
 from tests.support.cloud import World
 from tests.support.manifests import class_manifest, pool_manifest, requirement
 
@@ -187,9 +187,9 @@ def test_idle_templates_are_deleted_also_after_a_restart_and_others_are_left():
     )
     world.launch("idle", f"{labels.INSTANCE_TYPE}=m7g.large")
     world.restart()
-    world.run_chore("launch-templates")
+    world.run_task("launch-templates")
     world.clock.advance(500)
     busy = world.truth(world.launch("busy", LARGE)).template_name
     world.clock.advance(101)
-    world.run_chore("launch-templates")
+    world.run_task("launch-templates")
     assert world.templates() == {"tenon/theirs", busy}

@@ -5,10 +5,10 @@ import subprocess
 
 import yaml
 
-from model.cluster import Cluster
-from model.frozen import FrozenMap
-from model.taints import Taint
-from provider.userdata import NodeSetup, render
+from tenon.model.cluster import Cluster
+from tenon.model.frozen import FrozenMap
+from tenon.model.taints import Taint
+from tenon.provider.userdata import NodeSetup, render
 from tests.support.manifests import make_class
 from tests.support.programs import require
 

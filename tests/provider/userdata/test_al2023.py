@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from model.taints import Taint
+from tenon.model.taints import Taint
 from tests.provider.userdata.node import (
     CLUSTER,
     IPV6_CLUSTER,

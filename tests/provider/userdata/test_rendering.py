@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from model import labels
-from model.errors import InvalidInput
-from model.taints import Taint
-from provider.userdata import check_user_data, registration_warnings
+from tenon.model import labels
+from tenon.model.errors import InvalidInput
+from tenon.model.taints import Taint
+from tenon.provider.userdata import check_user_data, registration_warnings
 from tests.provider.userdata.node import LABELS, TAINTS, multipart, user_data
 from tests.support.manifests import make_class, make_pool
 

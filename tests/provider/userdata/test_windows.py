@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from model.errors import InvalidInput
+from tenon.model.errors import InvalidInput
 from tests.provider.userdata.node import CLUSTER, IPV6_CLUSTER, LABELS, TAINT_TEXTS, kubelet_flags, user_data
 
 QUOTE = "['\u2018-\u201b]"

@@ -2,9 +2,9 @@
 
 import yaml
 
-from model import labels as keys
-from model.documents import parse_documents
-from scheduler.reading import Question, read_scenario
+from tenon.model import labels as keys
+from tenon.model.documents import parse_documents
+from tenon.scheduler.reading import Question, read_scenario
 
 VERSIONS = {
     **dict.fromkeys(("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"), "apps/v1"),

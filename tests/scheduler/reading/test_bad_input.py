@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from model.documents import Document, parse_documents
-from model.errors import InvalidInput
-from scheduler.reading import Question, read_scenario
+from tenon.model.documents import Document, parse_documents
+from tenon.model.errors import InvalidInput
+from tenon.scheduler.reading import Question, read_scenario
 from tests.scheduler.reading.objects import as_yaml, container, node, obj, pod, problem, workload
 from tests.scheduler.reading.test_volumes import KEPT, STATEFUL
 from tests.scheduler.reading.test_workloads import CHANGED, live, rolling

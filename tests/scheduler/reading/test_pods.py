@@ -1,9 +1,9 @@
 import pytest
 
-from model.quantity import GI, MI
-from model.requirements import Operator, Requirement
-from model.taints import Taint, Toleration
-from scheduler.problem import NO_RULES, HostPort, NodeTerm, PodTerm, Spread
+from tenon.model.quantity import GI, MI
+from tenon.model.requirements import Operator, Requirement
+from tenon.model.taints import Taint, Toleration
+from tenon.scheduler.problem import NO_RULES, HostPort, NodeTerm, PodTerm, Spread
 from tests.scheduler.reading.objects import (
     container,
     node,

@@ -1,6 +1,6 @@
 import pytest
 
-from model import labels
+from tenon.model import labels
 from tests.scheduler.reading.objects import node, obj, owned_by, pod, problem, template, workload
 
 DATA = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]

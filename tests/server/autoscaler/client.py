@@ -1,9 +1,9 @@
 """The calls of Cluster Autoscaler, as a test would write them."""
 
-from model.quantity import Resources
 from tenon.externalgrpc import externalgrpc_pb2 as pb
 from tenon.externalgrpc import kubernetes_pb2 as kube
 from tenon.externalgrpc.externalgrpc_pb2_grpc import CloudProviderStub
+from tenon.model.quantity import Resources
 from tests.support.programs import eventually
 
 

@@ -1,4 +1,4 @@
-from model import labels
+from tenon.model import labels
 from tests.support.cloud import BOTH
 from tests.support.manifests import pool_manifest, requirement
 

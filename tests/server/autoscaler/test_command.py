@@ -6,7 +6,7 @@ import re
 import pytest
 import yaml
 
-from server.autoscaler.groups.priorities import config_map, priorities
+from tenon.nodegroups.groups.priorities import config_map, priorities
 from tenon.v1 import node_groups_pb2 as pb
 from tenon.v1.node_groups_pb2_grpc import NodeGroupServiceStub
 from tests.server.autoscaler.client import Client

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import pytest
 
-from model import labels
-from model.quantity import CPU, MEMORY, PODS, STORAGE
-from provider.catalog.region import Region
-from server.autoscaler.groups.group import GPU_LABEL, SHAPE_LABEL
-from server.autoscaler.groups.layout import Planner
-from server.autoscaler.groups.shapes import Shape
+from tenon.model import labels
+from tenon.model.quantity import CPU, MEMORY, PODS, STORAGE
+from tenon.nodegroups.groups.group import GPU_LABEL, SHAPE_LABEL
+from tenon.nodegroups.groups.layout import Planner
+from tenon.nodegroups.groups.shapes import Shape
+from tenon.provider.catalog.region import Region
 from tests.server.autoscaler.pools import SIZES, ZONE, pool_of, wide_pool
 from tests.support.cloud import World
 from tests.support.manifests import class_manifest, make_manifests, requirement

@@ -6,7 +6,7 @@ from collections import defaultdict
 import grpc
 import pytest
 
-from model import labels
+from tenon.model import labels
 from tenon.v1 import cloud_provider_pb2 as v1
 from tests.server.autoscaler.client import Client
 from tests.server.autoscaler.pools import ZONE, pool_of

@@ -4,12 +4,12 @@ from unittest.mock import Mock
 
 import pytest
 
-from model.errors import Unavailable
-from model.frozen import FrozenMap
-from model.instances import Claim
-from model.quantity import Resources
-from model.requirements import parse_selector
-from provider.launch import fleet
+from tenon.model.errors import Unavailable
+from tenon.model.frozen import FrozenMap
+from tenon.model.instances import Claim
+from tenon.model.quantity import Resources
+from tenon.model.requirements import parse_selector
+from tenon.provider.launch import fleet
 from tests.server.autoscaler.client import Client
 from tests.server.autoscaler.pools import ZONE, pool_of
 from tests.support.server import running_server

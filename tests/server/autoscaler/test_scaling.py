@@ -7,11 +7,11 @@ from contextlib import contextmanager, suppress
 import grpc
 import pytest
 
-from model.quantity import Resources
-from sandbox.nodes.node import node_for
-from server.autoscaler.scaling.pauses import PAUSE_SECONDS
-from server.autoscaler.scaling.scaler import FORGET_SECONDS
 from tenon.externalgrpc import externalgrpc_pb2 as pb
+from tenon.model.quantity import Resources
+from tenon.nodegroups.scaling.pauses import PAUSE_SECONDS
+from tenon.nodegroups.scaling.scaler import FORGET_SECONDS
+from tenon.sandbox.nodes.node import node_for
 from tenon.v1 import cloud_provider_pb2 as v1
 from tests.server.autoscaler.client import Client, amounts, is_placeholder
 from tests.server.autoscaler.pools import ZONE, pool_of

@@ -1,15 +1,15 @@
 """Runs the checks against a sandbox of the test's own."""
 
-from model.clock import Clock
-from model.cluster import Cluster
-from model.instances import Claim
-from provider.aws.clients import Clients
-from provider.cloud import Cloud
-from provider.settings import ProviderSettings
-from sandbox import seed
-from sandbox.aws import Sandbox
-from server.doctor.checks import Examination
-from server.kube.client import Kube
+from tenon.cli.doctor.checks import Examination
+from tenon.kube.client import KubeClient
+from tenon.model.clock import Clock
+from tenon.model.cluster import Cluster
+from tenon.model.instances import Claim
+from tenon.provider.aws.clients import Clients
+from tenon.provider.cloud import Cloud
+from tenon.provider.settings import ProviderSettings
+from tenon.sandbox import seed
+from tenon.sandbox.aws import Sandbox
 from tests.support.manifests import class_manifest, make_manifests, pool_manifest, requirement
 from tests.support.server import serve_options
 
@@ -58,6 +58,6 @@ class Clinic:
     def examine(self, verdicts=("warn", "FAIL", "DOWN")):
         """The findings with these verdicts, each as one line."""
         options = serve_options(**self.options)
-        kube = Kube.connect(options.kube) if options.kube.enabled else None
+        kube = KubeClient.connect(options.kube) if options.kube.enabled else None
         lines = Examination(options, self._cloud(), make_manifests(*self.objects), kube, self.clock).lines()
         return [f"{f.verdict} {name}: {f.text} -> {f.remedy}" for name, f in lines if f.verdict in verdicts]

@@ -5,8 +5,8 @@ from fnmatch import fnmatchcase
 
 import pytest
 
-from sandbox import seed
-from sandbox.services.iam import role_arn
+from tenon.sandbox import seed
+from tenon.sandbox.services.iam import role_arn
 from tests.server.doctor.clinic import QUEUE_URL, Clinic
 from tests.support.manifests import pool_manifest, requirement
 from tests.support.server import tenon

@@ -5,8 +5,8 @@ from fnmatch import fnmatchcase
 import pytest
 import yaml
 
-from sandbox import seed
-from sandbox.services.iam import role_arn
+from tenon.sandbox import seed
+from tenon.sandbox.services.iam import role_arn
 from tests.server.doctor.clinic import QUEUE_URL, Clinic
 from tests.server.nodes.joining import join
 from tests.support.clock import SkippingClock

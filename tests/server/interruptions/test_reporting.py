@@ -10,8 +10,8 @@ import grpc
 import pytest
 from prometheus_client import REGISTRY
 
-from model import labels
-from model.errors import InvalidInput
+from tenon.model import labels
+from tenon.model.errors import InvalidInput
 from tenon.v1 import cloud_provider_pb2 as pb
 from tests.provider.interruptions.bodies import health, rebalance, spot, state_change, through_sns
 from tests.server.interruptions.world import id_of

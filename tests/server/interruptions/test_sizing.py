@@ -6,14 +6,14 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from model import labels
-from model.errors import InvalidInput
-from model.instances import Instance
-from model.quantity import Resources
-from server.interruptions.handling.drain import fitted_grace
-from server.interruptions.handling.pods import Pod, protects
-from server.interruptions.handling.sizing import requirements_for, resources_for
-from server.kube.nodes import Node
+from tenon.controllers.disruption.drain import fitted_grace
+from tenon.controllers.disruption.pods import Pod, protects
+from tenon.controllers.disruption.sizing import requirements_for, resources_for
+from tenon.kube.nodes import Node
+from tenon.model import labels
+from tenon.model.errors import InvalidInput
+from tenon.model.instances import Instance
+from tenon.model.quantity import Resources
 from tests.support.manifests import make_pool, requirement
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)

@@ -7,18 +7,18 @@ from types import SimpleNamespace
 
 import pytest
 
-from model.errors import Unavailable
-from model.instances import Instance
-from model.interruptions import Interruption, Kind, Notice
-from server.interruptions.service import InterruptionService
+from tenon.model.errors import Unavailable
+from tenon.model.instances import Instance
+from tenon.model.interruptions import Interruption, InterruptionKind, Notice
+from tenon.server.services.interruptions import InterruptionService
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 INSTANCE = Instance("i-1", "old", "default", "default", "m7g.large", "z", "spot", "ami-1", "running", NOW)
-WARNING = Interruption(Notice("i-1", Kind.SPOT_INTERRUPTION, "spot-interruption", NOW), INSTANCE)
+WARNING = Interruption(Notice("i-1", InterruptionKind.SPOT_INTERRUPTION, "spot-interruption", NOW), INSTANCE)
 
 
 def test_a_stream_that_has_missed_a_batch_ends_even_if_it_then_catches_up(monkeypatch):
-    monkeypatch.setattr("server.interruptions.service._MOST_UNSENT_BATCHES", 1)
+    monkeypatch.setattr("tenon.server.services.interruptions._MOST_UNSENT_BATCHES", 1)
     listeners, floods = [], [3]
 
     @contextmanager

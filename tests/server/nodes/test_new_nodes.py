@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from model.quantity import MEMORY, MI, parse_amount
+from tenon.model.quantity import MEMORY, MI, parse_amount
 from tenon.v1 import cloud_provider_pb2 as pb
 from tenon.v1 import scheduler_pb2, scheduler_pb2_grpc
 from tests.server.nodes.joining import join, launch

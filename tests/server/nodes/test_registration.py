@@ -8,18 +8,17 @@ import pytest
 from prometheus_client import REGISTRY
 from structlog.testing import capture_logs
 
-from model.errors import InvalidInput, Unavailable
-from model.instances import Claim
-from model.requirements import Requirement
-from server.app import App
-from server.aws import open_aws
-from server.kube.client import Kube
-from server.kube.nodes import NodeWatcher
-from server.nodes import feature
-from server.nodes.registration import Registrations
-from server.options.aws import AwsOptions
-from server.options.kube import KubeOptions
-from server.options.nodes import NodeOptions
+from tenon.controllers.nodes import feature
+from tenon.controllers.nodes.registration import Registrations
+from tenon.kube.client import KubeClient
+from tenon.kube.nodes import NodeWatcher
+from tenon.model.errors import InvalidInput, Unavailable
+from tenon.model.instances import Claim
+from tenon.model.requirements import Requirement
+from tenon.server.app import App
+from tenon.server.aws import open_aws
+from tenon.server.options.aws import AwsOptions
+from tenon.server.options.nodes import NodeOptions
 from tests.server.nodes.joining import join, launch
 from tests.support.clock import SkippingClock
 from tests.support.programs import eventually
@@ -53,7 +52,7 @@ class Link:
 class World:
     def __init__(self, cluster, aws, clock):
         self.cluster, self.aws, self.clock, self.stopping = cluster, aws, clock, threading.Event()
-        self.link = Link(Kube.connect(KubeOptions(kubeconfig=str(cluster.kubeconfig_for("tenon")))))
+        self.link = Link(KubeClient.connect(str(cluster.kubeconfig_for("tenon"))))
 
     def start(self, terminate=True):
         """As a new process would, with nothing but what EC2 and Kubernetes hold."""

@@ -2,10 +2,10 @@
 
 from contextlib import contextmanager
 
-from server.options.access import AccessOptions
-from server.rpc.gate import Gate
-from server.rpc.listener import Listener
-from server.rpc.registry import Registry
+from tenon.server.options.access import AccessOptions
+from tenon.server.rpc.gate import Gate
+from tenon.server.rpc.listener import Listener
+from tenon.server.rpc.registry import Registry
 
 
 def open_listener(listen="127.0.0.1:0", **rest):

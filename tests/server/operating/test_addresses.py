@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from model.errors import InvalidInput
-from server.options.access import AccessOptions
-from server.rpc.binding import permitted_address
+from tenon.model.errors import InvalidInput
+from tenon.server.options.access import AccessOptions
+from tenon.server.rpc.binding import permitted_address
 from tests.server.operating.listening import listening, open_listener
 from tests.support.server import Connection
 

@@ -7,7 +7,7 @@ import grpc
 import pytest
 from grpc import StatusCode
 
-from server.rpc.status import error_from
+from tenon.server.rpc.status import error_from
 from tenon.v1 import cloud_provider_pb2 as pb
 from tenon.v1.scheduler_pb2 import SimulateRequest
 from tenon.v1.scheduler_pb2_grpc import SchedulerServiceStub

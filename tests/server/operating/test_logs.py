@@ -4,9 +4,9 @@ import threading
 import pytest
 import structlog
 
-from model.errors import Unavailable
-from server.logs import log_for_server
-from server.options.operating import OperatingOptions
+from tenon.model.errors import Unavailable
+from tenon.server.logs import log_for_server
+from tenon.server.options.operating import OperatingOptions
 from tests.support.metrics import logged
 
 SECRET = "swordfish"

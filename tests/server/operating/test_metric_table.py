@@ -8,8 +8,7 @@ import re
 from prometheus_client import Counter, Histogram
 from prometheus_client.metrics import MetricWrapperBase
 
-import provider
-import server
+from tenon import controllers, kube, nodegroups, provider, runtime, server
 from tests.support.server import ROOT
 
 PAGE = (ROOT / "docs/operating.md").read_text()
@@ -17,7 +16,7 @@ PAGE = (ROOT / "docs/operating.md").read_text()
 
 def defined():
     """Labels and whether it is a histogram, by name. A registry tells no labels before their first use."""
-    for package in (provider, server):
+    for package in (controllers, kube, nodegroups, provider, runtime, server):
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             if not module.name.endswith("__main__"):
                 importlib.import_module(module.name)

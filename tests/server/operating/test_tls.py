@@ -11,9 +11,9 @@ from grpc_health.v1.health_pb2_grpc import HealthStub
 from prometheus_client import REGISTRY
 from structlog.testing import capture_logs
 
-from model.errors import InvalidInput, Unavailable
-from server.options.remote import RemoteOptions
-from server.rpc.client import connected
+from tenon.model.errors import InvalidInput, Unavailable
+from tenon.server.options.remote import RemoteOptions
+from tenon.server.rpc.client import connected
 from tests.server.operating.listening import listening, open_listener
 from tests.support.certificates import Authority, key_pem
 from tests.support.programs import free_port

@@ -2,7 +2,7 @@ from html.parser import HTMLParser
 
 import pytest
 
-from server.simulation.output import page, table
+from tenon.cli.plan import page, table
 from tenon.v1 import scheduler_pb2 as pb
 
 HOSTILE = '"><img src=x onerror=alert(1)>[red]\x1b[2J'

@@ -6,8 +6,8 @@ import grpc
 import pytest
 from google.protobuf.json_format import MessageToDict
 
-from model import labels
-from model.quantity import Resources
+from tenon.model import labels
+from tenon.model.quantity import Resources
 from tenon.v1 import cloud_provider_pb2
 from tenon.v1 import scheduler_pb2 as pb
 from tenon.v1.scheduler_pb2_grpc import SchedulerServiceStub

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from model.errors import Cancelled, TenonError, Unavailable
-from server.options.kube import KubeOptions
-from server.simulation.workers import Workers
+from tenon.model.errors import Cancelled, TenonError, Unavailable
+from tenon.server.options.kube import KubeOptions
+from tenon.server.simulation.workers import Workers
 from tenon.v1 import scheduler_pb2 as pb
 from tests.scheduler.reading.objects import as_yaml, node, pod
 

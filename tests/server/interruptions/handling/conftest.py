@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from model import labels
+from tenon.model import labels
 from tenon.v1 import cloud_provider_pb2 as pb
 from tests.server.autoscaler.pools import pool_of
 from tests.server.interruptions.world import (

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from model.errors import Unavailable
-from model.quantity import Resources
+from tenon.model.errors import Unavailable
+from tenon.model.quantity import Resources
 from tenon.v1 import cloud_provider_pb2 as pb
 from tests.server.autoscaler.client import Client
 from tests.server.interruptions.world import (

@@ -1,0 +1,98 @@
+"""What a caller asks to launch, and what exists once it has."""
+
+import re
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from tenon.model.errors import InvalidInput
+from tenon.model.frozen import FrozenMap, Labels
+from tenon.model.instance_types import CapacityPool
+from tenon.model.quantity import Resources
+from tenon.model.requirements import Requirement
+from tenon.model.taints import Taint
+
+# The most that one claim may ask for.
+MOST_INSTANCES = 1000
+# The mark on an instance that Tenon has been told to terminate.
+DELETED_MARK = "deleted"
+
+_PROVIDER_ID = re.compile(r"aws:///[a-z0-9-]+/(i-[0-9a-z]{1,32})")
+
+
+def instance_id_of(provider_id: str) -> str:
+    match = _PROVIDER_ID.fullmatch(provider_id)
+    if not match:
+        problem = f"{provider_id[:80]!r} is not of the form aws:///ZONE/INSTANCE-ID"
+        raise InvalidInput(problem, field="providerId")
+    return match[1]
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    # The idempotency key: a name launches once.
+    name: str
+    node_pool: str
+    requirements: tuple[Requirement, ...] = ()
+    # What each node's allocatable must hold.
+    resources: Resources = field(default_factory=Resources)
+    count: int = 1
+    # Node labels beyond the pool's. They go into user data, so nothing unique to one node belongs here.
+    labels: Labels = field(default_factory=FrozenMap)
+    # Written onto each instance at launch, to be read back from `Instance.marks` after any restart.
+    marks: Labels = field(default_factory=FrozenMap)
+    # (type, zone) pairs to stay out of, in either capacity type.
+    avoid: frozenset[tuple[str, str]] = frozenset()
+
+
+@dataclass(frozen=True, slots=True)
+class Instance:
+    id: str
+    name: str
+    node_pool: str
+    node_class: str
+    instance_type: str
+    zone: str
+    capacity_type: str
+    image_id: str
+    # EC2's: pending, running, stopping, stopped, shutting-down or terminated.
+    state: str
+    launched_at: datetime
+    subnet_id: str = ""
+    security_group_ids: frozenset[str] = frozenset()
+    private_dns_name: str = ""
+    labels: Labels = field(default_factory=FrozenMap)
+    taints: tuple[Taint, ...] = ()
+    capacity: Resources = field(default_factory=Resources)
+    allocatable: Resources = field(default_factory=Resources)
+    marks: Labels = field(default_factory=FrozenMap)
+
+    @property
+    def provider_id(self) -> str:
+        return f"aws:///{self.zone}/{self.id}"
+
+    @property
+    def capacity_pool(self) -> CapacityPool:
+        return CapacityPool(self.instance_type, self.zone, self.capacity_type)
+
+    @property
+    def is_terminating(self) -> bool:
+        return self.state in ("shutting-down", "terminated")
+
+    @property
+    def is_deleted(self) -> bool:
+        """Tenon has been told to terminate it, whether or not EC2 has begun to."""
+        return DELETED_MARK in self.marks
+
+    @property
+    def is_leaving(self) -> bool:
+        return self.is_terminating or self.is_deleted
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    """At least one instance; fewer than the claim's count if EC2 ran short."""
+
+    instances: tuple[Instance, ...]
+    warnings: tuple[str, ...] = ()
+    # Why there are fewer than were asked for. Else empty.
+    shortfall: str = ""

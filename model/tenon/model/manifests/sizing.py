@@ -1,0 +1,52 @@
+"""The part of a class that decides a node's capacity, in a form that tags can keep."""
+
+import json
+from functools import lru_cache
+from typing import Any
+
+from tenon.model.manifests import NodeClass, plain_class
+from tenon.model.quantity import STORAGE, format_amount
+
+_PLAIN_FIELDS = {"ami_family", "instance_store_policy", "enclave_options", "extended_resources", "hugepages"}
+_KUBELET_FIELDS = (
+    "maxPods",
+    "podsPerCore",
+    "kubeReserved",
+    "systemReserved",
+    "evictionHard",
+    "reservedSystemCPUs",
+)
+_NO_SELECTOR = [{"tags": {"none": "none"}}]
+_REQUIRED = {
+    "name": "stored",
+    "role": "none",
+    **dict.fromkeys(("amiSelectorTerms", "subnetSelectorTerms", "securityGroupSelectorTerms"), _NO_SELECTOR),
+}
+
+
+@lru_cache(maxsize=64)
+def sizing_of(node_class: NodeClass) -> str:
+    fields = node_class.model_dump(mode="json", by_alias=True, exclude_defaults=True, include=_PLAIN_FIELDS)
+    fields["kubelet"] = {k: v for k, v in node_class.kubelet.config().items() if k in _KUBELET_FIELDS}
+    fields["blockDeviceMappings"] = [
+        {"deviceName": each.device_name, "rootVolume": each.root_volume, "ebs": _volume(each.ebs)}
+        for each in node_class.block_device_mappings
+    ]
+    return json.dumps({key: value for key, value in fields.items() if value}, sort_keys=True)
+
+
+def _volume(ebs: Any) -> dict[str, str] | None:
+    if ebs is None:
+        return None
+    if ebs.volume_size:
+        return {"volumeSize": format_amount(STORAGE, ebs.volume_size)}
+    return {"snapshotID": ebs.snapshot_id}
+
+
+@lru_cache(maxsize=64)
+def class_sized_as(sizing: str) -> NodeClass:
+    """A class that gives every type the capacity which the original gave it."""
+    try:
+        return NodeClass.model_validate(json.loads(sizing) | _REQUIRED)
+    except (ValueError, TypeError):
+        return plain_class()

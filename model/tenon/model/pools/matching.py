@@ -1,0 +1,76 @@
+"""Which types and offerings meet a pool's and a caller's requirements."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from tenon.model import labels
+from tenon.model.errors import InvalidInput
+from tenon.model.instance_types import InstanceType
+from tenon.model.manifests import NodePool
+from tenon.model.requirements import Requirement, all_match, possible_values
+
+_OFFERING_KEYS = frozenset({labels.ZONE, labels.ZONE_ID, labels.CAPACITY_TYPE})
+_OWNER_KEYS = frozenset({labels.NODE_POOL, labels.NODE_CLASS})
+
+
+def combined(pool: NodePool | None, given: Iterable[Requirement]) -> tuple[Requirement, ...]:
+    """The pool's requirements and the caller's, under their current keys."""
+    current = (each.with_current_key() for each in (*(pool.requirements if pool else ()), *given))
+    return tuple(replace(each, key=labels.ZONE) if each.key == labels.EBS_ZONE else each for each in current)
+
+
+def tenancy_for(requirements: Sequence[Requirement]) -> str:
+    asked = [each for each in requirements if each.key == labels.TENANCY]
+    return next((name for name in ("default", "dedicated") if all(r.allows(name) for r in asked)), "default")
+
+
+def _is_hardware(key: str) -> bool:
+    return key in labels.WELL_KNOWN and key not in _OWNER_KEYS
+
+
+def pool_labels(pool: NodePool | None, requirements: Sequence[Requirement]) -> dict[str, str]:
+    """The labels that do not come from the hardware, with a value chosen where the pool leaves it open."""
+    chosen: dict[str, str] = {}
+    open_keys = {each.key for each in pool.requirements} if pool else set()
+    if pool:
+        chosen = {k: v for k, v in pool.labels.items() if not _is_hardware(labels.ALIASES.get(k, k))}
+        chosen |= {labels.NODE_POOL: pool.name, labels.NODE_CLASS: pool.node_class}
+    by_key = defaultdict(list)
+    for each in requirements:
+        if not _is_hardware(each.key):
+            by_key[each.key].append(each)
+    for key, asked in by_key.items():
+        values = possible_values(asked) if key in open_keys and key not in chosen else [chosen.get(key)]
+        if not values or not all(each.allows(values[0]) for each in asked):
+            meant = key not in open_keys and labels.suggestion(key, [*labels.WELL_KNOWN, *chosen, *open_keys])
+            hint = f"; did you mean {meant}?" if meant and key not in chosen else ""
+            raise InvalidInput(
+                f"no node can meet {' and '.join(map(str, asked))}{hint}",
+                obj=f"NodePool/{pool.name}" if pool else "",
+                field="requirements",
+                reason="UNSATISFIABLE",
+            )
+        if values[0] is not None:
+            chosen[key] = values[0]
+    return chosen
+
+
+def narrowed(types: Iterable[InstanceType], requirements: Sequence[Requirement]) -> list[InstanceType]:
+    """The types that meet the requirements on hardware, each with only the offerings that do."""
+    on_offering = [each for each in requirements if each.key in _OFFERING_KEYS]
+    on_type = [each for each in requirements if _is_hardware(each.key) and each.key not in _OFFERING_KEYS]
+    kept = [each for each in types if all_match(on_type, each.labels)]
+    if not on_offering:
+        return kept
+    verdicts: dict[tuple[str, str], bool] = {}
+    found = []
+    for each in kept:
+        for offering in each.offerings:
+            if (offering.zone, offering.capacity_type) not in verdicts:
+                verdicts[offering.zone, offering.capacity_type] = all_match(on_offering, offering.labels)
+        if offerings := tuple(o for o in each.offerings if verdicts[o.zone, o.capacity_type]):
+            found.append(
+                each if len(offerings) == len(each.offerings) else replace(each, offerings=offerings)
+            )
+    return found

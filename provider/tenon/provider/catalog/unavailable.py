@@ -1,0 +1,56 @@
+"""The capacity pools that EC2 lately ran out of or warned about."""
+
+import threading
+from dataclasses import dataclass
+
+from tenon.model.clock import Clock
+from tenon.model.instance_types import CapacityPool
+
+REMEMBER_SECONDS = 180
+ANY = "*"
+
+
+@dataclass(frozen=True, slots=True)
+class Shortages:
+    pools: frozenset[CapacityPool] = frozenset()
+    full_subnets: frozenset[str] = frozenset()
+
+    def covers(self, instance_type: str, zone: str, capacity_type: str) -> bool:
+        return (instance_type, zone, capacity_type) in self.pools or (ANY, ANY, capacity_type) in self.pools
+
+
+class UnavailableOfferings:
+    """Each mark lasts three minutes, and a repeat restarts its clock."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._until: dict[CapacityPool | str, float] = {}
+        self._current = Shortages()
+        self._valid_until = float("inf")
+        self._lock = threading.Lock()
+
+    def mark(self, pool: CapacityPool) -> None:
+        self._remember(pool)
+
+    def mark_capacity_type(self, capacity_type: str) -> None:
+        self._remember(CapacityPool(ANY, ANY, capacity_type))
+
+    def mark_subnet_full(self, subnet_id: str) -> None:
+        self._remember(subnet_id)
+
+    def _remember(self, what: CapacityPool | str) -> None:
+        with self._lock:
+            self._until[what] = self._clock.monotonic() + REMEMBER_SECONDS
+            self._valid_until = float("-inf")
+
+    def current(self) -> Shortages:
+        with self._lock:
+            now = self._clock.monotonic()
+            if now >= self._valid_until:
+                self._until = {what: until for what, until in self._until.items() if until > now}
+                self._valid_until = min(self._until.values(), default=float("inf"))
+                self._current = Shortages(
+                    frozenset(what for what in self._until if isinstance(what, CapacityPool)),
+                    frozenset(what for what in self._until if isinstance(what, str)),
+                )
+            return self._current

@@ -1,0 +1,139 @@
+"""Dry runs of what a launch and a deletion would send, tags and all, since the policy goes by tags."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import starmap
+from typing import Any
+
+from tenon.model.clock import Clock
+from tenon.model.errors import AwsRefused, InvalidInput
+from tenon.model.instances import Claim
+from tenon.model.manifests import NodeClass, NodePool
+from tenon.model.quantity import Resources
+from tenon.provider.aws.errors import TEMPLATE_MISSING, calling
+from tenon.provider.aws.filters import tag_list, where
+from tenon.provider.classes.profiles import Profiles
+from tenon.provider.cloud import Cloud
+from tenon.provider.doctor.findings import Finding, allow, fail, ok, skip, warn
+from tenon.provider.doctor.probes import DRY_RUN_PASSED, is_allowed
+from tenon.provider.instances import tags
+from tenon.provider.launch.fleet import FleetRequest, request_for
+from tenon.provider.launch.fleet_requests import FleetRequests
+from tenon.provider.launch.limits import Limits
+from tenon.provider.launch.template_data import common_tags, template_data
+from tenon.provider.launch.templates import template_name
+
+_ALSO_NEEDED = {
+    "ec2:CreateLaunchTemplate": "ec2:CreateTags",
+    "ec2:CreateFleet": "ec2:RunInstances, ec2:CreateTags and iam:PassRole",
+    "ec2:RunInstances": "ec2:CreateTags, and iam:PassRole on the node role",
+}
+
+
+class _UnmadeProfiles(Profiles):
+    def for_role(self, role: str) -> str:
+        return self.name_for(role)
+
+
+def launch(cloud: Cloud, pool: NodePool, node_class: NodeClass) -> Iterator[Finding]:
+    if not cloud.catalog.region.hardware:
+        cloud.catalog.refresh_hardware()
+    profiles, limits = _UnmadeProfiles(cloud.clients, cloud.cluster.name), Limits(cloud.inventory, Clock())
+    orders = FleetRequests(cloud.settings, cloud.catalog, cloud.resolver, profiles, limits)
+    # A pool that is full today is not at fault.
+    claim, unlimited = Claim("doctor", pool.name), replace(pool, limits=Resources())
+    try:
+        order = next(orders.for_claim(claim, unlimited, node_class, cloud.cluster))
+        has_profile = _has_profile(cloud, order)
+        requests = _requests(cloud, order, has_profile)
+    except InvalidInput as error:
+        yield fail(
+            str(error), f"change the pool or its class; see `tenon instance-types --node-pool {pool.name}`"
+        )
+        return
+    # Each needs much of what the one before it needs, so only the first fault is told.
+    faults = filter(None, starmap(_try, requests.items()))
+    yield next(faults, ok(f"{', '.join(requests)} pass a dry run"))
+    if not has_profile:
+        yield skip("iam:PassRole is untried until the first launch has made the instance profile")
+
+
+def _try(action: str, call: Callable[[], object]) -> Finding | None:
+    try:
+        # The fleet names a template that a dry run has not made.
+        if is_allowed(action, call, (*DRY_RUN_PASSED, *TEMPLATE_MISSING)):
+            return None
+    except AwsRefused as error:
+        return warn(f"EC2 refused a dry run: {error}", "check the fields of the EC2NodeClass that this names")
+    return fail(f"AWS denied {action}, which also needs {_ALSO_NEEDED[action]}", allow("these"))
+
+
+def _has_profile(cloud: Cloud, order: FleetRequest) -> bool:
+    with calling("iam:GetInstanceProfile", ignore="NoSuchEntity"):
+        cloud.clients.iam.get_instance_profile(InstanceProfileName=order.common.instance_profile)
+        return True
+    return False
+
+
+def _requests(cloud: Cloud, order: FleetRequest, has_profile: bool) -> dict[str, Callable[[], object]]:
+    ec2: Any = cloud.clients.ec2
+    blueprint, overrides = next(iter(order.overrides.items()))
+    instance_type, offering = overrides[0]
+    data, fleet = template_data(blueprint), request_for(replace(order, overrides={blueprint: overrides}))
+    # A fleet's own dry run does not reach the instances, which are authorized as RunInstances.
+    alone = {key: value for key, value in data.items() if key != "UserData"} | {
+        "InstanceType": instance_type.name,
+        "NetworkInterfaces": [
+            each | {"SubnetId": order.subnets[offering.zone].id} for each in data["NetworkInterfaces"]
+        ],
+        "TagSpecifications": [
+            *data["TagSpecifications"],
+            *(each for each in fleet["TagSpecifications"] if each["ResourceType"] != "fleet"),
+        ],
+    }
+    if not has_profile:
+        del alone["IamInstanceProfile"]
+    return {
+        "ec2:CreateLaunchTemplate": partial(
+            ec2.create_launch_template,
+            DryRun=True,
+            LaunchTemplateName=template_name(blueprint),
+            LaunchTemplateData=data,
+            TagSpecifications=[
+                {"ResourceType": "launch-template", "Tags": tag_list(common_tags(order.common))}
+            ],
+        ),
+        "ec2:CreateFleet": partial(ec2.create_fleet, DryRun=True, **fleet),
+        "ec2:RunInstances": partial(ec2.run_instances, DryRun=True, MinCount=1, MaxCount=1, **alone),
+    }
+
+
+def clean_up(cloud: Cloud) -> Iterator[Finding]:
+    """The policy allows these only on what carries Tenon's tag, so they are tried on the real thing."""
+    ec2: Any = cloud.clients.ec2
+    cloud.inventory.refresh()
+    instances = [each.id for each in cloud.inventory.live()[:1]]
+    with calling("ec2:DescribeLaunchTemplates"):
+        owned = ec2.describe_launch_templates(Filters=[where(f"tag:{tags.CLUSTER}", cloud.cluster.name)])
+    templates = [each["LaunchTemplateId"] for each in owned["LaunchTemplates"][:1]]
+    probes: dict[str, Callable[[], object]] = {}
+    if instances:
+        mark = tag_list({f"{tags.MARK_PREFIX}doctor": "true"})
+        probes["ec2:CreateTags"] = partial(ec2.create_tags, DryRun=True, Resources=instances, Tags=mark)
+        probes["ec2:TerminateInstances"] = partial(
+            ec2.terminate_instances, DryRun=True, InstanceIds=instances
+        )
+    else:
+        yield skip("ec2:TerminateInstances and ec2:CreateTags are untried until Tenon has an instance")
+    if templates:
+        probes["ec2:DeleteLaunchTemplate"] = partial(
+            ec2.delete_launch_template, DryRun=True, LaunchTemplateId=templates[0]
+        )
+    else:
+        yield skip("ec2:DeleteLaunchTemplate is untried until Tenon has a launch template")
+    denied = [action for action, call in probes.items() if not is_allowed(action, call)]
+    for action in denied:
+        yield fail(f"AWS denied {action} on what Tenon made", allow(action))
+    if probes and not denied:
+        yield ok(f"{', '.join(probes)} pass a dry run")

@@ -1,0 +1,126 @@
+"""Tag format 1: all that Tenon stores. Later releases must go on reading it; see docs/architecture.md."""
+
+import base64
+import json
+import zlib
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass, field
+from typing import Any
+
+from tenon.model.frozen import FrozenMap, Labels
+from tenon.model.taints import Taint
+
+FORMAT_VERSION = "1"
+
+FORMAT = "tenon:format"
+CLUSTER = "tenon:cluster"
+NAME = "tenon:name"
+NODE_POOL = "tenon:node-pool"
+NODE_CLASS = "tenon:node-class"
+# ATTEMPT/COUNT: which fleet of its name launched the instance, and how many that fleet asked for.
+FLEET = "tenon:fleet"
+POOL_HASH = "tenon:pool-hash"
+CLASS_HASH = "tenon:class-hash"
+# Followed by 0, 1, ...: the pieces of a packed `NodeDescription`.
+DESCRIPTION_PREFIX = "tenon:node/"
+MARK_PREFIX = "tenon:mark/"
+
+_VALUE_LENGTH = 256
+
+
+def owner_tags(cluster_name: str) -> dict[str, str]:
+    """Karpenter's own tags are left out on purpose: it would terminate whatever carries them."""
+    return {
+        FORMAT: FORMAT_VERSION,
+        CLUSTER: cluster_name,
+        f"kubernetes.io/cluster/{cluster_name}": "owned",
+    }
+
+
+def is_owned(tags: Mapping[str, str], cluster_name: str) -> bool:
+    return tags.get(CLUSTER) == cluster_name and FORMAT in tags
+
+
+@dataclass(frozen=True, slots=True)
+class NodeDescription:
+    """What Create said of a node that its type and zone do not tell, kept since manifests change or go."""
+
+    labels: Labels = field(default_factory=FrozenMap)
+    taints: tuple[Taint, ...] = ()
+    # The class's fields that decide capacity, as JSON in the manifest's spelling.
+    sizing: str = "{}"
+    has_efa: bool = False
+
+    def packed(self) -> str:
+        fields = {
+            "labels": self.labels,
+            "taints": [astuple(taint) for taint in self.taints],
+            "sizing": json.loads(self.sizing),
+            "efa": self.has_efa,
+        }
+        text = json.dumps(fields, separators=(",", ":"), sort_keys=True)
+        return base64.b64encode(zlib.compress(text.encode(), 9)).decode()
+
+    @classmethod
+    def unpacked(cls, packed: str) -> "NodeDescription":
+        """A damaged tag costs the instance its details, never its place in the list."""
+        try:
+            fields: Any = json.loads(zlib.decompress(base64.b64decode(packed)))
+            return cls(
+                FrozenMap({str(key): str(value) for key, value in fields["labels"].items()}),
+                tuple(Taint(*map(str, taint)) for taint in fields["taints"]),
+                json.dumps(fields["sizing"], sort_keys=True),
+                bool(fields["efa"]),
+            )
+        except (ValueError, TypeError, KeyError, AttributeError, RecursionError, zlib.error):
+            return cls()
+
+
+@dataclass(frozen=True, slots=True)
+class LaunchTags:
+    """What the instances of one fleet are tagged with."""
+
+    name: str
+    node_pool: str
+    node_class: str
+    attempt: int
+    count: int
+    pool_hash: str
+    class_hash: str
+    packed_description: str
+    marks: Labels
+
+    def to_tags(self) -> dict[str, str]:
+        packed = self.packed_description
+        pieces = [packed[start : start + _VALUE_LENGTH] for start in range(0, len(packed), _VALUE_LENGTH)]
+        return {
+            NAME: self.name,
+            NODE_POOL: self.node_pool,
+            NODE_CLASS: self.node_class,
+            FLEET: f"{self.attempt}/{self.count}",
+            POOL_HASH: self.pool_hash,
+            CLASS_HASH: self.class_hash,
+            **{f"{DESCRIPTION_PREFIX}{number}": piece for number, piece in enumerate(pieces)},
+            **{MARK_PREFIX + key: value for key, value in self.marks.items()},
+        }
+
+    @classmethod
+    def from_tags(cls, tags: Mapping[str, str]) -> "LaunchTags":
+        attempt, _, count = tags.get(FLEET, "").partition("/")
+        intact = attempt.isdecimal() and count.isdecimal()
+        return cls(
+            name=tags.get(NAME, ""),
+            node_pool=tags.get(NODE_POOL, ""),
+            node_class=tags.get(NODE_CLASS, ""),
+            attempt=int(attempt) if intact else 0,
+            # Zero for unknown, and then no instance of the name is taken for a surplus one.
+            count=int(count) if intact else 0,
+            pool_hash=tags.get(POOL_HASH, ""),
+            class_hash=tags.get(CLASS_HASH, ""),
+            packed_description="".join(
+                tags.get(f"{DESCRIPTION_PREFIX}{number}", "") for number in range(len(tags))
+            ),
+            marks=FrozenMap(
+                {k.removeprefix(MARK_PREFIX): v for k, v in tags.items() if k.startswith(MARK_PREFIX)}
+            ),
+        )

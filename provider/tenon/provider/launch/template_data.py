@@ -1,0 +1,91 @@
+"""A blueprint in EC2's terms."""
+
+import base64
+from typing import Any
+
+from tenon.model.manifests import BlockDevice
+from tenon.provider.aws.filters import tag_list
+from tenon.provider.instances.tags import owner_tags
+from tenon.provider.launch.template_specs import Common, LaunchTemplateSpec
+from tenon.provider.userdata import render
+
+
+def common_tags(common: Common) -> dict[str, str]:
+    return {**common.node_class.tags, **owner_tags(common.cluster.name)}
+
+
+def template_data(blueprint: LaunchTemplateSpec) -> dict[str, Any]:
+    common, node_class = blueprint.common, blueprint.common.node_class
+    metadata = node_class.metadata_options
+    user_data = render(node_class, common.cluster, blueprint.setup)
+    nested = node_class.cpu_options.nested_virtualization
+    return _given(
+        ImageId=blueprint.image_id,
+        IamInstanceProfile={"Name": common.instance_profile},
+        UserData=base64.b64encode(user_data.encode()).decode(),
+        BlockDeviceMappings=[_block_device(each) for each in node_class.block_devices],
+        NetworkInterfaces=_interfaces(blueprint),
+        Monitoring={"Enabled": node_class.detailed_monitoring},
+        Placement={"Tenancy": common.tenancy} if common.tenancy != "default" else None,
+        CpuOptions={"NestedVirtualization": nested} if nested else None,
+        EnclaveOptions={"Enabled": True} if node_class.enclaves_enabled else None,
+        MetadataOptions={
+            "HttpEndpoint": metadata.http_endpoint,
+            "HttpProtocolIpv6": metadata.http_protocol_ipv6,
+            "HttpPutResponseHopLimit": metadata.http_put_response_hop_limit,
+            "HttpTokens": metadata.http_tokens,
+            # An account may turn this on by default, and then refuses tag keys with a slash.
+            "InstanceMetadataTags": "disabled",
+        },
+        TagSpecifications=[{"ResourceType": "network-interface", "Tags": tag_list(common_tags(common))}],
+    )
+
+
+def _given(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value not in (None, "", [])}
+
+
+def _block_device(device: BlockDevice) -> dict[str, Any]:
+    ebs = device.ebs
+    return {
+        "DeviceName": device.device_name,
+        "Ebs": _given(
+            VolumeSize=ebs.size_gib,
+            VolumeType=ebs.volume_type,
+            Iops=ebs.iops,
+            Throughput=ebs.throughput,
+            Encrypted=ebs.encrypted,
+            KmsKeyId=ebs.kms_key_id,
+            SnapshotId=ebs.snapshot_id,
+            VolumeInitializationRate=ebs.volume_initialization_rate,
+            # Said outright, since a volume that outlives its node is paid for and never found.
+            DeleteOnTermination=ebs.delete_on_termination is not False,
+        ),
+    }
+
+
+def _interfaces(blueprint: LaunchTemplateSpec) -> list[dict[str, Any]]:
+    common, node_class = blueprint.common, blueprint.common.node_class
+    ipv6, prefixes = common.cluster.is_ipv6, node_class.ip_prefix_count or None
+    tracking = node_class.connection_tracking
+    shared = _given(
+        Groups=list(common.security_groups),
+        DeleteOnTermination=True,
+        InterfaceType="efa" if blueprint.efa_count else None,
+        ConnectionTrackingSpecification=tracking
+        and _given(
+            TcpEstablishedTimeout=tracking.tcp_established_timeout,
+            UdpStreamTimeout=tracking.udp_stream_timeout,
+            UdpTimeout=tracking.udp_timeout,
+        ),
+    )
+    primary = _given(
+        DeviceIndex=0,
+        AssociatePublicIpAddress=node_class.associate_public_ip_address,
+        Ipv6AddressCount=1 if ipv6 else None,
+        PrimaryIpv6=ipv6 or None,
+        Ipv4PrefixCount=None if ipv6 else prefixes,
+        Ipv6PrefixCount=prefixes if ipv6 else None,
+    )
+    further = [{"NetworkCardIndex": card, "DeviceIndex": 1} for card in range(1, blueprint.efa_count)]
+    return [shared | own for own in (primary, *further)]

@@ -1,0 +1,126 @@
+"""Launch templates, named after their content, made on demand and deleted when idle."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from tenon.model.clock import Clock
+from tenon.model.instances import DELETED_MARK
+from tenon.provider.aws.clients import Clients
+from tenon.provider.aws.errors import calling
+from tenon.provider.aws.filters import tag_list, tag_map, where
+from tenon.provider.concurrency import KeyedLock
+from tenon.provider.instances import tags
+from tenon.provider.launch.template_data import common_tags, template_data
+from tenon.provider.launch.template_specs import LaunchTemplateSpec
+
+PREFIX = "tenon/"
+IDLE_SECONDS = 600
+
+# Deletes draw on the same rate limit as launches, which matter more.
+_MOST_DELETES_A_SWEEP = 40
+_PARALLEL_CREATES = 8
+_NOTE = f"{tags.MARK_PREFIX}{DELETED_MARK}/"
+
+
+@lru_cache(maxsize=4096)
+def template_name(blueprint: LaunchTemplateSpec) -> str:
+    content = json.dumps(template_data(blueprint), sort_keys=True)
+    return PREFIX + hashlib.sha256(content.encode()).hexdigest()[:32]
+
+
+@dataclass(slots=True)
+class _Entry:
+    known_since: float
+    used_at: float
+
+
+class Templates:
+    def __init__(self, clients: Clients, clock: Clock, cluster_name: str) -> None:
+        self._clients, self._clock, self._cluster_name = clients, clock, cluster_name
+        self._entries: dict[str, _Entry] = {}
+        self._names = KeyedLock()
+        # The instance ids that the last sweep found noted.
+        self.noted_deletions: frozenset[str] = frozenset()
+
+    def ensure(self, blueprints: Sequence[LaunchTemplateSpec]) -> None:
+        missing = [each for each in blueprints if not self._touch(template_name(each))]
+        if missing:
+            with ThreadPoolExecutor(_PARALLEL_CREATES, thread_name_prefix="template") as creating:
+                # Each gets a copy of the context, which holds the caller's deadline.
+                for created in [creating.submit(copy_context().run, self._create, spec) for spec in missing]:
+                    created.result()
+
+    def _touch(self, name: str) -> bool:
+        with self._names.holding(name):
+            if entry := self._entries.get(name):
+                entry.used_at = self._clock.monotonic()
+            return entry is not None
+
+    def _create(self, blueprint: LaunchTemplateSpec) -> None:
+        name = template_name(blueprint)
+        with self._names.holding(name):
+            if name in self._entries:
+                return
+            data: Any = template_data(blueprint)
+            owned: Any = {"ResourceType": "launch-template", "Tags": tag_list(common_tags(blueprint.common))}
+            with calling(
+                "ec2:CreateLaunchTemplate", ignore="InvalidLaunchTemplateName.AlreadyExistsException"
+            ):
+                self._clients.ec2.create_launch_template(
+                    LaunchTemplateName=name, LaunchTemplateData=data, TagSpecifications=[owned]
+                )
+            now = self._clock.monotonic()
+            self._entries[name] = _Entry(now, now)
+
+    def doubt(self, blueprints: Iterable[LaunchTemplateSpec], known_before: float) -> None:
+        """EC2 misses one of these. Those made since `known_before` are more likely slow to show than gone."""
+        for name in map(template_name, blueprints):
+            with self._names.holding(name):
+                if name in self._entries and self._entries[name].known_since < known_before:
+                    del self._entries[name]
+
+    def sweep(self) -> None:
+        """Take on the templates that an earlier run left, and delete those that have been idle."""
+        now, listed = self._clock.monotonic(), self._listed()
+        for raw in listed:
+            self._entries.setdefault(raw["LaunchTemplateName"], _Entry(now, now))
+        keys = (key for raw in listed for key in tag_map(raw["Tags"]))
+        self.noted_deletions = frozenset(key.removeprefix(_NOTE) for key in keys if key.startswith(_NOTE))
+        for name in list(filter(self._is_idle, list(self._entries)))[:_MOST_DELETES_A_SWEEP]:
+            with self._names.holding(name):
+                if self._is_idle(name):
+                    del self._entries[name]
+                    with calling(
+                        "ec2:DeleteLaunchTemplate", ignore="InvalidLaunchTemplateName.NotFoundException"
+                    ):
+                        self._clients.ec2.delete_launch_template(LaunchTemplateName=name)
+
+    def note_deletion(self, instance_id: str) -> None:
+        """Keep the id of an instance that is too new to be tagged. Any recent launch has left a template."""
+        if listed := self._listed():
+            roomiest = min(listed, key=lambda raw: len(raw["Tags"]))["LaunchTemplateId"]
+            with calling("ec2:CreateTags"):
+                self._clients.ec2.create_tags(
+                    Resources=[roomiest], Tags=tag_list({_NOTE + instance_id: "true"})
+                )
+
+    def _is_idle(self, name: str) -> bool:
+        entry = self._entries.get(name)
+        return entry is not None and self._clock.monotonic() - entry.used_at > IDLE_SECONDS
+
+    def _listed(self) -> list[Any]:
+        with calling("ec2:DescribeLaunchTemplates"):
+            paginator = self._clients.ec2.get_paginator("describe_launch_templates")
+            return [
+                raw
+                for page in paginator.paginate(Filters=[where(f"tag:{tags.CLUSTER}", self._cluster_name)])
+                for raw in page["LaunchTemplates"]
+                if raw["LaunchTemplateName"].startswith(PREFIX)
+                and tags.is_owned(tag_map(raw.get("Tags", ())), self._cluster_name)
+            ]

@@ -1,0 +1,18 @@
+"""What will launch, but not as its author meant."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+from tenon.model.manifests import NodeClass, NodePool, capability_warnings
+from tenon.model.requirements import Requirement
+from tenon.provider.userdata import registration_warnings
+
+
+def warnings_for(pool: NodePool, node_class: NodeClass, asked: Iterable[Requirement] = ()) -> tuple[str, ...]:
+    return (*_about(pool, node_class), *capability_warnings(node_class, asked, "the request"))
+
+
+@lru_cache(maxsize=64)
+def _about(pool: NodePool, node_class: NodeClass) -> list[str]:
+    of_capabilities = capability_warnings(node_class, pool.requirements, f"NodePool/{pool.name}")
+    return of_capabilities + registration_warnings(pool, node_class)

@@ -1,0 +1,34 @@
+"""How the provider is set up."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from tenon.model.frozen import FrozenMap
+from tenon.model.manifests import NodeClass
+
+
+class SpotStrategy(StrEnum):
+    PRICE_CAPACITY_OPTIMIZED = "price-capacity-optimized"
+    CAPACITY_OPTIMIZED = "capacity-optimized"
+    CAPACITY_OPTIMIZED_PRIORITIZED = "capacity-optimized-prioritized"
+    DIVERSIFIED = "diversified"
+    LOWEST_PRICE = "lowest-price"
+
+
+class OnDemandStrategy(StrEnum):
+    LOWEST_PRICE = "lowest-price"
+    PRIORITIZED = "prioritized"
+
+
+@dataclass(frozen=True, slots=True)
+class ProviderSettings:
+    # On-demand prices that win over AWS's.
+    prices: FrozenMap[str, float] | None = None
+    reserved_enis: int = 0
+    memory_overhead: float = 0.075
+    spot_strategy: SpotStrategy = SpotStrategy.PRICE_CAPACITY_OPTIMIZED
+    on_demand_strategy: OnDemandStrategy = OnDemandStrategy.LOWEST_PRICE
+    # How long EC2's reads are given to catch up with its writes.
+    settle_seconds: float = 30
+    # The class whose selectors and role stand in for those that match nothing. Without it, that is an error.
+    stand_in: NodeClass | None = None

@@ -1,0 +1,166 @@
+"""One isolated AWS account, and the controls that a test or a user has over it."""
+
+import os
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from datetime import datetime, timedelta
+from enum import StrEnum
+from functools import partial
+from pathlib import Path
+
+import boto3
+
+from tenon.sandbox.calls import PERMISSIONS_FILE, Calls
+from tenon.sandbox.consistency import Consistency
+from tenon.sandbox.ec2.catalog import Catalog
+from tenon.sandbox.ec2.fleets import Fleets
+from tenon.sandbox.ec2.hardware import Estimate, crude_price
+from tenon.sandbox.ec2.images import Images
+from tenon.sandbox.ec2.instance import Instance
+from tenon.sandbox.ec2.instances import Instances
+from tenon.sandbox.ec2.launcher import Launcher
+from tenon.sandbox.ec2.network import Network
+from tenon.sandbox.ec2.tags import Tags
+from tenon.sandbox.ec2.templates import Templates
+from tenon.sandbox.faults import Faults
+from tenon.sandbox.service import Clock, SystemClock, handlers
+from tenon.sandbox.services.eks import Eks
+from tenon.sandbox.services.events import Events
+from tenon.sandbox.services.iam import Iam, Sts
+from tenon.sandbox.services.pricing import Pricing
+from tenon.sandbox.services.queue import Depth
+from tenon.sandbox.services.sqs import Sqs
+from tenon.sandbox.services.ssm import Ssm
+from tenon.sandbox.wire.layer import Layer
+from tenon.sandbox.wire.session import session_for
+
+DEFAULT_NOTICE = timedelta(days=7)
+_SETTLES_AS = {
+    "stopping": "stopped",
+    "stopped": "stopped",
+    "shutting-down": "terminated",
+    "terminated": "terminated",
+}
+
+
+class Interruption(StrEnum):
+    SPOT_INTERRUPTION = "spot-interruption"
+    REBALANCE_RECOMMENDATION = "rebalance-recommendation"
+    SCHEDULED_CHANGE = "scheduled-change"
+    STATE_CHANGE = "state-change"
+
+
+class Sandbox:
+    def __init__(
+        self,
+        prices: Mapping[str, float] | None = None,
+        estimate: Estimate | None = None,
+        *,
+        clock: Clock | None = None,
+        seed: int = 0,
+    ) -> None:
+        """`prices` are on-demand, by type. Fleets rank a type without one by `estimate`."""
+        self._clock = clock = clock or SystemClock()
+        self._lock = threading.RLock()
+        self._background = ExitStack()
+        self.faults = Faults(seed)
+        self.calls = Calls(os.environ.get(PERMISSIONS_FILE))
+
+        consistency = Consistency(clock, self.faults)
+        self._sqs = Sqs(clock, self.faults)
+        self._events = Events(clock, self._sqs.deliver)
+        self._instances = Instances(clock, consistency, self._events.state_change)
+        network, images, iam = Network(), Images(clock), Iam(clock, consistency)
+        self._ssm = Ssm(images)
+        catalog = Catalog(prices or {}, estimate or crude_price, clock)
+        templates = Templates(clock, consistency)
+        launcher = Launcher(network, images, self._instances, iam, self.faults, clock)
+        fleets = Fleets(templates, network, catalog, launcher, self.faults)
+        tags = Tags(
+            {
+                "i": self._instances.taggable,
+                "lt": templates.with_id,
+                "ami": images.image,
+                "subnet": network.subnet,
+                "sg": network.group,
+            }
+        )
+        services = {
+            "ec2": handlers(catalog, network, images, templates, fleets, launcher, self._instances, tags),
+            "eks": handlers(Eks()),
+            "iam": handlers(iam),
+            "pricing": handlers(Pricing(prices or {})),
+            "sqs": handlers(self._sqs),
+            "ssm": handlers(self._ssm),
+            "sts": handlers(Sts()),
+        }
+        self.layer = Layer(services, self._lock, self.faults, self.calls)
+
+    def session(self) -> boto3.Session:
+        return session_for(partial(self.layer.respond, in_process=True))
+
+    def instances(self, state: str | None = None) -> list[Instance]:
+        """The truth, oldest first, however far reads lag. Recently terminated instances are included."""
+        with self._lock:
+            return [instance for instance in self._instances.all() if state in (None, instance.state)]
+
+    def interrupt(
+        self,
+        kind: Interruption | str,
+        instance_id: str,
+        *,
+        start: datetime | None = None,
+        state: str = "terminated",
+        sns: bool = False,
+    ) -> str:
+        """Queues one event and returns its id. An unknown instance stands for another cluster's.
+
+        Only a state change touches the instance. `start` is when a scheduled change begins.
+        """
+        match Interruption(kind):
+            case Interruption.SPOT_INTERRUPTION:
+                return self._events.spot_warning(instance_id, sns)
+            case Interruption.REBALANCE_RECOMMENDATION:
+                return self._events.rebalance(instance_id, sns)
+            case Interruption.SCHEDULED_CHANGE:
+                start = start or self._clock.now() + DEFAULT_NOTICE
+                return self._events.scheduled_change(instance_id, start, sns)
+            case Interruption.STATE_CHANGE:
+                if state not in _SETTLES_AS:
+                    raise ValueError(f"state must be one of {', '.join(_SETTLES_AS)}, not {state!r}")
+                with self._lock:
+                    self._instances.halt(instance_id, _SETTLES_AS[state])
+                return self._events.state_change(instance_id, state, sns)
+
+    def interrupt_many(self, kind: Interruption | str, instance_ids: Sequence[str]) -> list[str]:
+        return [self.interrupt(kind, instance_id) for instance_id in instance_ids]
+
+    def enqueue(self, bodies: Sequence[str]) -> None:
+        """Puts any text on the interruption queue, a message each, without counting as calls."""
+        for body in bodies:
+            self._sqs.deliver(body)
+
+    def queue_depth(self) -> Depth:
+        return self._sqs.depth()
+
+    def release_images(self) -> None:
+        """Amazon publishes new node images, so every `latest` alias moves on."""
+        with self._lock:
+            self._ssm.release_images()
+
+    def list_deleted_for(self, seconds: float) -> None:
+        """Shortens the hour for which EC2 lists what TerminateInstances ended. `instances` still has it."""
+        self._instances.deleted_listed_seconds = seconds
+
+    def register_nodes(self, kubeconfig: Path) -> None:
+        """Keeps a Node for each instance until closed. Raises ValueError for an unusable kubeconfig."""
+        # Imported late: the Kubernetes client takes a second.
+        from tenon.sandbox.nodes.registrar import Registrar
+
+        self._background.enter_context(Registrar(self.instances, kubeconfig))
+
+    def close(self) -> None:
+        """Also ends the long polls, so that whoever is polling can stop at once."""
+        self._background.close()
+        self._sqs.close()

@@ -1,0 +1,50 @@
+"""moto's records of real instance types, read without the seconds that importing its EC2 takes."""
+
+import gzip
+from collections.abc import Callable, Mapping
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from tenon.sandbox import seed
+from tenon.sandbox.service import Record
+
+Estimate = Callable[[Mapping[str, Any]], float]
+
+
+@cache
+def instance_types() -> Mapping[str, Record]:
+    """DescribeInstanceTypes records by name. Every sandbox shares them, so nobody may change one."""
+    return dict(_resource("instance_types.json.gz"))
+
+
+@cache
+def offerings() -> Mapping[tuple[str, str], None]:
+    """The (type, zone) pairs on offer, as an ordered set."""
+    listed = _resource(f"instance_type_offerings/availability-zone/{seed.REGION}.json.gz")
+    return dict.fromkeys((entry["InstanceType"], entry["Location"]) for entry in listed)
+
+
+def architectures(record: Mapping[str, Any]) -> list[str]:
+    return list(record["ProcessorInfo"]["SupportedArchitectures"])
+
+
+def features(record: Mapping[str, Any]) -> list[str]:
+    return list(record["ProcessorInfo"].get("SupportedFeatures", ()))
+
+
+def crude_price(record: Mapping[str, Any]) -> float:
+    """Good only for putting small types before large ones."""
+    gpus = sum(gpu["Count"] or 1 for gpu in record.get("GpuInfo", {}).get("Gpus", ()))
+    return float(0.03 * record["VCpuInfo"]["DefaultVCpus"] + 4e-6 * record["MemoryInfo"]["SizeInMiB"] + gpus)
+
+
+def _resource(name: str) -> Any:
+    spec = find_spec("moto")
+    if spec is None or spec.origin is None:
+        raise ModuleNotFoundError("the sandbox needs the moto package")
+    path = Path(spec.origin).parent / "ec2" / "resources" / name
+    return orjson.loads(gzip.decompress(path.read_bytes()))

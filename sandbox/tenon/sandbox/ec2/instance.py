@@ -1,0 +1,104 @@
+"""An instance as it really is, and as DescribeInstances shows it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+from tenon.sandbox import seed
+from tenon.sandbox.ec2 import hardware, tags
+from tenon.sandbox.faults import NodeFault
+from tenon.sandbox.service import Record
+
+_STATE_CODES = {"running": 16, "shutting-down": 32, "terminated": 48, "stopping": 64, "stopped": 80}
+
+
+def state_record(state: str) -> Record:
+    return {"Code": _STATE_CODES[state], "Name": state}
+
+
+@dataclass(frozen=True, slots=True)
+class Instance:
+    id: str
+    instance_type: str
+    zone: str
+    capacity_type: str
+    state: str
+    tags: Mapping[str, str]
+    image_id: str
+    image_name: str
+    architecture: str
+    vpc_id: str
+    subnet_id: str
+    private_ip: str
+    security_groups: Mapping[str, str]  # Names by id.
+    instance_profile: str | None
+    user_data: str
+    template_name: str
+    template_data: Record  # The LaunchTemplateData that it was launched with.
+    client_token: str
+    launched_at: datetime
+    node_fault: NodeFault | None
+
+    @property
+    def provider_id(self) -> str:
+        return f"aws:///{self.zone}/{self.id}"
+
+    @property
+    def private_dns_name(self) -> str:
+        return f"ip-{self.private_ip.replace('.', '-')}.ec2.internal"
+
+    @property
+    def enclaves(self) -> bool:
+        return bool(self.template_data.get("EnclaveOptions", {}).get("Enabled"))
+
+    @property
+    def nested_virtualization(self) -> bool:
+        return bool(self.template_data.get("CpuOptions", {}).get("NestedVirtualization") == "enabled")
+
+    def record(self) -> Record:
+        data = self.template_data
+        cpus = hardware.instance_types()[self.instance_type]["VCpuInfo"]
+        record: Record = {
+            "InstanceId": self.id,
+            "InstanceType": self.instance_type,
+            "ImageId": self.image_id,
+            "Architecture": self.architecture,
+            "State": state_record(self.state),
+            "LaunchTime": self.launched_at,
+            "ClientToken": self.client_token,
+            "Placement": {"AvailabilityZone": self.zone, "Tenancy": "default", **data.get("Placement", {})},
+            "Tags": tags.to_list(self.tags),
+            "EnclaveOptions": {"Enabled": self.enclaves},
+            "CpuOptions": {
+                "CoreCount": cpus.get("DefaultCores", cpus["DefaultVCpus"]),
+                "ThreadsPerCore": cpus.get("DefaultThreadsPerCore", 1),
+                **data.get("CpuOptions", {}),
+            },
+            "MetadataOptions": data.get("MetadataOptions", {}),
+            "Monitoring": {"State": "enabled" if data.get("Monitoring", {}).get("Enabled") else "disabled"},
+            "PrivateDnsName": "",
+            "SecurityGroups": [],
+        }
+        if self.capacity_type == "spot":
+            record |= {"InstanceLifecycle": "spot", "SpotInstanceRequestId": f"sir-{self.id[-8:]}"}
+        # EC2 forgets where a terminated instance was attached.
+        return record if self.state == "terminated" else record | self._attachments()
+
+    def _attachments(self) -> Record:
+        record: Record = {
+            "VpcId": self.vpc_id,
+            "SubnetId": self.subnet_id,
+            "PrivateIpAddress": self.private_ip,
+            "PrivateDnsName": self.private_dns_name,
+            "SecurityGroups": [
+                {"GroupId": id_, "GroupName": name} for id_, name in self.security_groups.items()
+            ],
+            "BlockDeviceMappings": [
+                {"DeviceName": disk.get("DeviceName", ""), "Ebs": {"VolumeId": f"vol-{index:x}{self.id[3:]}"}}
+                for index, disk in enumerate(self.template_data.get("BlockDeviceMappings", ()))
+            ],
+        }
+        if self.instance_profile:
+            arn = f"arn:aws:iam::{seed.ACCOUNT}:instance-profile/{self.instance_profile}"
+            record["IamInstanceProfile"] = {"Arn": arn}
+        return record

@@ -1,0 +1,163 @@
+"""The instances that exist: listing, stopping and terminating them."""
+
+import itertools
+import math
+import re
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from tenon.sandbox import seed
+from tenon.sandbox.consistency import Consistency
+from tenon.sandbox.ec2.filters import Fields, matcher
+from tenon.sandbox.ec2.instance import Instance, state_record
+from tenon.sandbox.ec2.network import Subnet
+from tenon.sandbox.service import AwsError, Clock, Record, action, page_size, page_start
+
+TERMINATED_SHOWN_SECONDS = 3600
+_MOST_TERMINATED_SHOWN = 20_000
+_MOST_IDS = 1000
+_ID = re.compile(r"i-[0-9a-f]{8}(?:[0-9a-f]{9})?")
+_ON_THE_WAY = {"stopped": "stopping", "terminated": "shutting-down"}
+_FIELDS: Fields[Instance] = {
+    "instance-id": lambda instance: instance.id,
+    "instance-state-name": lambda instance: instance.state,
+    "instance-type": lambda instance: instance.instance_type,
+    "instance-lifecycle": lambda instance: "spot" if instance.capacity_type == "spot" else None,
+    "availability-zone": lambda instance: instance.zone,
+    "client-token": lambda instance: instance.client_token,
+    "image-id": lambda instance: instance.image_id,
+    "private-dns-name": lambda instance: instance.private_dns_name,
+    "subnet-id": lambda instance: instance.subnet_id,
+}
+
+
+@dataclass(slots=True)
+class _Slot:
+    serial: int
+    instance: Instance
+    subnet: Subnet
+    visible_from: float
+    terminated_at: float = math.inf
+    # Set if it was TerminateInstances that ended it.
+    deleted_at: float = math.inf
+
+    @property
+    def tags(self) -> Mapping[str, str]:
+        return self.instance.tags
+
+    @tags.setter
+    def tags(self, tags: Mapping[str, str]) -> None:
+        self.instance = replace(self.instance, tags=tags)
+
+
+class Instances:
+    def __init__(
+        self, clock: Clock, consistency: Consistency, announce: Callable[[str, str], object]
+    ) -> None:
+        """`announce` hears an instance's id and each state that it enters after running."""
+        self._clock = clock
+        self._consistency = consistency
+        self._announce = announce
+        self._slots: dict[str, _Slot] = {}
+        self._serial = itertools.count()
+        self._terminated = deque[_Slot]()
+        self.deleted_listed_seconds: float = TERMINATED_SHOWN_SECONDS
+
+    def add(self, instance: Instance, subnet: Subnet) -> None:
+        self._forget_old()
+        self._slots[instance.id] = _Slot(
+            next(self._serial), instance, subnet, self._consistency.visible_from()
+        )
+
+    def all(self) -> list[Instance]:
+        self._forget_old()
+        return [slot.instance for slot in self._slots.values()]
+
+    def taggable(self, instance_id: str) -> _Slot:
+        return self._named([instance_id])[0]
+
+    def halt(self, instance_id: str, state: str) -> bool:
+        """Stops or terminates an instance, visible or not. False if there was nothing to do."""
+        slot = self._slots.get(instance_id)
+        if slot is None or slot.instance.state in (state, "terminated"):
+            return False
+        slot.instance = replace(slot.instance, state=state)
+        if state == "terminated":
+            slot.subnet.release_address(slot.instance.private_ip)
+            slot.terminated_at = self._clock.monotonic()
+            self._terminated.append(slot)
+        return True
+
+    @action
+    def describe_instances(self, params: Record) -> Record:
+        self._forget_old()
+        slots: Iterable[_Slot] = self._slots.values()
+        if ids := params.get("InstanceIds"):
+            if "MaxResults" in params:
+                raise AwsError("InvalidParameterCombination", "MaxResults cannot be used with instance ids.")
+            slots = self._named(ids)
+        matches = matcher(params, _FIELDS, lambda instance: instance.tags)
+        # The token is a serial and not an offset, so that no instance is skipped when others go.
+        start, size = page_start(params), page_size(params, 1000)
+        cutoff = self._clock.monotonic() - self.deleted_listed_seconds
+        found = (
+            slot
+            for slot in slots
+            if slot.serial >= start and slot.deleted_at >= cutoff and matches(slot.instance)
+            if self._consistency.shows(slot.visible_from)
+        )
+        result: Record = {"Reservations": [_reservation(slot) for slot in itertools.islice(found, size)]}
+        if following := next(found, None):
+            result["NextToken"] = str(following.serial)
+        return result
+
+    @action
+    def terminate_instances(self, params: Record) -> Record:
+        return {"TerminatingInstances": self._change(params["InstanceIds"], "terminated")}
+
+    @action
+    def stop_instances(self, params: Record) -> Record:
+        return {"StoppingInstances": self._change(params["InstanceIds"], "stopped")}
+
+    def _change(self, ids: list[str], state: str) -> list[Record]:
+        changes = []
+        for slot in self._named(ids):
+            before = current = slot.instance.state
+            if self.halt(slot.instance.id, state):
+                current, slot.deleted_at = _ON_THE_WAY[state], slot.terminated_at
+                self._announce(slot.instance.id, current)
+                self._announce(slot.instance.id, state)
+            changes.append(
+                {
+                    "InstanceId": slot.instance.id,
+                    "PreviousState": state_record(before),
+                    "CurrentState": state_record(current),
+                }
+            )
+        return changes
+
+    def _named(self, ids: list[str]) -> list[_Slot]:
+        if len(ids) > _MOST_IDS:
+            raise AwsError("InvalidParameterValue", f"A call takes at most {_MOST_IDS} instance ids.")
+        if malformed := [each for each in ids if not _ID.fullmatch(each)]:
+            raise AwsError("InvalidInstanceID.Malformed", f'Invalid id: "{malformed[0]}"')
+        if missing := [each for each in ids if not self._shows(each)]:
+            subject = f"IDs '{', '.join(missing)}' do" if missing[1:] else f"ID '{missing[0]}' does"
+            raise AwsError("InvalidInstanceID.NotFound", f"The instance {subject} not exist")
+        return [self._slots[each] for each in dict.fromkeys(ids)]
+
+    def _shows(self, instance_id: str) -> bool:
+        slot = self._slots.get(instance_id)
+        return slot is not None and self._consistency.shows(slot.visible_from)
+
+    def _forget_old(self) -> None:
+        cutoff = self._clock.monotonic() - TERMINATED_SHOWN_SECONDS
+        gone = self._terminated
+        while gone and (gone[0].terminated_at < cutoff or len(gone) > _MOST_TERMINATED_SHOWN):
+            del self._slots[gone.popleft().instance.id]
+
+
+def _reservation(slot: _Slot) -> Record:
+    instance = slot.instance
+    return {"ReservationId": f"r{instance.id[1:]}", "OwnerId": seed.ACCOUNT, "Instances": [instance.record()]}

@@ -1,0 +1,169 @@
+"""Launches one instance in one pool, or refuses as EC2 would."""
+
+import re
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from tenon.sandbox.ec2 import hardware, tags
+from tenon.sandbox.ec2.images import Image, Images
+from tenon.sandbox.ec2.instance import Instance
+from tenon.sandbox.ec2.instances import Instances
+from tenon.sandbox.ec2.network import Network, Subnet
+from tenon.sandbox.ec2.templates import Template, unsaved_template
+from tenon.sandbox.faults import Faults
+from tenon.sandbox.service import AwsError, Clock, Record, action
+from tenon.sandbox.services.iam import Iam
+
+_METADATA_TAG_KEY = re.compile(r"[\w+\-=,.:@]+", re.ASCII)
+
+
+@dataclass(frozen=True, slots=True)
+class Pool:
+    """One override of a fleet, joined with its template."""
+
+    template: Template
+    override: Record
+    instance_type: str
+    subnet: Subnet
+    capacity_type: str
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.instance_type, self.subnet.zone, self.capacity_type
+
+
+@dataclass(frozen=True, slots=True)
+class Launcher:
+    network: Network
+    images: Images
+    instances: Instances
+    iam: Iam
+    faults: Faults
+    clock: Clock
+
+    @action
+    def run_instances(self, params: Record) -> Record:
+        """For an instance that is not Tenon's, which launches only fleets."""
+        if "LaunchTemplate" in params or params["MaxCount"] != 1:
+            raise AwsError(
+                "UnsupportedOperation", "The sandbox runs one instance, with no template. Use a fleet."
+            )
+        subnet = (
+            self.network.subnet(params["SubnetId"]) if "SubnetId" in params else self.network.first_subnet()
+        )
+        market = params.get("InstanceMarketOptions", {}).get("MarketType", "on-demand")
+        template = unsaved_template(params, self.clock.now())
+        pool = Pool(template, {}, params.get("InstanceType", "m1.small"), subnet, market)
+        return {"Instances": [self.launch(pool, {}, params.get("ClientToken", "")).record()]}
+
+    def launch(self, pool: Pool, call_tags: Mapping[str, str], token: str) -> Instance:
+        template, subnet = pool.template, pool.subnet
+        image_id = pool.override.get("ImageId") or template.data.get("ImageId")
+        if not image_id:
+            raise AwsError("MissingParameter", "The request must contain the parameter ImageId.")
+        image = self.images.image(image_id)
+        _check_hardware(pool, image)
+        groups = self._security_groups(template.data, subnet)
+        profile = self._instance_profile(template.data)
+        labels = tags.merged(template.instance_tags, call_tags)
+        _check_metadata_tags(template.data, labels)
+        self._take_room(pool)
+        if template.id:
+            labels |= {"aws:ec2launchtemplate:id": template.id, "aws:ec2launchtemplate:version": "1"}
+        instance = Instance(
+            id=f"i-0{secrets.token_hex(8)}",
+            instance_type=pool.instance_type,
+            zone=subnet.zone,
+            capacity_type=pool.capacity_type,
+            state="running",
+            tags=labels,
+            image_id=image_id,
+            image_name=image.name,
+            architecture=image.architecture,
+            vpc_id=subnet.vpc,
+            subnet_id=subnet.id,
+            private_ip=subnet.take_address(),
+            security_groups=groups,
+            instance_profile=profile,
+            user_data=template.user_data,
+            template_name=template.name,
+            template_data=template.data,
+            client_token=token,
+            launched_at=self.clock.now(),
+            node_fault=self.faults.node_fault(),
+        )
+        self.instances.add(instance, subnet)
+        return instance
+
+    def _security_groups(self, data: Record, subnet: Subnet) -> dict[str, str]:
+        ids = data.get("SecurityGroupIds", [])
+        if interfaces := data.get("NetworkInterfaces"):
+            if ids:
+                raise AwsError(
+                    "InvalidParameterCombination",
+                    "Network interfaces and instance-level security groups may not be specified together.",
+                )
+            ids = interfaces[0].get("Groups", [])
+        groups = [self.network.group(group_id) for group_id in ids]
+        if stranger := next((group for group in groups if group.vpc != subnet.vpc), None):
+            raise AwsError("InvalidParameter", f"{stranger.id} and {subnet.id} belong to different networks.")
+        return {group.id: group.name for group in groups}
+
+    def _instance_profile(self, data: Record) -> str | None:
+        given = data.get("IamInstanceProfile")
+        if not given:
+            return None
+        name: str = given.get("Name") or given.get("Arn", "").rpartition("/")[2]
+        if not self.iam.is_usable_profile(name):
+            raise AwsError(
+                "InvalidParameterValue",
+                f"Value ({name}) for parameter iamInstanceProfile.name is invalid. "
+                "Invalid IAM Instance Profile name",
+            )
+        return name
+
+    def _take_room(self, pool: Pool) -> None:
+        if pool.capacity_type == "spot" and not self.iam.has_spot_role():
+            raise AwsError(
+                "AuthFailure.ServiceLinkedRoleCreationNotPermitted",
+                "The credentials may not create the service-linked role for EC2 Spot Instances.",
+            )
+        if not pool.subnet.free_addresses:
+            raise AwsError("InsufficientFreeAddressesInSubnet", f"{pool.subnet.id} has no free address.")
+        if code := self.faults.take_capacity(*pool.key):
+            raise AwsError(code, "There is no {2} capacity for {0} in {1}.".format(*pool.key))
+
+
+def _check_hardware(pool: Pool, image: Image) -> None:
+    name, zone, capacity_type = pool.key
+    data = pool.template.data
+    record = hardware.instance_types().get(name)
+    if record is None:
+        raise AwsError("InvalidParameterValue", f"The instance type '{name}' does not exist.")
+    if (name, zone) not in hardware.offerings():
+        raise AwsError("Unsupported", f"The instance type {name} is not supported in {zone}.")
+    if capacity_type not in record["SupportedUsageClasses"]:
+        raise AwsError("Unsupported", f"The instance type {name} is not offered as {capacity_type}.")
+    if image.architecture not in hardware.architectures(record):
+        raise AwsError(
+            "InvalidParameterValue",
+            f"The architecture of {name} does not match the architecture '{image.architecture}' of the AMI.",
+        )
+    if data.get("EnclaveOptions", {}).get("Enabled"):
+        if record.get("NitroEnclavesSupport") != "supported":
+            raise AwsError("UnsupportedOperation", f"The instance type {name} does not support enclaves.")
+        if data.get("HibernationOptions", {}).get("Configured"):
+            raise AwsError("InvalidParameterCombination", "Enclaves cannot be combined with hibernation.")
+    nested = data.get("CpuOptions", {}).get("NestedVirtualization") == "enabled"
+    if nested and "nested-virtualization" not in hardware.features(record):
+        raise AwsError(
+            "UnsupportedOperation", f"The instance type {name} does not support nested virtualization."
+        )
+
+
+def _check_metadata_tags(data: Record, labels: Mapping[str, str]) -> None:
+    if data.get("MetadataOptions", {}).get("InstanceMetadataTags") != "enabled":
+        return
+    if unfit := next((key for key in labels if not _METADATA_TAG_KEY.fullmatch(key)), None):
+        raise AwsError("InvalidParameterValue", f"'{unfit}' is not a valid tag key for instance metadata.")

@@ -1,0 +1,109 @@
+"""What a kubelet is started with, and how it reads its flags."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from tenon.sandbox.service import Record
+
+_RESERVED_DOMAINS = (".kubernetes.io", ".k8s.io")
+_OPEN_DOMAINS = (".kubelet.kubernetes.io", ".node.kubernetes.io")
+_OPEN_KEYS = {
+    "kubernetes.io/hostname",
+    *(f"{beta}kubernetes.io/{name}" for beta in ("", "beta.") for name in ("os", "arch")),
+    *(
+        f"{old}.kubernetes.io/{name}"
+        for old in ("topology", "failure-domain.beta")
+        for name in ("zone", "region")
+    ),
+    "beta.kubernetes.io/instance-type",
+}
+
+
+class BootFailure(Exception):
+    """A real instance with this user data would never join."""
+
+
+@dataclass(slots=True)
+class Kubelet:
+    max_pods: int
+    kube_reserved: dict[str, str]
+    system_reserved: dict[str, str] = field(default_factory=dict)
+    eviction_hard: dict[str, str] = field(
+        default_factory=lambda: {"memory.available": "100Mi", "nodefs.available": "10%"}
+    )
+    pods_per_core: int = 0
+    reserved_cpus: int = 0  # How many are named. They stand in for both CPU reservations.
+    labels: dict[str, str] = field(default_factory=dict)
+    taints: list[Record] = field(default_factory=list)
+
+    def configure(self, config: Mapping[str, Any]) -> None:
+        """Applies a KubeletConfiguration drop-in, whose maps are merged key by key."""
+        self.max_pods = int(config.get("maxPods", self.max_pods))
+        self.pods_per_core = int(config.get("podsPerCore", self.pods_per_core))
+        self.reserved_cpus = _count_cpus(str(config.get("reservedSystemCPUs", "")))
+        self.kube_reserved |= config.get("kubeReserved", {})
+        self.system_reserved |= config.get("systemReserved", {})
+        self.eviction_hard |= config.get("evictionHard", {})
+        self.taints = list(config.get("registerWithTaints", self.taints))
+
+    def apply_flags(self, words: list[str]) -> None:
+        """A flag wins over the configuration, and replaces a whole map."""
+        for name, value in options(words):
+            match name:
+                case "--node-labels":
+                    self.labels |= _pairs(value, "=")
+                case "--register-with-taints":
+                    self.taints = [taint(each) for each in value.split(",") if each]
+                case "--max-pods":
+                    self.max_pods = int(value)
+                case "--pods-per-core":
+                    self.pods_per_core = int(value)
+                case "--reserved-cpus":
+                    self.reserved_cpus = _count_cpus(value)
+                case "--kube-reserved":
+                    self.kube_reserved = _pairs(value, "=")
+                case "--system-reserved":
+                    self.system_reserved = _pairs(value, "=")
+                case "--eviction-hard":
+                    self.eviction_hard = _pairs(value, "<")
+
+    def check(self) -> None:
+        if not all(isinstance(text, str) for each in self.taints for pair in each.items() for text in pair):
+            raise BootFailure("a taint's fields must be text")
+        for key in self.labels:
+            domain = "." + key.rpartition("/")[0]
+            if (
+                domain.endswith(_RESERVED_DOMAINS)
+                and not domain.endswith(_OPEN_DOMAINS)
+                and key not in _OPEN_KEYS
+            ):
+                raise BootFailure(f"a kubelet may not give itself the label {key}")
+
+
+def options(words: list[str]) -> Iterator[tuple[str, str]]:
+    """Each `-name=value` and `-name value`."""
+    for word, following in zip(words, [*words[1:], ""], strict=False):
+        if word.startswith("-"):
+            name, equals, value = word.partition("=")
+            yield name, value if equals else following
+
+
+def taint(text: str) -> Record:
+    """From `key=value:Effect`, in which the value is optional."""
+    pair, _, effect = text.rpartition(":")
+    key, _, value = pair.partition("=")
+    return {"key": key, "value": value, "effect": effect}
+
+
+def _count_cpus(text: str) -> int:
+    """From a list such as `0-2,7`."""
+    spans = [each.split("-") for each in text.split(",") if each]
+    return sum(int(span[-1]) - int(span[0]) + 1 for span in spans)
+
+
+def _pairs(text: str, separator: str) -> dict[str, str]:
+    pairs = [each.split(separator, 1) for each in text.split(",") if each]
+    if any(len(pair) < 2 for pair in pairs):
+        raise BootFailure(f"the kubelet cannot read {text!r}")
+    return {key.strip(): value.strip() for key, value in pairs}

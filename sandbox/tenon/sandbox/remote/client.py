@@ -1,0 +1,134 @@
+"""The controls of a sandbox in another process, spelled as those of one in this process."""
+
+import http.client
+from collections import Counter
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from typing import Any
+from urllib.parse import urlsplit
+
+import boto3
+import orjson
+from pydantic import TypeAdapter
+
+from tenon.sandbox import seed
+from tenon.sandbox.calls import Call
+from tenon.sandbox.ec2.instance import Instance
+from tenon.sandbox.faults import Fault, FaultControls
+from tenon.sandbox.loopback import is_loopback
+from tenon.sandbox.remote.controls import PREFIX
+from tenon.sandbox.services.queue import Depth
+from tenon.sandbox.wire.session import SessionAt
+
+_TIMEOUT_SECONDS = 120
+_FAULTS = TypeAdapter(tuple[Fault, ...])
+_INSTANCES = TypeAdapter(list[Instance])
+
+
+class RemoteFaults(FaultControls):
+    def __init__(self, ask: Callable[..., Any]) -> None:
+        self._ask = ask
+
+    def inject(self, fault: Fault) -> None:
+        self._ask("faults/inject", fault=fault)
+
+    def active(self) -> tuple[Fault, ...]:
+        return _FAULTS.validate_python(self._ask("faults/active"))
+
+    def clear(self, kind: str | None = None) -> None:
+        self._ask("faults/clear", kind=kind)
+
+
+class RemoteCalls:
+    def __init__(self, ask: Callable[..., Any]) -> None:
+        self._ask = ask
+
+    def __getitem__(self, action: str) -> int:
+        return self.counts()[action]
+
+    def counts(self) -> Counter[str]:
+        return Counter(self._ask("calls/counts"))
+
+    def recent(self, action: str | None = None) -> list[Call]:
+        return [Call(**call) for call in self._ask("calls/recent", action=action)]
+
+    def permissions(self) -> set[str]:
+        return set(self._ask("calls/permissions"))
+
+    def reset(self) -> None:
+        self._ask("calls/reset")
+
+
+class RemoteSandbox:
+    """Thread-safe. A refused control raises ValueError, and an unheard one ConnectionError."""
+
+    def __init__(self, url: str) -> None:
+        address = urlsplit(url)
+        if address.scheme != "http" or not is_loopback(address.hostname or "") or not address.port:
+            raise ValueError(f"a sandbox's URL is on loopback, such as http://127.0.0.1:4566, not {url!r}")
+        self.url = url
+        self.faults = RemoteFaults(self._ask)
+        self.calls = RemoteCalls(self._ask)
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """What points an AWS client at this sandbox."""
+        return {
+            "AWS_ENDPOINT_URL": self.url,
+            "AWS_REGION": seed.REGION,
+            "AWS_DEFAULT_REGION": seed.REGION,
+            "AWS_ACCESS_KEY_ID": "sandbox",
+            "AWS_SECRET_ACCESS_KEY": "sandbox",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+
+    def session(self) -> boto3.Session:
+        return SessionAt(self.url)
+
+    def instances(self, state: str | None = None) -> list[Instance]:
+        return _INSTANCES.validate_python(self._ask("instances", state=state))
+
+    def interrupt(
+        self,
+        kind: str,
+        instance_id: str,
+        *,
+        start: datetime | None = None,
+        state: str = "terminated",
+        sns: bool = False,
+    ) -> str:
+        return str(
+            self._ask("interrupt", kind=kind, instance_id=instance_id, start=start, state=state, sns=sns)
+        )
+
+    def interrupt_many(self, kind: str, instance_ids: Iterable[str]) -> list[str]:
+        return list(self._ask("interrupt-many", kind=kind, instance_ids=list(instance_ids)))
+
+    def enqueue(self, bodies: Iterable[str]) -> None:
+        self._ask("enqueue", bodies=list(bodies))
+
+    def queue_depth(self) -> Depth:
+        return Depth(*self._ask("queue-depth"))
+
+    def release_images(self) -> None:
+        self._ask("release-images")
+
+    def list_deleted_for(self, seconds: float) -> None:
+        self._ask("list-deleted-for", seconds=seconds)
+
+    def _ask(self, control: str, **arguments: object) -> Any:
+        link = http.client.HTTPConnection(urlsplit(self.url).netloc, timeout=_TIMEOUT_SECONDS)
+        try:
+            link.request(
+                "POST", PREFIX + control, orjson.dumps(arguments), {"Content-Type": "application/json"}
+            )
+            response = link.getresponse()
+            content = orjson.loads(response.read())
+            if response.status == 200:
+                return content
+            problem = content["error"]
+        except (OSError, http.client.HTTPException, ValueError, LookupError, TypeError) as error:
+            raise ConnectionError(f"no sandbox answers at {self.url}") from error
+        finally:
+            link.close()
+        raise ValueError(problem)

@@ -1,0 +1,24 @@
+"""Serves a sandbox until the process is told to stop."""
+
+import signal
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from tenon.sandbox.aws import Sandbox
+from tenon.sandbox.remote.controls import Controls
+from tenon.sandbox.remote.listener import Listener
+
+
+def serve(sandbox: Sandbox, address: str, kubeconfig: Path | None) -> None:
+    """Prints the URL once it answers. Raises ValueError for an unusable address or kubeconfig."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        stack.callback(sandbox.close)
+        try:
+            listener = stack.enter_context(Listener(address, Controls(sandbox).respond))
+        except OSError as error:
+            raise ValueError(f"cannot listen on {address}: {error.strerror}") from error
+        if kubeconfig:
+            sandbox.register_nodes(kubeconfig)
+        print(listener.url, flush=True)
+        listener.serve_forever()

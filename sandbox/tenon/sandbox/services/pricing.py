@@ -1,0 +1,58 @@
+"""The Pricing API, for the on-demand prices that the sandbox was given."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import orjson
+
+from tenon.sandbox import seed
+from tenon.sandbox.ec2 import hardware
+from tenon.sandbox.service import Record, action, page_size, paged, stable_id
+
+_COMMON = {
+    "regionCode": seed.REGION,
+    "servicecode": "AmazonEC2",
+    "operatingSystem": "Linux",
+    "preInstalledSw": "NA",
+    "capacitystatus": "Used",
+    "marketoption": "OnDemand",
+}
+_VIRTUAL = {"tenancy": "Shared", "productFamily": "Compute Instance"}
+_METAL = {"tenancy": "Dedicated", "productFamily": "Compute Instance (bare metal)"}
+
+
+class Pricing:
+    def __init__(self, prices: Mapping[str, float]) -> None:
+        self._prices = prices
+
+    @action
+    def get_products(self, params: Record) -> Record:
+        terms = {("servicecode", params["ServiceCode"].lower())}
+        terms |= {(term["Field"].lower(), term["Value"].lower()) for term in params.get("Filters", ())}
+        found = [attributes for attributes, searchable in self._products if terms <= searchable]
+        size = page_size(params, 100, smallest=1)
+        return {"FormatVersion": "aws_v1"} | paged("PriceList", found, params, size, self._price_list_item)
+
+    @cached_property
+    def _products(self) -> list[tuple[dict[str, str], set[tuple[str, str]]]]:
+        """Each product's attributes, as written and as matched, which is without regard to case."""
+        types = hardware.instance_types()
+        products = [
+            {"instanceType": name, **_COMMON, **(_METAL if types[name]["BareMetal"] else _VIRTUAL)}
+            for name in self._prices
+            if name in types
+        ]
+        return [(each, {(key.lower(), value.lower()) for key, value in each.items()}) for each in products]
+
+    def _price_list_item(self, attributes: Mapping[str, str]) -> str:
+        name = attributes["instanceType"]
+        sku = stable_id("sku", name).upper()
+        rest = dict(attributes)
+        family = rest.pop("productFamily")
+        dimension = {"unit": "Hrs", "pricePerUnit": {"USD": f"{self._prices[name]:.10f}"}}
+        item = {
+            "serviceCode": "AmazonEC2",
+            "product": {"sku": sku, "productFamily": family, "attributes": rest},
+            "terms": {"OnDemand": {f"{sku}.TERM": {"priceDimensions": {f"{sku}.TERM.RATE": dimension}}}},
+        }
+        return orjson.dumps(item).decode()

@@ -1,0 +1,41 @@
+"""Pod affinity."""
+
+from tenon.scheduler.constraints.base import PodRule
+from tenon.scheduler.constraints.node_affinity import missing_label
+from tenon.scheduler.constraints.tallies import Counts, Tally
+from tenon.scheduler.problem import PodTerm
+from tenon.scheduler.sites.masks import Mask
+from tenon.scheduler.wording import listing, selected_pods
+
+
+class Affinity(PodRule):
+    """One term. As in kube-scheduler, its tally counts only the pods that match all the required terms."""
+
+    def __init__(
+        self, tally: Tally, term: PodTerm, siblings: tuple[Tally, ...], selects_itself: bool
+    ) -> None:
+        super().__init__(tally)
+        self._term, self._siblings, self._selects_itself = term, siblings, selects_itself
+
+    def allowed(self, counts: Counts, reach: Mask) -> Mask:
+        census = counts[self.tally]
+        # The first pod of a group that selects itself has nobody to join, and may go anywhere.
+        if self._selects_itself and all(counts[each].is_empty for each in self._siblings):
+            return census.counted
+        return census.occupied | self.tally.daemon_offers & census.counted
+
+    def explain(self, counts: Counts, among: Mask) -> str:
+        census, key = counts[self.tally], self.tally.key
+        if not among & census.counted:
+            found = missing_label(counts.sites, key, among)
+        elif not census.counts:
+            spaces = "its namespaces"
+            if self._term.namespace_selector is None:
+                spaces = f"namespace {listing(self._term.namespaces)}"
+            terms = " all its terms" * (len(self._siblings) > 1)
+            found = f"no running or placed pod matches{terms} in {spaces}"
+        elif self.tally.is_local:
+            found = "the nodes that hold them are full, or ruled out for it"
+        else:
+            found = f"they are only in {listing(census.counts)}"
+        return f"has affinity by {key} to {selected_pods(self._term.selector)} ({found})"

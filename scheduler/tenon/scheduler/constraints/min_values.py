@@ -1,0 +1,66 @@
+"""A pool's `minValues`: a node's pods must leave it a choice of families, sizes or the like."""
+
+from collections.abc import Iterable
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from tenon.model import labels
+from tenon.model.requirements import Requirement
+from tenon.scheduler.sites.index import Sites
+from tenon.scheduler.sites.masks import Mask, union
+from tenon.scheduler.sites.open_labels import is_custom
+from tenon.scheduler.wording import listing
+
+if TYPE_CHECKING:
+    from tenon.model.manifests import NodePool
+
+
+class MinValues:
+    def __init__(self, pools: "Iterable[NodePool]", offers: Sites) -> None:
+        self._offers = offers
+        self._asked: list[tuple[Mask, Requirement, list[Mask]]] = []
+        for pool in pools:
+            own = offers.by_value(labels.NODE_POOL).get(pool.name, 0)
+            for each in pool.requirements:
+                # A custom label's value is chosen before the launch, so EC2 is offered no choice of it.
+                if each.min_values > 1 and not is_custom(each.key):
+                    values = [mask for mask in offers.by_value(each.key).values() if mask & own]
+                    self._asked.append((own, each, values))
+        self.governed = union(own for own, _, _ in self._asked)
+
+    def allowed(self, among: Mask) -> Mask:
+        """`among`, less the pools to which it leaves too few values."""
+        for own, requirement, values in self._asked:
+            if left := among & own:
+                found = (mask for mask in values if mask & left)
+                if not any(islice(found, requirement.min_values - 1, None)):
+                    among &= ~own
+        return among
+
+    def widening(self, chosen: Mask, rest: Mask) -> Mask:
+        """Those of `rest` that would add a value where `chosen` has too few."""
+        for own, requirement, values in self._asked:
+            had = [mask for mask in values if mask & chosen]
+            if (
+                own & chosen
+                and len(had) < requirement.min_values
+                and (new := rest & union(values) & ~union(had))
+            ):
+                return new
+        return 0
+
+    def keys(self, among: Mask) -> list[str]:
+        return [requirement.key for own, requirement, _ in self._asked if own & among]
+
+    def explain(self, among: Mask) -> str:
+        short = (
+            (requirement, values)
+            for own, requirement, _ in self._asked
+            if own & among
+            and len(values := self._offers.values(requirement.key, among & own)) < requirement.min_values
+        )
+        requirement, values = next(short)
+        return (
+            f"leaves {len(values)} of {requirement.key} ({listing(values)}) "
+            f"where the pool's minValues asks for {requirement.min_values}"
+        )

@@ -1,0 +1,40 @@
+"""Taints, and the cordon that acts like one."""
+
+from dataclasses import dataclass
+
+from tenon.model.taints import Taint, Toleration
+from tenon.scheduler.sites.index import Sites
+from tenon.scheduler.sites.masks import Mask, union
+
+_CORDON = Taint("node.kubernetes.io/unschedulable")
+
+
+@dataclass(frozen=True, slots=True)
+class Taints:
+    tolerations: tuple[Toleration, ...]
+    # False to judge the PreferNoSchedule taints instead.
+    hard: bool = True
+
+    def allowed(self, sites: Sites) -> Mask:
+        return union(mask for taints, mask in sites.by_taints.items() if not self._untolerated(taints))
+
+    def explain(self, sites: Sites, among: Mask) -> str:
+        found = (self._untolerated(taints) for taints, mask in sites.by_taints.items() if mask & among)
+        fewest = min(found, key=len)
+        return "does not tolerate the taint " + " and ".join(map(str, fewest))
+
+    def _untolerated(self, taints: tuple[Taint, ...]) -> list[Taint]:
+        relevant = (taint for taint in taints if taint.is_hard == self.hard)
+        return [taint for taint in relevant if not any(each.tolerates(taint) for each in self.tolerations)]
+
+
+@dataclass(frozen=True, slots=True)
+class Cordon:
+    tolerations: tuple[Toleration, ...]
+
+    def allowed(self, sites: Sites) -> Mask:
+        tolerated = any(each.tolerates(_CORDON) for each in self.tolerations)
+        return sites.everything if tolerated else sites.everything & ~sites.cordoned
+
+    def explain(self, sites: Sites, among: Mask) -> str:
+        return "does not tolerate a cordon"

@@ -1,0 +1,56 @@
+"""Fills one node with the pods that best match the room it has left."""
+
+import numpy as np
+
+from tenon.scheduler.packing.cover import Floats, Indices
+from tenon.scheduler.packing.stock import Draft, Stock
+
+# The share of the remaining room that is filled between two looks at the stock.
+_STRIDE = 0.4
+# Large pods go first, since small ones can fill any gap later.
+_LARGE_BONUS = 0.7
+# Near the end, a pod that closes the gap beats one that leaves a sliver.
+_SNUG_BONUS = 0.4
+_MOST_PER_LOOK = 96
+
+
+def fill(stock: Stock, shelves: Indices, room: Floats, weights: Floats, urgency: Floats) -> Draft:
+    """`weights` says how much it matters to use up each resource, and `urgency` to place each crowd.
+
+    A pod scores what the remaining room would yield if pods like it filled that room alone. This is highest
+    for one with the room's own proportions, so the resources run out together.
+    """
+    draft = Draft(stock.axes)
+    sizes, crowd_of = stock.sizes[:, shelves], stock.crowd_of[shelves]
+    worth = (weights / np.maximum(room, 1.0)) @ sizes
+    worth *= (1 + _LARGE_BONUS / worth.max() * worth) * urgency[crowd_of]
+    numbers = shelves.tolist()
+    while True:
+        share = (sizes / np.maximum(room - draft.used, 0.5)[:, None]).max(axis=0)
+        worth[share > 1] = 0
+        score = worth * (1 / share + _SNUG_BONUS)
+        order = (-score).argsort(kind="stable")[:_MOST_PER_LOOK]
+        if not worth[order[0]]:
+            return draft
+        spent = 0.0
+        for index in order.tolist():
+            if not worth[index]:
+                continue
+            each = float(share[index])
+            wanted = int((_STRIDE - spent) / each) if spent else int(_STRIDE / each) or 1
+            if wanted <= 0:
+                break
+            got = stock.draw(draft, numbers[index], wanted)
+            spent += got * each
+            if got < wanted:
+                worth[index] = 0
+            if (crowd := crowd_of[index]) < len(stock.crowds):
+                tally = stock.crowds[crowd][0]
+                if tally in draft.caps and draft.counts.get(tally, 0) >= draft.caps[tally]:
+                    worth[crowd_of == crowd] = 0
+
+
+def urgency_of(stock: Stock, nodes: float) -> Floats:
+    """A crowd that needs about as many nodes as will be bought must have a member on each."""
+    pressure: Floats = np.minimum(stock.nodes_needed() / max(nodes, 1.0), 1.0)
+    return 1 + 8 * pressure**2

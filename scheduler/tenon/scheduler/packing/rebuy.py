@@ -1,0 +1,143 @@
+"""Takes the most wasteful nodes apart and buys again for their pods, with whole nodes in mind from the start.
+
+The greedy packer ends on ever smaller nodes, each of which pays for its own daemons and reserves. That is
+little in a large plan, and most of the gap to the bound in a small one.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import count, islice
+from math import ceil, fsum
+
+import numpy as np
+
+from tenon.scheduler.constraints.limits import Budget
+from tenon.scheduler.packing.combinations import MOST_NODES, cheap_combinations, with_proportions
+from tenon.scheduler.packing.cover import Floats
+from tenon.scheduler.packing.fill import fill, urgency_of
+from tenon.scheduler.packing.load import Load, Purchase, Shape
+from tenon.scheduler.packing.shop import Shop
+from tenon.scheduler.packing.stock import Draft, Stock
+from tenon.scheduler.sites.masks import Mask
+
+_GROUP_SIZES = (8, 5, 3, 2)
+_MOST_GROUPS = 40
+# A saving must be more than rounding.
+_CHEAPER = 1 - 1e-6
+
+
+class Rebuy:
+    def __init__(self, shop: Shop, budget: Budget, tick: Callable[[int], None]) -> None:
+        self._shop, self.budget, self._tick = shop, budget, tick
+
+    def improved(self, purchases: list[Purchase], negligible: float) -> list[Purchase]:
+        ranked = sorted(purchases, key=lambda each: -each.waste)
+        most = _MOST_GROUPS * _GROUP_SIZES[0]
+        nodes, settled = dict(enumerate(ranked[:most])), ranked[most:]
+        numbers = count(len(nodes))
+        tried: set[frozenset[int]] = set()
+        while len(tried) < _MOST_GROUPS and (group := self._next_group(nodes, tried, negligible)):
+            tried.add(frozenset(group))
+            self._tick(0)
+            if better := self._rebought([nodes[number] for number in group]):
+                for number in group:
+                    del nodes[number]
+                nodes.update(zip(numbers, better, strict=False))
+        return [*settled, *nodes.values()]
+
+    def _next_group(
+        self, nodes: dict[int, Purchase], tried: set[frozenset[int]], negligible: float
+    ) -> list[int]:
+        ranked = sorted(nodes, key=lambda number: -nodes[number].waste)
+        for start in range(min(len(ranked), _MOST_GROUPS)):
+            if nodes[ranked[start]].waste * _GROUP_SIZES[0] <= negligible:
+                break
+            group: list[int] = []
+            common = self._shop.catalog.available
+            for number in islice(ranked, start, None):
+                if len(group) < _GROUP_SIZES[0] and (shared := common & _offers(nodes[number])):
+                    group.append(number)
+                    common = shared
+            for size in _GROUP_SIZES:
+                waste = fsum(nodes[number].waste for number in group[:size])
+                if waste > negligible and frozenset(group[:size]) not in tried:
+                    return group[:size]
+        return []
+
+    def _rebought(self, group: list[Purchase]) -> list[Purchase]:
+        catalog, budget = self._shop.catalog, self.budget
+        wanted: Counter[Shape] = Counter()
+        common = catalog.available
+        for each in group:
+            budget = budget.after(catalog.offers[each.offer], -1)
+            common &= _offers(each)
+            for shape, copies in each.contents:
+                wanted[shape] += copies
+        stock = Stock(wanted)
+        least_nodes = ceil(stock.nodes_needed().max())
+        if least_nodes > MOST_NODES or not common & budget.launchable:
+            return []
+        offers = self._shop.candidates(common & budget.launchable, ())
+        offers = offers[self._shop.costs[offers].argsort(kind="stable")]
+        rooms, before = catalog.room_table[offers], self._cost(group)
+        found = cheap_combinations(
+            self._shop.costs[offers],
+            *with_proportions(rooms, stock.sizes, stock.left),
+            least_nodes,
+            before * _CHEAPER,
+        )
+        # Each pod must at least fit one of the nodes. The largest in each resource stand for the rest.
+        fits = (stock.sizes.T[stock.sizes.argmax(axis=1)][:, None, :] <= rooms).all(axis=2)
+        found = [each for each in found if fits[:, each].any(axis=1).all()]
+        for attempt in _attempts(found, rooms, stock.sizes @ stock.left):
+            if filled := self._filled(stock, attempt, budget):
+                better, self.budget = filled
+                after = self._cost(better)
+                waste = fsum(each.waste for each in group) - (before - after)
+                return [each._replace(waste=waste * self._cost([each]) / after) for each in better]
+        return []
+
+    def _filled(self, stock: Stock, rooms: Floats, budget: Budget) -> tuple[list[Purchase], Budget] | None:
+        """Fill the nodes from the last to the first."""
+        drafts: list[Draft] = []
+        for nodes in range(len(rooms), 0, -1):
+            tightness = stock.sizes @ stock.left / np.maximum(rooms[:nodes].sum(axis=0), 1.0)
+            if tightness.max() > 1 or not tightness.any():
+                break
+            weights = (tightness / tightness.max()) ** 4 + 1e-3
+            drafts.append(fill(stock, stock.shelves(), rooms[nodes - 1], weights, urgency_of(stock, nodes)))
+            stock.take_out(drafts[-1])
+        complete = not stock.left.any()
+        for draft in drafts:
+            stock.put_back(draft)
+        if not complete:
+            return None
+        purchases = []
+        for draft in (each for each in drafts if each.lots):
+            if (offer := self._shop.cheapest(draft, budget)) is None:
+                return None
+            purchases.append(Purchase(offer, draft.contents()))
+            budget = budget.after(self._shop.catalog.offers[offer])
+        return purchases, budget
+
+    def _cost(self, purchases: list[Purchase]) -> float:
+        return fsum(self._shop.costs[each.offer] for each in purchases)
+
+
+def _attempts(found: list[tuple[int, ...]], rooms: Floats, demand: Floats) -> Iterator[Floats]:
+    """The cheapest sets are the tightest, so after a few of them take ever longer steps.
+
+    The node that is hardest to fill should go while there is most to choose from. That is the smallest, or
+    else the one whose proportions are least like the pods'.
+    """
+    for index in (0, 1, 2, 3, 4, 6, 9, 13, 21, 34, 55, 89, 144):
+        if index < len(found):
+            yield (chosen := rooms[list(found[index])])
+            shares = np.log(np.maximum(chosen[:, :2], 1.0) / np.maximum(demand[:2], 1.0))
+            order = np.abs(shares[:, 0] - shares[:, 1]).round(1).argsort(kind="stable")
+            if (np.diff(order) < 0).any():
+                yield chosen[order]
+
+
+def _offers(purchase: Purchase) -> Mask:
+    return Load.of(purchase.contents).offers

@@ -1,0 +1,173 @@
+"""What the solver is asked: pods, nodes and pools, with Kubernetes' defaults already applied.
+
+Equal values may be separate objects, but large inputs are cheap only if equal `PodTemplate`s are one
+object, and so are equal `Rules` and label sets: the solver groups by identity before it compares.
+"""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+from tenon.model.frozen import FrozenMap, Labels
+from tenon.model.instance_types import InstanceType
+from tenon.model.quantity import Resources
+from tenon.model.requirements import Requirement
+from tenon.model.taints import Taint, Toleration
+
+if TYPE_CHECKING:
+    from tenon.model.manifests import NodeClass, NodePool
+
+# `matchLabels` and `matchExpressions` together. Empty matches everything; an absent selector is `None`.
+Selector = tuple[Requirement, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class NodeTerm:
+    """A node selector term. One with no requirement at all matches no node, as in Kubernetes."""
+
+    labels: tuple[Requirement, ...] = ()
+    # `matchFields`, whose only key is `metadata.name`.
+    fields: tuple[Requirement, ...] = ()
+    # 1 to 100 on a preferred term.
+    weight: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class PodTerm:
+    """A pod affinity or anti-affinity term."""
+
+    topology_key: str
+    # With `matchLabelKeys` and `mismatchLabelKeys` merged in.
+    selector: Selector | None
+    # Holds the pod's own namespace when the term gives neither this list nor a namespace selector.
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: Selector | None = None
+    # 1 to 100 on a preferred term, 0 on a required one.
+    weight: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Spread:
+    topology_key: str
+    # With `matchLabelKeys` merged in.
+    selector: Selector | None
+    max_skew: int = 1
+    min_domains: int = 1
+    # False for `ScheduleAnyway`.
+    required: bool = True
+    honor_node_affinity: bool = True
+    honor_node_taints: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class HostPort:
+    """Under `hostNetwork` every container port is one. Sidecars' ports count, other init containers' not."""
+
+    port: int
+    protocol: str = "TCP"
+    ip: str = "0.0.0.0"
+
+
+@dataclass(frozen=True, slots=True)
+class Volume:
+    """Where a claim can be mounted: on a node that meets any one term. Unrestricted claims are left out."""
+
+    # For explanations: "claim `data`". Leave out what differs from replica to replica where possible.
+    description: str
+    terms: tuple[NodeTerm, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    """All that restricts a pod's place besides its size. A RuntimeClass's scheduling is merged in."""
+
+    node_selector: Labels = field(default_factory=Labels)
+    # Required terms, of which any one must hold. Empty means that there is no required node affinity.
+    node_affinity: tuple[NodeTerm, ...] = ()
+    preferred_nodes: tuple[NodeTerm, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    # Required and preferred terms together; `PodTerm.weight` tells them apart.
+    affinity: tuple[PodTerm, ...] = ()
+    anti_affinity: tuple[PodTerm, ...] = ()
+    spread: tuple[Spread, ...] = ()
+    host_ports: tuple[HostPort, ...] = ()
+    # Kept apart from node affinity, since volumes do not narrow the domains that a spread counts.
+    volumes: tuple[Volume, ...] = ()
+
+
+NO_RULES = Rules()
+
+
+@dataclass(frozen=True, slots=True)
+class PodTemplate:
+    namespace: str
+    labels: Labels
+    # As kube-scheduler sums them, overhead included. The pod's own slot (`pods`) is left to the solver.
+    requests: Resources
+    rules: Rules = NO_RULES
+    priority: int = 0
+    # Why a pending pod can run nowhere, as a clause: "its claim `data` does not exist". Else empty.
+    blocked: str = ""
+
+
+class Pod(NamedTuple):
+    # `namespace/name`, as the plan shows it.
+    name: str
+    template: PodTemplate
+
+
+@dataclass(frozen=True, slots=True)
+class DaemonSet:
+    """Charged to planned nodes only. On an existing node its pod is among the node's own."""
+
+    name: str
+    template: PodTemplate
+
+
+@dataclass(frozen=True, slots=True)
+class ExistingNode:
+    name: str
+    labels: Labels
+    allocatable: Resources
+    # What counts against its pool's limits. Where this is empty, `allocatable` does.
+    capacity: Resources = field(default_factory=Resources)
+    taints: tuple[Taint, ...] = ()
+    cordoned: bool = False
+    # One entry for each bound pod. Finished pods are left out.
+    pods: tuple[PodTemplate, ...] = ()
+    # Bound pods that are being deleted. They hold room and count for affinity, but not for spread.
+    terminating: tuple[PodTemplate, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class PoolOffer:
+    pool: "NodePool"
+    # `None` if the pool names a class that does not exist; `not_ready` then says so.
+    node_class: "NodeClass | None"
+    # The class's whole catalog, not yet filtered by the pool's requirements.
+    instance_types: tuple[InstanceType, ...]
+    # Why the pool can launch nothing, as a clause: "class `gpu` selects no subnet". Else empty.
+    not_ready: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    """Caps on what one new node may hold, DaemonSets aside, to limit what its failure takes down."""
+
+    max_pods_per_node: int | None = None
+    # On the sum of the pods' requests, in millicores.
+    max_cpu_per_node: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    pending: tuple[Pod, ...]
+    pools: tuple[PoolOffer, ...]
+    nodes: tuple[ExistingNode, ...] = ()
+    daemon_sets: tuple[DaemonSet, ...] = ()
+    # Labels by namespace. The solver adds `kubernetes.io/metadata.name`, also for those left out.
+    namespaces: FrozenMap[str, Labels] = field(default_factory=FrozenMap)
+    options: Options = Options()
+    # Zones taken away: nothing is launched there, and they are no spread domain. Their nodes are left out.
+    lost_zones: frozenset[str] = frozenset()
+    # Found while reading. The plan repeats them ahead of its own.
+    warnings: tuple[str, ...] = ()

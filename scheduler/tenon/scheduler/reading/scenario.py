@@ -1,0 +1,162 @@
+"""All the objects of one question, put together."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from tenon.model import labels
+from tenon.model.documents import Document
+from tenon.model.errors import InvalidInput
+from tenon.model.frozen import FrozenMap
+from tenon.model.manifests.schema import did_you_mean
+from tenon.scheduler.problem import ExistingNode, Options, Pod, PodTemplate, PoolOffer, Problem
+from tenon.scheduler.reading.nodes import read_node
+from tenon.scheduler.reading.notes import Notes
+from tenon.scheduler.reading.objects import Objects
+from tenon.scheduler.reading.pods import Member, read_pods
+from tenon.scheduler.reading.revisions import revision_of
+from tenon.scheduler.reading.rollouts import Change, Moments, Rollout, roll_out
+from tenon.scheduler.reading.templates import Templates
+from tenon.scheduler.reading.volumes import Storage
+from tenon.scheduler.reading.workloads import Workloads
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """What is asked besides the objects."""
+
+    # Of the objects that name none.
+    namespace: str = "default"
+    without_nodes: tuple[str, ...] = ()
+    without_zones: tuple[str, ...] = ()
+    options: Options = field(default_factory=Options)
+
+
+@dataclass(frozen=True, slots=True)
+class Scenario:
+    # In a rollout, the whole new revision is pending beside the old one.
+    problem: Problem
+    # For each pending pod that has a workload in the input, that workload's `namespace/name`.
+    workloads: Mapping[str, str]
+    # For each pending pod that mounts claims, their `namespace/name`.
+    claims: Mapping[str, tuple[str, ...]]
+    rollouts: tuple[Rollout, ...] = ()
+    # Set only if there are rollouts, all of which are taken to run at once.
+    peak: Problem | None = None
+    end: Problem | None = None
+
+
+def read_scenario(
+    given: Iterable[Document],
+    pools: Iterable[PoolOffer],
+    question: Question | None = None,
+    live: Iterable[Document] = (),
+) -> Scenario:
+    """Given objects stand in for live ones of the same kind and name.
+
+    `pools` is iterated last, so that a fault in the objects is found without waiting for a catalog.
+    """
+    question, notes = question or Question(), Notes()
+    objects = Objects(given, live, question.namespace, notes)
+    nodes = [read_node(node, notes) for _, node in sorted(objects.of("Node").items())]
+    lost = _lost_nodes(nodes, question)
+    zones = {node.labels[labels.ZONE] for node in nodes if labels.ZONE in node.labels}
+    nodes = [node for node in nodes if node.name not in lost]
+    storage = Storage(objects, lost)
+    templates = Templates(objects, storage, notes)
+    pods = list(read_pods(objects, templates, storage, lost, notes))
+    workloads = Workloads(objects, templates, storage, pods)
+    rollouts = _add_missing_pods(workloads, pods, notes)
+    moments = [_changed(pods, changes) for changes in zip(*rollouts.values(), strict=True)] or [pods]
+    _note_shared_claims(moments[0], storage, notes)
+    namespaces = objects.of("Namespace").items()
+    empty = Problem(
+        pending=(),
+        nodes=tuple(nodes),
+        daemon_sets=tuple(workloads.daemon_sets()),
+        namespaces=FrozenMap({name: each.metadata.labels("labels") for name, each in namespaces}),
+        options=question.options,
+        lost_zones=frozenset(question.without_zones),
+        warnings=notes.lines(),
+        pools=tuple(pools),
+    )
+    if question.without_zones:
+        zones |= {
+            each.zone for pool in empty.pools for kind in pool.instance_types for each in kind.offerings
+        }
+        _must_exist(question.without_zones, zones, "zone", "withoutZones")
+    new = [pod for each in rollouts.values() for pod in each.end.added]
+    pending = [pod for pod in (*pods, *new) if not pod.node]
+    owners = {pod.key: pod.owner[1] for pod in pending if pod.owner}
+    claims = {pod.key: pod.claims for pod in pending if pod.claims}
+    problem, *later = (_filled(empty, each, storage.exclusive) for each in moments)
+    return Scenario(problem, owners, claims, tuple(rollouts), *later)
+
+
+def _lost_nodes(nodes: list[ExistingNode], question: Question) -> frozenset[str]:
+    _must_exist(question.without_nodes, {node.name for node in nodes}, "node", "withoutNodes")
+    in_lost_zones = (node.name for node in nodes if node.labels.get(labels.ZONE) in question.without_zones)
+    return frozenset((*question.without_nodes, *in_lost_zones))
+
+
+def _must_exist(names: Iterable[str], known: Collection[str], what: str, asked_in: str) -> None:
+    for name in names:
+        if name not in known:
+            raise InvalidInput(
+                f"there is no {what} {name[:253]!r}{did_you_mean(name, known)}", field=asked_in
+            )
+
+
+def _add_missing_pods(workloads: Workloads, pods: list[Member], notes: Notes) -> dict[Rollout, Moments]:
+    """The pods of rollouts are returned instead, since they differ from moment to moment."""
+    rollouts = []
+    for workload in workloads.independent():
+        live = workloads.live_version(workload)
+        if live and revision_of(live) != revision_of(workload):
+            if workload.kind == "Deployment":
+                rollouts.append(roll_out(workload, workloads))
+                continue
+            notes.add(workload.title, "its template has changed, but its running pods are left as they are")
+        pods += workloads.make(workload, workloads.wanted(workload) - len(workloads.members(workload)))
+    return dict(rollouts)
+
+
+def _changed(pods: list[Member], changes: tuple[Change, ...]) -> list[Member]:
+    removed = {pod.key for change in changes for pod in change.removed}
+    return [pod for pod in pods if pod.key not in removed] + [
+        pod for change in changes for pod in change.added
+    ]
+
+
+def _note_shared_claims(pods: list[Member], storage: Storage, notes: Notes) -> None:
+    """kube-scheduler puts such pods on any nodes, and all but one node then fail to attach the volume."""
+    users = Counter(claim for pod in pods if not pod.terminating for claim in pod.claims)
+    for claim in {claim for pod in pods if not pod.node for claim in pod.claims} & storage.on_one_node:
+        if users[claim] > 1:
+            notes.add(
+                f"PersistentVolumeClaim {claim}",
+                "is ReadWriteOnce and several pods mount it, but the plan does not keep them on one node",
+            )
+
+
+def _filled(empty: Problem, pods: list[Member], exclusive: frozenset[str]) -> Problem:
+    running: dict[str, list[PodTemplate]] = defaultdict(list)
+    terminating: dict[str, list[PodTemplate]] = defaultdict(list)
+    in_use = {claim for pod in pods if pod.node for claim in pod.claims} & exclusive
+    pending = []
+    for pod in pods:
+        template = pod.template
+        if pod.node:
+            (terminating if pod.terminating else running)[pod.node].append(template)
+            continue
+        for claim in pod.claims:
+            if claim in in_use:
+                template = replace(template, blocked=f"another pod uses its ReadWriteOncePod claim `{claim}`")
+        if pod.claims and not template.blocked:
+            in_use.update(exclusive.intersection(pod.claims))
+        pending.append(Pod(pod.key, template))
+    nodes = (
+        replace(node, pods=tuple(running[node.name]), terminating=tuple(terminating[node.name]))
+        for node in empty.nodes
+    )
+    return replace(empty, pending=tuple(pending), nodes=tuple(nodes))

@@ -1,0 +1,50 @@
+"""Says why a pool has nothing to launch for any pod."""
+
+from collections import Counter
+
+from tenon.model import labels
+from tenon.model.requirements import Operator, possible_values
+from tenon.scheduler.problem import PoolOffer
+from tenon.scheduler.sites.offers import COPIED, is_sold, owner_labels
+from tenon.scheduler.sites.open_labels import is_custom
+from tenon.scheduler.wording import listing
+
+
+def why_empty(source: PoolOffer, lost_zones: frozenset[str]) -> str:
+    if source.not_ready:
+        return source.not_ready
+    pool = source.pool
+    for key in dict.fromkeys(each.key for each in pool.requirements if is_custom(each.key)):
+        asked = [each for each in pool.requirements if each.key == key]
+        values = [pool.labels[key]] if key in pool.labels else possible_values(asked)
+        if not any(all(each.allows(value) for each in asked) for value in values):
+            own = f", with its label {key}={pool.labels[key]}," if key in pool.labels else ""
+            return f"its requirements{own} contradict each other: {' and '.join(map(str, asked))}"
+    owners = owner_labels(pool)
+    left = [
+        (each, place)
+        for each in source.instance_types
+        for place in [offering.labels for offering in each.offerings if each.unsuitable or is_sold(offering)]
+        or [{}]
+    ]
+    if not left:
+        return "its class has no instance type"
+    for requirement in (each for each in pool.requirements if not is_custom(each.key)):
+        key = COPIED.get(requirement.key, requirement.key)
+        found = [owners.get(key) or place.get(key) or each.labels.get(key) for each, place in left]
+        left = [pair for pair, value in zip(left, found, strict=True) if requirement.allows(value)]
+        if not left:
+            known = set(filter(None, found))
+            wanted = requirement.values[:8] if requirement.operator is Operator.IN else ()
+            meant = next(filter(None, (labels.suggestion(value, known) for value in wanted)), None)
+            return (
+                f"no instance type meets its requirement {requirement} "
+                f"(the requirements before it leave {listing(known) or 'no type with that label'}"
+                f"{f'; did you mean {meant}?' if meant else ''})"
+            )
+    if any(place.get(labels.ZONE) in lost_zones and not each.unsuitable for each, place in left):
+        return f"it can launch only in {listing(lost_zones)}, which is taken away"
+    reasons = Counter(each.unsuitable or "it is not offered in the class's zones" for each, _ in left)
+    reason = reasons.most_common(1)[0][0]
+    example = next((each.name for each, _ in left if each.unsuitable == reason), left[0][0].name)
+    return f"its class can launch none of the types that it allows ({example}: {reason})"

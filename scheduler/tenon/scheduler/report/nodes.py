@@ -1,0 +1,156 @@
+"""Names the planned nodes, and lists what could stand in for each."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import count
+from operator import add
+
+from tenon.model import labels
+from tenon.model.frozen import Labels
+from tenon.model.quantity import Resources
+from tenon.model.requirements import Requirement
+from tenon.scheduler.placing.replay import spent
+from tenon.scheduler.placing.stand_ins import StandIns
+from tenon.scheduler.placing.state import State
+from tenon.scheduler.plan import Alternative, PlannedNode
+from tenon.scheduler.sites.index import LOCAL_KEYS
+from tenon.scheduler.sites.masks import Mask, lowest
+from tenon.scheduler.sites.nodes import Node
+from tenon.scheduler.sites.offers import COPIED, Offer
+from tenon.scheduler.sites.open_labels import is_custom
+from tenon.scheduler.world import World
+
+# Enough for a diverse spot fleet. More are listed only where minValues needs them.
+_ALTERNATIVES = 14
+_LONGEST_PREFIX = 55
+
+_Choices = tuple[tuple[Alternative, ...], tuple[Requirement, ...]]
+
+
+class NodeWriter:
+    def __init__(self, world: World, state: State, stand_ins: StandIns) -> None:
+        self._world, self._catalog, self._state, self._stand_ins = world, world.catalog, state, stand_ins
+        self._budget = spent(world, state.planned)
+        self._per_pool = Counter(self._catalog.offers[node.offer].pool.name for node in state.planned)
+        self._peers: dict[int, Mask] = {}
+        self._choices: dict[tuple[int, Mask], _Choices] = {}
+        self.warnings: list[str] = []
+
+    def planned(self) -> dict[Node, PlannedNode]:
+        """By pool, and within one the dearest first."""
+        offers = self._catalog.offers
+        names = {pool: self._names(pool) for pool in self._per_pool}
+        nodes = sorted(
+            self._state.planned,
+            key=lambda node: (offers[node.offer].pool.name, -offers[node.offer].price, node.offer),
+        )
+        return {node: self._described(node, next(names[offers[node.offer].pool.name])) for node in nodes}
+
+    def _names(self, pool: str) -> Iterator[str]:
+        """A name must be a valid label value, and must not be one that a node has or a pod selects."""
+        problem, terms = self._world.problem, self._world.mentions.terms
+        taken = {name for node in problem.nodes for name in (node.name, node.labels.get(labels.HOSTNAME))}
+        name_keys = (*LOCAL_KEYS, "metadata.name")
+        taken.update(
+            value for term in terms for each in term if each.key in name_keys for value in each.values
+        )
+        prefix = pool
+        if len(pool) > _LONGEST_PREFIX:
+            prefix = f"{pool[: _LONGEST_PREFIX - 5]}x{sorted(self._per_pool).index(pool)}"
+        return (name for number in count(1) if (name := f"{prefix}-{number}") not in taken)
+
+    def _described(self, node: Node, name: str) -> PlannedNode:
+        catalog, offer = self._catalog, self._catalog.offers[node.offer]
+        self._world.progress.tick()
+        stand_ins = self._stand_ins.of(node, self._state) & self._in_same_place(node.offer)
+        if (key := (node.offer, stand_ins)) not in self._choices:
+            self._choices[key] = self._choose(offer, stand_ins)
+        alternatives, requirements = self._choices[key]
+        if not catalog.min_values.allowed(stand_ins):
+            self.warnings.append(
+                f"kube-scheduler would also bind a pod to {name} that "
+                f"{catalog.min_values.explain(stand_ins)}; "
+                "the node's requirements leave that pod out of account"
+            )
+            requirements = self._choose(offer, self._before_riders(node))[1]
+        node_labels = {**offer.type.labels, **offer.place, labels.HOSTNAME: name}
+        node_labels |= {key: node_labels[source] for key, source in COPIED.items() if source in node_labels}
+        daemons = catalog.crews[node.offer].requests
+        if not offer.type.allocatable.holds(daemons):
+            # Create would refuse a request for a device that the type lacks.
+            daemons = Resources(
+                {key: amount for key, amount in daemons.items() if offer.type.allocatable[key]}
+            )
+        used = zip(catalog.resources, self._state.used(node), strict=True)
+        return PlannedNode(
+            name,
+            offer.pool.name,
+            offer.type.name,
+            offer.offering.zone,
+            offer.offering.capacity_type,
+            offer.price,
+            offer.offering.price_is_estimate,
+            Labels(node_labels),
+            offer.taints,
+            offer.type.allocatable,
+            Resources({resource: amount for resource, amount in used if amount}),
+            daemons,
+            alternatives,
+            requirements,
+        )
+
+    def _before_riders(self, node: Node) -> Mask:
+        """The stand-ins without the pods that break minValues, so that Create still accepts the node."""
+        used = (0,) * len(node.room)
+        found = self._stand_ins.holding(node, used, self._in_same_place(node.offer))
+        for seat in (each for each in self._state.seats if each.node is node):
+            grown = tuple(map(add, used, seat.kind.size))
+            if left := self._catalog.min_values.allowed(self._catalog.holding(grown, found & seat.suitable)):
+                used, found = grown, left
+        return found
+
+    def _in_same_place(self, position: int) -> Mask:
+        """The offers that differ from this one in type alone, or also where minValues asks for a choice."""
+        if position not in self._peers:
+            sites, offer = self._catalog.sites, self._catalog.offers[position]
+            varied = {COPIED.get(key, key) for key in self._catalog.min_values.keys(1 << position)}
+            if varied & {labels.ZONE, labels.ZONE_ID}:
+                varied |= {labels.ZONE, labels.ZONE_ID}
+            mask = self._catalog.everything
+            for key in {
+                *offer.place,
+                *(each.key for each in offer.pool.requirements if is_custom(each.key)),
+            } - varied:
+                mask &= sites.by_value(key)[offer.place[key]] if key in offer.place else ~sites.having(key)
+            self._peers[position] = mask
+        return self._peers[position]
+
+    def _choose(self, offer: Offer, stand_ins: Mask) -> _Choices:
+        catalog = self._catalog
+        by_type = catalog.sites.by_value(labels.INSTANCE_TYPE)
+        chosen = stand_ins & by_type[offer.type.name]
+        rest = stand_ins & ~chosen
+        # Types past the limits are listed only for minValues' sake; a launch would pass them over.
+        affordable = self._budget.allowing(offer, self._per_pool[offer.pool.name])
+        others: list[Offer] = []
+        while pick := rest & affordable if len(others) < _ALTERNATIVES else 0:
+            others.append(catalog.cheapest(pick))
+            chosen |= rest & by_type[others[-1].type.name]
+            rest &= ~chosen
+        while pick := catalog.min_values.widening(chosen, rest):
+            others.append(catalog.offers[lowest(pick)])
+            chosen |= rest & by_type[others[-1].type.name]
+            rest &= ~chosen
+        others.sort(key=lambda each: each.price)
+        custom = sorted(
+            {each.key for each in offer.pool.requirements if is_custom(each.key)} & set(offer.place)
+        )
+        requirements = (
+            Requirement.one_of(labels.INSTANCE_TYPE, offer.type.name, *(each.type.name for each in others)),
+            *(
+                Requirement.one_of(key, *sorted(catalog.sites.values(key, chosen)))
+                for key in (labels.ZONE, labels.CAPACITY_TYPE)
+            ),
+            *(Requirement.one_of(key, offer.place[key]) for key in custom),
+        )
+        return tuple(Alternative(each.type.name, each.price) for each in others), requirements

@@ -1,0 +1,111 @@
+"""The offers, and what each has room for once its DaemonSets run."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from operator import le
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tenon.model import labels
+from tenon.model.quantity import CPU, PODS, Resources
+from tenon.scheduler.constraints.min_values import MinValues
+from tenon.scheduler.constraints.node_affinity import NodeAffinity
+from tenon.scheduler.constraints.taints import Taints
+from tenon.scheduler.problem import DaemonSet, Options, Problem
+from tenon.scheduler.sites.masks import Ladder, Mask, grouped, lowest, members, split, union
+from tenon.scheduler.sites.offers import Offer, OfferSites, all_offers
+from tenon.scheduler.sites.open_labels import Mentions
+
+# Amounts in the order of `Catalog.resources`.
+Vector = tuple[int, ...]
+# Amounts are clipped to this, far above any machine, so that they fit NumPy's integers.
+HUGE = 2**62
+
+
+def holds(room: Vector, size: Vector) -> bool:
+    return all(map(le, size, room))
+
+
+class Crew:
+    """The DaemonSets that run together on some of the offers."""
+
+    def __init__(self, daemon_sets: list[DaemonSet]) -> None:
+        self.daemon_sets = daemon_sets
+        slots = Resources({PODS: len(daemon_sets)} if daemon_sets else {})
+        self.requests = sum((each.template.requests for each in daemon_sets), slots)
+
+
+class Catalog:
+    def __init__(self, problem: Problem, mentions: Mentions, resources: tuple[str, ...]) -> None:
+        self.resources = resources
+        self.offers = all_offers(problem, mentions)
+        self.sites = OfferSites(self.offers)
+        self.everything = self.sites.everything
+        self.pools = self.sites.by_value(labels.NODE_POOL)
+        self.available = grouped(offer.offering.available for offer in self.offers).get(True, 0)
+        by_weight = grouped(offer.pool.weight for offer in self.offers)
+        self._tiers = [by_weight[weight] for weight in sorted(by_weight, reverse=True)]
+        self.min_values = MinValues((each.pool for each in problem.pools), self.sites)
+
+        self.runs_on = [(each, self._hosts(each)) for each in problem.daemon_sets]
+        self.crews = [Crew([])] * len(self.offers)
+        for part in split(self.everything, (mask for _, mask in self.runs_on)):
+            crew = Crew([each for each, mask in self.runs_on if mask & part])
+            for position in members(part).tolist():
+                self.crews[position] = crew
+
+        known: dict[tuple[int, Crew], Vector] = {}
+        self.rooms: list[Vector] = []
+        for offer, crew in zip(self.offers, self.crews, strict=True):
+            if (key := (id(offer.type), crew)) not in known:
+                known[key] = self._room(offer, crew, problem.options)
+            self.rooms.append(known[key])
+        self._ladders = [Ladder(room[axis] for room in self.rooms) for axis in range(len(resources))]
+
+    @cached_property
+    def room_table(self) -> NDArray[np.float64]:
+        return np.array(self.rooms, np.float64).reshape(len(self.rooms), len(self.resources))
+
+    @cached_property
+    def prices(self) -> NDArray[np.float64]:
+        return np.array([offer.price for offer in self.offers], np.float64)
+
+    def vector(self, amounts: Mapping[str, int]) -> Vector:
+        return tuple([min(amounts.get(name, 0), HUGE) for name in self.resources])
+
+    def holding(self, size: Vector, among: Mask) -> Mask:
+        for ladder, amount in zip(self._ladders, size, strict=True):
+            among &= ladder.at_least(amount)
+        return among
+
+    def serving(self, size: Vector, among: Mask) -> Mask:
+        """Those of `among` that can be had, hold `size`, and leave their pool's minValues met."""
+        return self.min_values.allowed(self.holding(size, among & self.available))
+
+    def heaviest_tier(self, among: Mask) -> Mask:
+        """All offers of the pools that have the greatest weight found in `among`."""
+        return next(tier for tier in self._tiers if tier & among)
+
+    def whole_pools(self, among: Mask) -> Mask:
+        return union(mask for mask in self.pools.values() if mask & among)
+
+    def cheapest(self, among: Mask) -> Offer:
+        return self.offers[lowest(among)]
+
+    def _hosts(self, daemon_set: DaemonSet) -> Mask:
+        rules = daemon_set.template.rules
+        return self.sites.passing(
+            NodeAffinity(rules.node_selector, rules.node_affinity), Taints(rules.tolerations)
+        )
+
+    def _room(self, offer: Offer, crew: Crew, options: Options) -> Vector:
+        allocatable = offer.type.allocatable
+        # A daemon that asks for a device the type lacks stays pending there, which harms no other pod.
+        if any(0 < allocatable[name] < amount for name, amount in crew.requests.items()):
+            return (0,) * len(self.resources)
+        room = {name: max(0, allocatable[name] - crew.requests[name]) for name in self.resources}
+        for name, cap in ((PODS, options.max_pods_per_node), (CPU, options.max_cpu_per_node)):
+            if cap is not None:
+                room[name] = min(room[name], cap)
+        return self.vector(room)

@@ -1,0 +1,102 @@
+"""An offer is one way to get a new node: a pool, a type, a zone, a capacity type and the custom labels."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from tenon.model import labels
+from tenon.model.instance_types import InstanceType, Offering
+from tenon.model.requirements import Requirement, all_match
+from tenon.model.taints import Taint
+from tenon.scheduler.problem import PoolOffer, Problem
+from tenon.scheduler.sites.index import LOCAL_KEYS, Sites
+from tenon.scheduler.sites.masks import Mask, grouped, lowest
+from tenon.scheduler.sites.open_labels import Mentions, is_custom, label_sets
+
+if TYPE_CHECKING:
+    from tenon.model.manifests import NodePool
+
+# Stands for the name of a node that has none yet. No selector can spell it.
+UNNAMED = "<new>"
+# Labels that the kubelet, the cloud controller or the EBS driver copy from another.
+COPIED = {**labels.ALIASES, labels.EBS_ZONE: labels.ZONE}
+_PLACE_KEYS = (labels.ZONE, labels.ZONE_ID, labels.CAPACITY_TYPE, labels.NODE_POOL, labels.NODE_CLASS)
+
+
+@dataclass(slots=True, eq=False)
+class Offer:
+    pool: "NodePool"
+    type: InstanceType
+    offering: Offering
+    # The labels that do not come from the type. Offers that agree on them share one dict.
+    place: dict[str, str]
+    price: float
+    taints: tuple[Taint, ...]
+    cordoned: bool = False
+
+    def label(self, key: str) -> str | None:
+        if key in LOCAL_KEYS:
+            return UNNAMED
+        key = COPIED.get(key, key)
+        return self.place[key] if key in self.place else self.type.labels.get(key)
+
+
+class OfferSites(Sites):
+    """Offers are many, but their labels come from a few places and types, so only those are read."""
+
+    def __init__(self, offers: list[Offer]) -> None:
+        super().__init__(offers)
+        self._places = [(offers[lowest(m)], m) for m in grouped(id(each.place) for each in offers).values()]
+        self._types = [(offers[lowest(m)], m) for m in grouped(id(each.type) for each in offers).values()]
+
+    def _own_values(self, key: str) -> dict[str, Mask]:
+        of_place = key in LOCAL_KEYS or _is_of_place(COPIED.get(key, key))
+        found: dict[str, Mask] = {}
+        for offer, mask in self._places if of_place else self._types:
+            if (value := offer.label(key)) is not None:
+                found[value] = found.get(value, 0) | mask
+        return found
+
+
+def _is_of_place(key: str) -> bool:
+    return is_custom(key) or key in _PLACE_KEYS
+
+
+def all_offers(problem: Problem, mentions: Mentions) -> list[Offer]:
+    """Cheapest first, so that a mask's lowest bit is its cheapest offer. Exhausted ones are included."""
+    offers = [offer for each in problem.pools for offer in _offers(each, mentions, problem.lost_zones)]
+    offers.sort(key=lambda o: (o.price, o.type.name, o.pool.name, o.offering.zone, o.offering.capacity_type))
+    return offers
+
+
+def owner_labels(pool: "NodePool") -> dict[str, str]:
+    return {labels.NODE_POOL: pool.name, labels.NODE_CLASS: pool.node_class}
+
+
+def is_sold(offering: Offering) -> bool:
+    return offering.available or offering.exhausted
+
+
+def _offers(source: PoolOffer, mentions: Mentions, lost_zones: frozenset[str]) -> Iterator[Offer]:
+    if source.not_ready:
+        return
+    pool, owners = source.pool, owner_labels(source.pool)
+    on_place: list[Requirement] = []
+    on_type: list[Requirement] = []
+    for each in pool.requirements:
+        key = COPIED.get(each.key, each.key)
+        (on_place if _is_of_place(key) else on_type).append(Requirement(key, each.operator, each.values))
+    customs = label_sets(pool, mentions)
+    places: dict[tuple[str, str], list[dict[str, str]]] = {}
+    for each_type in source.instance_types:
+        if each_type.unsuitable or not all_match(on_type, each_type.labels):
+            continue
+        for offering in each_type.offerings:
+            if not is_sold(offering) or offering.zone in lost_zones:
+                continue
+            where = offering.zone, offering.capacity_type
+            if where not in places:
+                candidates = (custom | owners | offering.labels for custom in customs)
+                places[where] = [place for place in candidates if all_match(on_place, place)]
+            for place in places[where]:
+                yield Offer(pool, each_type, offering, place, offering.price_per_hour, pool.taints)

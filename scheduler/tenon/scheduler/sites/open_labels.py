@@ -1,0 +1,94 @@
+"""Chooses values for the custom labels that a pool's requirements leave open."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import product
+from math import prod
+from typing import TYPE_CHECKING
+
+from tenon.model import labels
+from tenon.model.requirements import Requirement, possible_values
+from tenon.scheduler.problem import ExistingNode, NodeTerm, Rules
+
+if TYPE_CHECKING:
+    from tenon.model.manifests import NodePool
+
+# Past this many combinations, only those that some pod asks for and those one step from the default are kept.
+_MOST_COMBINATIONS = 64
+
+Choice = dict[str, str | None]
+
+
+class Mentions:
+    """What the pods say about node labels."""
+
+    def __init__(self, all_rules: Iterable[Rules], nodes: tuple[ExistingNode, ...]) -> None:
+        self._nodes = nodes
+        terms: dict[tuple[Requirement, ...], None] = {}
+        self.topology_keys: set[str] = set()
+        for rules in all_rules:
+            terms |= dict.fromkeys(requirement_sets(rules))
+            for each in (rules.affinity, rules.anti_affinity, rules.spread):
+                self.topology_keys.update(term.topology_key for term in each)
+        self.terms = list(terms)
+        self.keys = self.topology_keys | {each.key for term in terms for each in term}
+
+    def values_on_nodes(self, key: str) -> list[str]:
+        return sorted({node.labels[key] for node in self._nodes if key in node.labels})
+
+
+def requirement_sets(rules: Rules) -> Iterator[tuple[Requirement, ...]]:
+    """Each set of requirements that the pod could want one node to meet."""
+    selector = tuple(Requirement.one_of(key, value) for key, value in sorted(rules.node_selector.items()))
+    further = (*rules.preferred_nodes, *(term for volume in rules.volumes for term in volume.terms))
+    for required in rules.node_affinity or (NodeTerm(),):
+        for term in (NodeTerm(), *further):
+            yield (*selector, *required.labels, *required.fields, *term.labels, *term.fields)
+
+
+def is_custom(key: str) -> bool:
+    return labels.ALIASES.get(key, key) not in labels.WELL_KNOWN
+
+
+def label_sets(pool: "NodePool", mentions: Mentions) -> list[dict[str, str]]:
+    """The sets of custom labels that the pool's nodes could carry and that a pod could tell apart."""
+    fixed = {key: value for key, value in pool.labels.items() if is_custom(key)}
+    asked = defaultdict(list)
+    for each in pool.requirements:
+        if is_custom(each.key) and each.key not in fixed:
+            asked[each.key].append(each)
+    options = {key: _options(key, requirements, mentions) for key, requirements in asked.items()}
+    choices: Iterable[Choice]
+    if prod(map(len, options.values())) <= _MOST_COMBINATIONS:
+        choices = (dict(zip(options, values, strict=True)) for values in product(*options.values()))
+    else:
+        choices = _wanted(options, mentions)
+    distinct = dict.fromkeys(tuple(choice.items()) for choice in choices)
+    return [fixed | {key: value for key, value in choice if value is not None} for choice in distinct]
+
+
+def _options(key: str, asked: list[Requirement], mentions: Mentions) -> list[str | None]:
+    own = possible_values(asked)
+    if not own or key not in mentions.keys:
+        return own[:1]
+    found = list(own) if key in mentions.topology_keys else own[:1]
+    for term in mentions.terms:
+        if on_key := [each for each in term if each.key == key]:
+            found += possible_values([*asked, *on_key])
+    if key in mentions.topology_keys:
+        found += [value for value in mentions.values_on_nodes(key) if all(r.allows(value) for r in asked)]
+    return list(dict.fromkeys(found))
+
+
+def _wanted(options: dict[str, list[str | None]], mentions: Mentions) -> Iterator[Choice]:
+    default = {key: values[0] for key, values in options.items()}
+    for term in ((), *mentions.terms):
+        meeting = {
+            key: [value for value in values if all(r.allows(value) for r in term if r.key == key)]
+            for key, values in options.items()
+        }
+        if all(meeting.values()):
+            first = default | {key: values[0] for key, values in meeting.items()}
+            yield first
+            for key in (key for key in options if key in mentions.topology_keys):
+                yield from (first | {key: value} for value in meeting[key])

@@ -1,4 +1,0 @@
-from server.cli.main import main
-
-if __name__ == "__main__":
-    main()

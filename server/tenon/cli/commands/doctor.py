@@ -1,0 +1,34 @@
+"""`tenon doctor`."""
+
+import typer
+
+from tenon.model.errors import InvalidInput
+from tenon.server.options.base import with_options
+from tenon.server.options.serve import ServeOptions
+
+
+def register(cli: typer.Typer) -> None:
+    cli.command()(doctor)
+
+
+@with_options
+def doctor(options: ServeOptions) -> None:
+    """Check the AWS account, the cluster and the manifests, and say how to mend each fault.
+
+    Give it the options of `tenon serve`. It changes nothing.
+    """
+    from tenon.cli.doctor.checks import Examination
+    from tenon.cli.doctor.report import print_report
+    from tenon.model.clock import Clock
+    from tenon.server.aws import open_aws
+    from tenon.server.inputs.files import read_files
+    from tenon.server.inputs.manifests import read_manifests
+    from tenon.server.inputs.store import with_defaults
+
+    given = read_manifests(read_files(options.inputs.filename))
+    kube = options.kube.connect()
+    aws = open_aws(options.aws, options.launch)
+    if not aws.cloud.cluster.name:
+        raise InvalidInput("required, unless you try --sandbox", field="--cluster-name")
+    examination = Examination(options, aws.cloud, with_defaults(given, aws.defaults), kube, Clock())
+    raise typer.Exit(print_report(examination.lines()))

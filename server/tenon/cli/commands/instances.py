@@ -1,0 +1,150 @@
+"""`tenon instances`: create, list and delete through a running server."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tenon.cli.output import OutputOptions, print_json, print_table, warn
+from tenon.model.errors import InvalidInput, NotFound
+from tenon.model.requirements import parse_selector
+from tenon.server.options.base import option, with_options
+from tenon.server.options.inputs import InputOptions
+from tenon.server.options.remote import RemoteOptions
+
+if TYPE_CHECKING:
+    from tenon.v1 import cloud_provider_pb2 as pb
+    from tenon.v1.cloud_provider_pb2_grpc import CloudProviderServiceStub
+
+_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Wanted:
+    node_pool: str = option("", "The NodePool. Needed unless there is only one.", metavar="NAME")
+    selector: str = option("", "Labels to match, as in kubectl.", "-l", metavar="SELECTOR")
+    resources: str = option("", "What each node must hold: cpu=2,memory=4Gi.", metavar="LIST")
+    count: int = option(1, "How many to launch under the name.", min=1, max=1000, metavar="N")
+
+
+@dataclass(frozen=True)
+class Listed:
+    node_pool: str = option("", "Only this NodePool's.", metavar="NAME")
+
+
+def register(cli: typer.Typer) -> None:
+    group = typer.Typer(
+        no_args_is_help=True, help="Create, list and delete instances through a running server."
+    )
+    group.command("create")(create)
+    group.command("list")(list_instances)
+    group.command("delete")(delete)
+    cli.add_typer(group, name="instances")
+
+
+@contextmanager
+def _provider(remote: RemoteOptions) -> Iterator["CloudProviderServiceStub"]:
+    from tenon.server.rpc.client import connected
+    from tenon.v1.cloud_provider_pb2_grpc import CloudProviderServiceStub
+
+    with connected(remote) as channel:
+        yield CloudProviderServiceStub(channel)
+
+
+@with_options
+def create(
+    name: Annotated[str, typer.Argument(help="A name launches once, so repeating the command is safe.")],
+    wanted: Wanted,
+    inputs: InputOptions,
+    form: OutputOptions,
+    remote: RemoteOptions,
+) -> None:
+    """Launch instances."""
+    from tenon.server.inputs.manifests import as_inline
+    from tenon.server.rpc.convert import requirement_message
+    from tenon.v1 import cloud_provider_pb2 as pb
+
+    pairs = [pair.partition("=") for pair in wanted.resources.split(",") if pair.strip()]
+    if not all(sign for _, sign, _ in pairs):
+        raise InvalidInput("write it like cpu=2,memory=4Gi", field="--resources")
+    resources = {resource.strip(): quantity for resource, _, quantity in pairs}
+    if len(resources) < len(pairs):
+        raise InvalidInput("names a resource twice", field="--resources")
+    request = pb.CreateRequest(
+        name=name,
+        node_pool=wanted.node_pool,
+        requirements=map(requirement_message, parse_selector(wanted.selector)),
+        resources=resources,
+        count=wanted.count,
+        manifests=as_inline(inputs.filename),
+    )
+    with _provider(remote) as provider:
+        reply = provider.Create(request, timeout=_SECONDS)
+    warn(filter(None, [*reply.warnings, reply.shortfall]))
+    if form.output == "json":
+        print_json(reply)
+    else:
+        _print_instances(reply.instances)
+
+
+@with_options
+def list_instances(listed: Listed, form: OutputOptions, remote: RemoteOptions) -> None:
+    """List this cluster's instances, and say which have drifted or expired."""
+    from tenon.v1 import cloud_provider_pb2 as pb
+
+    with _provider(remote) as provider:
+        reply = provider.List(pb.ListRequest(node_pool=listed.node_pool, check_drift=True), timeout=_SECONDS)
+    if form.output == "json":
+        print_json(reply)
+    else:
+        _print_instances(reply.instances)
+
+
+@with_options
+def delete(
+    targets: Annotated[list[str], typer.Argument(help="Provider ids, instance ids or launch names.")],
+    remote: RemoteOptions,
+) -> None:
+    """Terminate instances, without draining their nodes."""
+    from tenon.v1 import cloud_provider_pb2 as pb
+
+    with _provider(remote) as provider:
+        known = provider.List(pb.ListRequest(), timeout=_SECONDS).instances
+        # All are looked up first, so that one wrong name terminates nothing.
+        for provider_id in dict.fromkeys([each for target in targets for each in _ids_of(target, known)]):
+            provider.Delete(pb.DeleteRequest(provider_id=provider_id), timeout=_SECONDS)
+            print(f"{provider_id} is terminating")
+
+
+def _ids_of(target: str, known: Iterable["pb.Instance"]) -> list[str]:
+    found = [
+        i.provider_id for i in known if target in (i.provider_id, i.provider_id.rpartition("/")[2], i.name)
+    ]
+    if not found:
+        raise NotFound(f"{target!r} is not a running instance of this cluster; see `tenon instances list`")
+    return found
+
+
+def _print_instances(instances: Iterable["pb.Instance"]) -> None:
+    now = datetime.now(UTC)
+
+    def row(each: "pb.Instance") -> list[str]:
+        minutes = max(0, int((now - each.launch_time.ToDatetime(UTC)).total_seconds() // 60))
+        age = (
+            f"{minutes}m"
+            if minutes < 120
+            else f"{minutes // 60}h"
+            if minutes < 2880
+            else f"{minutes // 1440}d"
+        )
+        expired = each.HasField("expire_time") and each.expire_time.ToDatetime(UTC) <= now
+        notes = ",".join(filter(None, [each.drift_reason, "Expired" if expired else ""]))
+        offering = (each.instance_type, each.capacity_type)
+        return [each.provider_id, each.name, each.node_pool, *offering, each.state, age, notes]
+
+    print_table(
+        ("PROVIDER-ID", "NAME", "POOL", "TYPE", "CAPACITY", "STATE", "AGE", "OUTDATED"), map(row, instances)
+    )

@@ -1,0 +1,112 @@
+"""Access to Kubernetes: the rights that the options call for, and whether it is the right cluster."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import yaml
+
+from tenon.kube.client import KubeClient, KubeRefused
+from tenon.kube.nodes import NODES, Node
+from tenon.model.clock import Clock
+from tenon.model.errors import AccessDenied, TenonError
+from tenon.provider.cloud import Cloud
+from tenon.provider.doctor.findings import Finding, Verdict, fail, ok, warn
+from tenon.server.options.serve import ServeOptions
+
+
+class Need(NamedTuple):
+    purpose: str
+    verbs: tuple[str, ...]
+    # As kubectl spells it: RESOURCE[.GROUP][/SUBRESOURCE].
+    resource: str
+    namespace: str = ""
+    name: str = ""
+
+
+_SIMULATED = (
+    *("namespaces", "nodes", "pods", "persistentvolumes", "persistentvolumeclaims"),
+    *("daemonsets.apps", "deployments.apps", "replicasets.apps", "statefulsets.apps", "jobs.batch"),
+    *("runtimeclasses.node.k8s.io", "priorityclasses.scheduling.k8s.io", "storageclasses.storage.k8s.io"),
+)
+
+
+def _needs(options: ServeOptions) -> Iterator[Need]:
+    if options.access.read_only:
+        return
+    yield Need("label Nodes", ("list", "watch", "patch"), "nodes")
+    if options.interruptions.handle_interruptions:
+        yield Need("replace Nodes", ("get", "delete"), "nodes")
+        yield Need("drain Nodes", ("list",), "pods")
+        yield Need("drain Nodes", ("create",), "pods/eviction")
+        yield Need("wait for volumes", ("list",), "volumeattachments.storage.k8s.io")
+        yield Need("record what it does", ("create",), "events", "default")
+    namespace, _, lease = options.operating.lease.partition("/")
+    if lease:
+        yield Need("hold the Lease", ("get", "update"), "leases.coordination.k8s.io", namespace, lease)
+        yield Need("make the Lease", ("create",), "leases.coordination.k8s.io", namespace)
+        if options.operating.pod_name:
+            yield Need("label the leader", ("list", "patch"), "pods", namespace)
+
+
+def access(kube: KubeClient, options: ServeOptions) -> Iterator[Finding]:
+    try:
+        version = kube.call("GET", "/version", seconds=10).get("gitVersion", "")
+    except AccessDenied as error:
+        yield Finding(Verdict.DOWN, str(error).partition("; ")[0], "renew the kubeconfig's credentials")
+        return
+    faults = []
+    for need in _needs(options):
+        if lacking := [verb for verb in need.verbs if not _may(kube, verb, need)]:
+            kind = f"a Role in {need.namespace}" if need.namespace else "a ClusterRole"
+            remedy = f"grant {', '.join(lacking)} on {need.resource} in {kind}, as the chart does"
+            faults.append(
+                fail(f"Tenon may not {', '.join(lacking)} {need.resource}, to {need.purpose}", remedy)
+            )
+    yield from faults or [ok(f"Kubernetes {version} grants what these options need")]
+    if unlisted := [each for each in _SIMULATED if not _may(kube, "list", Need("", (), each))]:
+        remedy = f"if that is wanted, grant list on {', '.join(unlisted)} in a ClusterRole"
+        yield warn("simulations cannot read the live cluster", remedy)
+
+
+def _may(kube: KubeClient, verb: str, need: Need) -> bool:
+    whole, _, subresource = need.resource.partition("/")
+    resource, _, group = whole.partition(".")
+    attributes = {
+        "verb": verb,
+        "group": group,
+        "resource": resource,
+        "subresource": subresource,
+        "namespace": need.namespace,
+        "name": need.name,
+    }
+    review = {"spec": {"resourceAttributes": attributes}}
+    answer = kube.call("POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review)
+    return bool(answer["status"]["allowed"])
+
+
+def registered(kube: KubeClient, cloud: Cloud, clock: Clock, timeout: float) -> Iterator[Finding]:
+    cloud.inventory.refresh()
+    due = [i for i in cloud.instances() if (clock.now() - i.launched_at).total_seconds() >= timeout]
+    nodes = {Node.from_object(each).provider_id for each in kube.items(NODES)}
+    missing = [each.id for each in due if each.provider_id not in nodes]
+    if not missing:
+        yield ok(f"each instance that has had time to join has a Node ({len(due)} of them)")
+        return
+    remedy = f"see `aws ec2 get-console-output --instance-id {missing[0]}`, then `tenon instances delete`"
+    if len(missing) == len(due):
+        remedy = f"check that the kubeconfig is that of {cloud.cluster.name}; if so, {remedy}"
+    yield warn(f"{len(missing)} of {len(due)} instances have no Node: {', '.join(missing[:5])}", remedy)
+
+
+def aws_auth(kube: KubeClient | None) -> dict[str, list[str]] | None:
+    if kube is None:
+        return None
+    try:
+        found = kube.call("GET", "/api/v1/namespaces/kube-system/configmaps/aws-auth")
+    except TenonError as error:
+        return {} if isinstance(error, KubeRefused) and error.status == 404 else None
+    try:
+        roles = yaml.safe_load(found.get("data", {}).get("mapRoles", "")) or ()
+        return {each["rolearn"]: list(each.get("groups") or ()) for each in roles if "rolearn" in each}
+    except (yaml.YAMLError, TypeError, AttributeError):
+        return {}  # EKS can read it no better.

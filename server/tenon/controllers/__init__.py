@@ -1,0 +1,1 @@
+"""Controllers, which act on instances and their Nodes."""

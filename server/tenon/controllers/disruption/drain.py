@@ -1,0 +1,99 @@
+"""Empties a node through the Eviction API, one pass at a time."""
+
+import threading
+from collections.abc import Sequence
+from datetime import datetime
+
+from tenon.controllers.disruption.nodes import DRAINING_SINCE, is_refusal, time_on
+from tenon.controllers.disruption.pods import Pod, protects
+from tenon.controllers.disruption.recorder import Recorder, Step
+from tenon.kube.client import KubeClient
+from tenon.kube.nodes import NODES, Node
+from tenon.model.clock import Clock
+from tenon.model.errors import TenonError
+from tenon.model.instances import Instance
+
+_ATTACHMENTS = "/apis/storage.k8s.io/v1/volumeattachments"
+# Kept free before a deadline, for volumes to detach in.
+_DETACH_SECONDS = 15
+# A DaemonSet's volume never detaches, so the wait has an end even without a deadline.
+_LONGEST_DETACH_SECONDS = 120
+_ATTACHMENTS_FRESH_SECONDS = 1
+
+
+def fitted_grace(wanted: int, seconds_left: float) -> int:
+    """Never 0 unless the pod says so, since that would drop the pod without waiting for its exit."""
+    return min(wanted, max(1, int(seconds_left - min(_DETACH_SECONDS, seconds_left / 2))))
+
+
+class Drainer:
+    def __init__(self, kube: KubeClient, clock: Clock, recorder: Recorder) -> None:
+        self._kube, self._clock, self._recorder = kube, clock, recorder
+        self._emptied_at: dict[str, float] = {}
+        self._attached: tuple[float, set[str]] = (float("-inf"), set())
+        self._listing = threading.Lock()
+
+    def drain(
+        self, instance: Instance, node: Node, pods: Sequence[Pod], deadline: datetime | None, *, patient: bool
+    ) -> bool:
+        """True once nothing is left to wait for. A patient drain leaves what asks not to be disrupted."""
+        now = self._clock.now()
+        since = time_on(node, DRAINING_SINCE) or now
+        leaving = [pod for pod in pods if pod.must_leave(node, since, now)]
+        node_is_protected = protects(node.annotations, now - node.created_at)
+        if leaving:
+            self._recorder.record(instance, node, Step.DRAINING, f"Evicting {len(leaving)} pods")
+        for pod in leaving:
+            if patient and (node_is_protected or pod.is_protected(now)):
+                message = f"Not evicting {pod.title}, which is not to be disrupted"
+                self._recorder.record(instance, node, Step.PROTECTED, message, pod.title)
+            elif not pod.exits_by or (deadline and pod.exits_by > deadline):
+                self._evict(instance, node, pod, deadline)
+        if leaving or (patient and node_is_protected) or self._awaits_volumes(instance, node):
+            return False
+        self._recorder.record(instance, node, Step.DRAINED, "The pods have exited")
+        return True
+
+    def forget(self, instance_id: str) -> None:
+        self._emptied_at.pop(instance_id, None)
+
+    def _evict(self, instance: Instance, node: Node, pod: Pod, deadline: datetime | None) -> None:
+        name, namespace = pod.metadata["name"], pod.metadata["namespace"]
+        options: dict[str, object] = {"preconditions": {"uid": pod.metadata["uid"]}}
+        if deadline:
+            seconds_left = (deadline - self._clock.now()).total_seconds()
+            options["gracePeriodSeconds"] = fitted_grace(pod.grace_seconds, seconds_left)
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": name, "namespace": namespace},
+            "deleteOptions": options,
+        }
+        try:
+            self._kube.call("POST", f"/api/v1/namespaces/{namespace}/pods/{name}/eviction", eviction)
+        except TenonError as error:
+            if "status" not in error.details:
+                raise  # Nothing answered, so the next pod would fare no better.
+            if not is_refusal(error, 404, 409):
+                message = f"Cannot evict {pod.title} yet: {error}"
+                self._recorder.record(instance, node, Step.EVICTION_BLOCKED, message, pod.title)
+
+    def _awaits_volumes(self, instance: Instance, node: Node) -> bool:
+        """Terminating first would leave the pods' next node waiting minutes for their volumes."""
+        now = self._clock.monotonic()
+        if now - self._emptied_at.setdefault(instance.id, now) > _LONGEST_DETACH_SECONDS:
+            return False
+        if node.name not in self._nodes_with_attachments():
+            status = self._kube.call("GET", f"{NODES}/{node.name}").get("status", {})
+            if not status.get("volumesAttached"):
+                return False
+        self._recorder.record(instance, node, Step.AWAITING_VOLUMES, "Waiting for volumes to detach")
+        return True
+
+    def _nodes_with_attachments(self) -> set[str]:
+        # They cannot be listed by node, so all drains share one list.
+        with self._listing:
+            if self._clock.monotonic() - self._attached[0] > _ATTACHMENTS_FRESH_SECONDS:
+                names = {each["spec"]["nodeName"] for each in self._kube.items(_ATTACHMENTS)}
+                self._attached = (self._clock.monotonic(), names)
+            return self._attached[1]

@@ -1,0 +1,90 @@
+"""The pods on a node, as a drain and a replacement see them."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from tenon.controllers.disruption.nodes import TAINT
+from tenon.kube.client import KubeClient, Object
+from tenon.kube.nodes import Node
+from tenon.model.taints import NO_SCHEDULE, Taint, Toleration
+
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+
+_MIRROR = "kubernetes.io/config.mirror"
+_CORDON = Taint("node.kubernetes.io/unschedulable", "", NO_SCHEDULE)
+# A pod that outlasts its grace period by this much is held by a finalizer or a dead kubelet.
+_STUCK = timedelta(minutes=1)
+_DURATION_PART = r"([0-9]{1,7}(?:\.[0-9]{1,9})?)([hms])"
+_SECONDS = {"h": 3600, "m": 60, "s": 1}
+
+
+@dataclass(frozen=True, slots=True)
+class Pod:
+    raw: Object
+
+    @property
+    def metadata(self) -> Object:
+        metadata: Object = self.raw["metadata"]
+        return metadata
+
+    @property
+    def title(self) -> str:
+        return "{namespace}/{name}".format_map(self.raw["metadata"])
+
+    @property
+    def grace_seconds(self) -> int:
+        return int(self.raw["spec"].get("terminationGracePeriodSeconds", 30))
+
+    @property
+    def has_started(self) -> bool:
+        return bool(self.raw.get("status", {}).get("phase") == "Running")
+
+    @property
+    def exits_by(self) -> datetime | None:
+        """None until it has been told to go."""
+        moment = self.metadata.get("deletionTimestamp")
+        return datetime.fromisoformat(moment) if moment else None
+
+    @property
+    def belongs_to_node(self) -> bool:
+        """It goes down with its node, and would only come back if evicted."""
+        owners = {each["kind"] for each in self.metadata.get("ownerReferences", ())}
+        return "DaemonSet" in owners or _MIRROR in self.metadata.get("annotations", {})
+
+    def must_leave(self, node: Node, draining_since: datetime, now: datetime) -> bool:
+        if self.belongs_to_node or (self.exits_by and now > self.exits_by + _STUCK):
+            return False
+        # One that tolerates the cordon can land here again after each eviction, for ever.
+        is_new = datetime.fromisoformat(self.metadata["creationTimestamp"]) > draining_since + timedelta(
+            seconds=1
+        )
+        return not (is_new and self.tolerates(_CORDON, *(each for each in node.taints if each.key == TAINT)))
+
+    def tolerates(self, *taints: Taint) -> bool:
+        tolerations = [
+            Toleration(t.get("key", ""), t.get("operator", "Equal"), t.get("value", ""), t.get("effect", ""))
+            for t in self.raw["spec"].get("tolerations", ())
+        ]
+        return all(any(each.tolerates(taint) for each in tolerations) for taint in taints)
+
+    def is_protected(self, now: datetime) -> bool:
+        started = self.raw.get("status", {}).get("startTime") or self.metadata["creationTimestamp"]
+        age = now - datetime.fromisoformat(started)
+        return not self.exits_by and protects(self.metadata.get("annotations", {}), age)
+
+
+def protects(annotations: Mapping[str, str], age: timedelta) -> bool:
+    """The annotation is `true`, or says for how long after the start, as `1h30m` does."""
+    value = annotations.get(DO_NOT_DISRUPT, "")
+    if re.fullmatch(f"({_DURATION_PART})+", value):
+        parts = re.findall(_DURATION_PART, value)
+        return age.total_seconds() < sum(float(number) * _SECONDS[unit] for number, unit in parts)
+    return value == "true"
+
+
+def pods_on(kube: KubeClient, node: Node) -> list[Pod]:
+    """Without those that have finished."""
+    selector = f"spec.nodeName={node.name},status.phase!=Succeeded,status.phase!=Failed"
+    return list(map(Pod, kube.items("/api/v1/pods", {"fieldSelector": selector})))

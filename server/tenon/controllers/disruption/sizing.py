@@ -1,0 +1,86 @@
+"""What a new instance must be, to take over a node's pods."""
+
+from collections.abc import Iterator, Sequence
+
+from tenon.controllers.disruption.pods import Pod
+from tenon.kube.nodes import Node
+from tenon.model import labels
+from tenon.model.documents import Document
+from tenon.model.errors import InvalidInput
+from tenon.model.frozen import FrozenMap
+from tenon.model.instances import Instance
+from tenon.model.manifests import NodePool
+from tenon.model.pools.matching import pool_labels
+from tenon.model.quantity import CPU, MEMORY, PODS, Resources
+from tenon.model.requirements import Requirement, all_match
+from tenon.scheduler.reading.fields import Fields
+from tenon.scheduler.reading.notes import Notes
+from tenon.scheduler.reading.requests import read_requests
+from tenon.scheduler.reading.rules import read_rules
+
+
+def requests_of(pods: Sequence[Pod]) -> Resources:
+    total = Resources({PODS: len(pods)})
+    for pod in pods:
+        spec = _spec(pod)
+        containers, inits = spec.children("containers"), spec.children("initContainers")
+        total += read_requests(spec, containers, inits, spec.quantities("overhead"), None)
+    return total
+
+
+def resources_for(old: Instance, pods: Sequence[Pod]) -> Resources:
+    """DaemonSets' pods count too. A resource that only a device plugin knows of is left out."""
+    kept = (CPU, MEMORY, *old.allocatable)
+    return Resources({name: n for name, n in requests_of(pods).items() if n and name in kept})
+
+
+def requirements_for(
+    old: Instance, node: Node, pods: Sequence[Pod], pool: NodePool
+) -> tuple[Requirement, ...]:
+    # Nothing says whether the pods' images run on another architecture, or whether they can bear spot.
+    kept = [
+        labels.ARCH,
+        labels.OS,
+        *([labels.CAPACITY_TYPE] if old.capacity_type == labels.ON_DEMAND else []),
+    ]
+    found = {Requirement.one_of(key, old.labels[key]) for key in kept if key in old.labels}
+    for pod in pods:
+        if not pod.belongs_to_node:
+            _check_taints(pod, old, pool)
+            found.update(each.with_current_key() for each in _needs(pod, old, node))
+    chosen_at_launch = labels.WELL_KNOWN | {each.key for each in pool.requirements}
+    # The pool may have changed since the old launch, and someone may have labelled the Node. What the pool
+    # does not give now stays required, so that the launch is refused and the node is kept.
+    given = pool_labels(pool, ())
+    return tuple(
+        sorted(
+            each
+            for each in found
+            if each.key != labels.HOSTNAME and (each.key in chosen_at_launch or not each.matches(given))
+        )
+    )
+
+
+def _check_taints(pod: Pod, old: Instance, pool: NodePool) -> None:
+    for taint in pool.taints:
+        if taint.is_hard and taint not in old.taints and not pod.tolerates(taint):
+            problem = f"the pod {pod.title} does not tolerate {taint}, which the pool has gained"
+            raise InvalidInput(problem, obj=f"NodePool/{pool.name}", field="taints", reason="UNSATISFIABLE")
+
+
+def _needs(pod: Pod, old: Instance, node: Node) -> Iterator[Requirement]:
+    spec = _spec(pod)
+    rules = read_rules(spec.only(("nodeSelector", "affinity", "topologySpreadConstraints")), "", FrozenMap())
+    yield from (Requirement.one_of(key, value) for key, value in rules.node_selector.items())
+    yield from next((term.labels for term in rules.node_affinity if all_match(term.labels, node.labels)), ())
+    # These held in the old node's domain, and need not hold in any other.
+    domains = {term.topology_key for term in (*rules.affinity, *rules.anti_affinity) if not term.weight}
+    domains |= {each.topology_key for each in rules.spread if each.required}
+    if any(each.has("persistentVolumeClaim") or each.has("ephemeral") for each in spec.children("volumes")):
+        domains.add(labels.ZONE)
+    known = {**node.labels, **old.labels}
+    yield from (Requirement.one_of(key, known[key]) for key in domains if key in known)
+
+
+def _spec(pod: Pod) -> Fields:
+    return Fields(pod.raw["spec"], ("spec",), Document({"kind": "Pod", **pod.raw}), Notes())

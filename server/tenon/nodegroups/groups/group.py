@@ -1,0 +1,158 @@
+"""A node group: one NodePool, capacity type, shape and zone."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from tenon.model import labels
+from tenon.model.frozen import FrozenMap, Labels
+from tenon.model.instance_types import InstanceType
+from tenon.model.instances import Claim, Instance
+from tenon.model.manifests import AmiFamily, Manifests, NodeClass, NodePool
+from tenon.model.manifests.sizing import sizing_of
+from tenon.model.pools.matching import combined, pool_labels, tenancy_for
+from tenon.model.quantity import EFA, Resources
+from tenon.model.requirements import Requirement
+from tenon.model.taints import Taint
+from tenon.nodegroups.groups.shapes import Shape
+
+# The mark that holds an instance's group id.
+GROUP_MARK = "node-group"
+SHAPE_LABEL = "tenon.sh/node-shape"
+# The client holds a node with this label to be unready until it offers an NVIDIA GPU.
+GPU_LABEL = "k8s.amazonaws.com/accelerator"
+
+NVIDIA_GPU = "nvidia.com/gpu"
+_POD_ENI = "vpc.amazonaws.com/pod-eni"
+_SET_WITHOUT_USER_DATA = {labels.ARCH, labels.OS, labels.WINDOWS_BUILD}
+_SET_WITHOUT_USER_DATA |= {labels.INSTANCE_TYPE, labels.REGION, labels.ZONE}
+
+
+class Template(NamedTuple):
+    labels: Labels
+    taints: tuple[Taint, ...]
+    capacity: Resources
+    allocatable: Resources
+
+
+def id_prefix(*parts: str) -> str:
+    """How the ids begin that have this pool, and then capacity type, shape and zone. None holds a `_`."""
+    return "".join(f"{part}_" for part in parts)
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """A pool and its class as they were when groups were made of them."""
+
+    pool: NodePool
+    node_class: NodeClass
+    patches_nodes: bool
+
+    @cached_property
+    def requirements(self) -> tuple[Requirement, ...]:
+        return combined(self.pool, ())
+
+    @cached_property
+    def labels(self) -> dict[str, str]:
+        return pool_labels(self.pool, self.requirements)
+
+    @cached_property
+    def digest(self) -> str:
+        """Part of the stored group id. It covers what would make an old node a false sample of a new one."""
+        taints = sorted(map(str, self.pool.taints))
+        fields = [self.labels, taints, tenancy_for(self.requirements), json.loads(sizing_of(self.node_class))]
+        return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()[:8]
+
+    def reaches_node(self, key: str) -> bool:
+        if self.patches_nodes or key in _SET_WITHOUT_USER_DATA:
+            return True
+        if self.node_class.family is AmiFamily.CUSTOM:
+            return key in self.pool.labels  # Its own user data has to set these.
+        return labels.kubelet_may_set(key)
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    origin: Origin
+    capacity_type: str
+    shape: Shape
+    zone: str
+    # Cheapest first, each with its one offering here.
+    types: tuple[InstanceType, ...]
+
+    @cached_property
+    def id(self) -> str:
+        return id_prefix(self.pool.name, self.capacity_type, self.shape.name, self.zone) + self.origin.digest
+
+    @property
+    def pool(self) -> NodePool:
+        return self.origin.pool
+
+    @property
+    def manifests(self) -> Manifests:
+        return Manifests.of(self.pool, self.origin.node_class)
+
+    @cached_property
+    def in_stock(self) -> tuple[InstanceType, ...]:
+        return tuple(each for each in self.types if each.offerings[0].available)
+
+    @property
+    def price_per_hour(self) -> float:
+        return (self.in_stock or self.types)[0].offerings[0].price_per_hour
+
+    @cached_property
+    def _own_labels(self) -> Labels:
+        # Volumes may be bound to the EBS driver's zone label, which it sets only once it runs on the node.
+        found = {SHAPE_LABEL: self.shape.name, labels.EBS_ZONE: self.zone}
+        first = self.types[0]
+        if first.capacity[NVIDIA_GPU] and labels.GPU_NAME in first.labels:
+            found[GPU_LABEL] = self.origin.labels.get(GPU_LABEL, first.labels[labels.GPU_NAME])
+        return FrozenMap(found)
+
+    @cached_property
+    def template(self) -> Template:
+        """What is true of a node of any of the types."""
+        shared = dict(set.intersection(*(set(each.labels.items()) for each in self.types)))
+        of_offering = {key: value for key, value in self.types[0].offerings[0].labels.items() if value}
+        found = {**shared, **of_offering, **self.origin.labels, **self._own_labels}
+        # A node has EFA only if its launch asks for it, and branch interfaces only in some clusters.
+        absent = {EFA, _POD_ENI} - (self.origin.node_class.extended_resources.keys() & {_POD_ENI})
+        return Template(
+            FrozenMap({key: value for key, value in found.items() if self.origin.reaches_node(key)}),
+            self.pool.taints,
+            _least([each.capacity for each in self.types], absent),
+            _least([each.allocatable for each in self.types], absent),
+        )
+
+    def own_labels_meet(self, requirements: Iterable[Requirement]) -> bool:
+        """Judges only the labels that come from the group and not from its pool or its types."""
+        return all(each.matches(self._own_labels) for each in requirements if each.key in self._own_labels)
+
+    def claim(self, base: Claim) -> Claim:
+        """`base`, confined to this group and made to join it."""
+        # A launch would refuse these, since the pool knows nothing of them.
+        left = (each for each in base.requirements if each.key not in self._own_labels)
+        confined = (
+            Requirement.one_of(labels.INSTANCE_TYPE, *sorted(each.name for each in self.types)),
+            Requirement.one_of(labels.ZONE, self.zone),
+            Requirement.one_of(labels.CAPACITY_TYPE, self.capacity_type),
+        )
+        return replace(
+            base,
+            requirements=(*left, *confined),
+            labels=FrozenMap({**base.labels, **self._own_labels}),
+            marks=FrozenMap({**base.marks, GROUP_MARK: self.id}),
+        )
+
+
+def template_like(instance: Instance) -> Template:
+    """For a group that the pools no longer make."""
+    return Template(instance.labels, instance.taints, instance.capacity, instance.allocatable)
+
+
+def _least(amounts: Sequence[Mapping[str, int]], absent: Iterable[str]) -> Resources:
+    names = amounts[0].keys() - absent
+    return Resources({name: min(each.get(name, 0) for each in amounts) for name in names}).without_zeros()

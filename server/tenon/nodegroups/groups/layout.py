@@ -1,0 +1,163 @@
+"""From the NodePools to a bounded number of groups. What is wrong with one pool costs no other its groups."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from tenon.model import labels
+from tenon.model.errors import InvalidInput, TenonError
+from tenon.model.instance_types import InstanceType
+from tenon.model.manifests import Manifests, NodeClass, NodePool
+from tenon.model.quantity import Resources
+from tenon.model.requirements import Operator
+from tenon.nodegroups.groups.group import Group, Origin
+from tenon.nodegroups.groups.ladders import LADDERS, SIZES_ANNOTATION, Ladder, annotated_ladders, climb
+from tenon.nodegroups.groups.shapes import Shape
+from tenon.provider.catalog.views import View
+from tenon.provider.cloud import Cloud
+from tenon.provider.launch.choice import capable, short_of_values
+
+# A pool with no more shapes than this in any architecture needs no ladder.
+_FEW_SHAPES = 16
+
+# The types of each shape, by capacity type and zone.
+_Offers = Mapping[tuple[str, str], Mapping[Shape, Sequence[InstanceType]]]
+
+
+class _Choices(NamedTuple):
+    # The groups that a pool could have: the richest set first, then each thinner one.
+    sets: list[list[Group]]
+    allows_devices: bool
+
+
+@dataclass(frozen=True)
+class Layout:
+    groups: dict[str, Group] = field(default_factory=dict)
+    # Why a pool has no groups, by its name.
+    problems: dict[str, str] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+
+
+class Planner:
+    """Asks AWS only about a class that is new or faulty, and works only on the pools that have changed."""
+
+    def __init__(self, cloud: Cloud, most_groups: int, patches_nodes: bool) -> None:
+        self._cloud, self._most, self._patches_nodes = cloud, most_groups, patches_nodes
+        self._known: dict[tuple[NodePool, NodeClass, View], _Choices | str] = {}
+
+    def layout(self, manifests: Manifests) -> Layout:
+        known, choices, problems = {}, {}, {}
+        for name in manifests.pools:
+            try:
+                pool, node_class = manifests.bind(name)
+                key = (pool, node_class, self._cloud.view(node_class, pool.requirements))
+                outcome = known[key] = self._known.get(key) or self._outcome(*key)
+            except TenonError as error:
+                outcome = str(error)
+            if isinstance(outcome, str):
+                problems[name] = f"NodePool/{name}: " + outcome.removeprefix(f"NodePool/{name}: ")
+            else:
+                choices[name] = outcome
+        self._known = known
+        problems |= _refuse_excess(choices, self._most)
+        chosen = _thinned(choices, self._most)
+        warnings = (text for name in chosen for text in _warnings(name, chosen[name], choices[name]))
+        return Layout(
+            {each.id: each for groups in chosen.values() for each in groups}, problems, (*warnings,)
+        )
+
+    def _outcome(self, pool: NodePool, node_class: NodeClass, view: View) -> _Choices | str:
+        try:
+            return self._choices(pool, node_class, view)
+        except TenonError as error:
+            return str(error)
+
+    def _choices(self, pool: NodePool, node_class: NodeClass, view: View) -> _Choices:
+        origin = Origin(pool, node_class, self._patches_nodes)
+        offers = self._offers(origin, view)
+        shapes = {shape for each in offers.values() for shape in each}
+        accelerated = all(shape.model for shape in shapes)
+
+        def groups(ladder: Ladder | None) -> list[Group]:
+            found = [
+                Group(origin, capacity_type, shape, zone, _cheapest_first(types[shape], capacity_type, zone))
+                for (capacity_type, zone), types in offers.items()
+                for shape in (climb(types, ladder, accelerated) if ladder else types)
+            ]
+            # Reading the id also finds a pool whose labels contradict each other.
+            return sorted(found, key=lambda each: (each.capacity_type, each.shape, each.id))
+
+        ladders = annotated_ladders(pool) or [*([None] if _is_narrow(origin, shapes) else []), *LADDERS]
+        return _Choices([groups(ladder) for ladder in ladders], any(shape.model for shape in shapes))
+
+    def _offers(self, origin: Origin, view: View) -> _Offers:
+        hardware = self._cloud.catalog.region.hardware
+        raid0 = origin.node_class.raid0 and not origin.node_class.family.is_windows
+        found: dict[tuple[str, str, Shape], list[InstanceType]] = defaultdict(list)
+        for each in capable(view, origin.requirements, Resources()):
+            if each.name in hardware:
+                shape = Shape.of(hardware[each.name], raid0)
+                for offering in each.offerings:
+                    found[offering.capacity_type, offering.zone, shape].append(each)
+        varied = [each for each in origin.requirements if each.min_values > 1]
+        offers: dict[tuple[str, str], dict[Shape, Sequence[InstanceType]]] = defaultdict(dict)
+        for (capacity_type, zone, shape), types in found.items():
+            if not (varied and short_of_values(_cheapest_first(types, capacity_type, zone), varied)):
+                offers[capacity_type, zone][shape] = types
+        if not offers:
+            problem = (
+                "a node group has one shape, zone and capacity type, and none has values enough for minValues"
+            )
+            raise InvalidInput(problem, field="requirements")
+        return offers
+
+
+def _is_narrow(origin: Origin, shapes: set[Shape]) -> bool:
+    lists_types = any(
+        r.key == labels.INSTANCE_TYPE and r.operator is Operator.IN for r in origin.requirements
+    )
+    return lists_types or max(Counter(shape.arch for shape in shapes).values()) <= _FEW_SHAPES
+
+
+def _cheapest_first(types: Sequence[InstanceType], capacity_type: str, zone: str) -> tuple[InstanceType, ...]:
+    here = (
+        replace(each, offerings=(offering,))
+        for each in types
+        for offering in each.offerings
+        if (offering.capacity_type, offering.zone) == (capacity_type, zone)
+    )
+    return tuple(sorted(here, key=lambda each: (each.offerings[0].price_per_hour, each.name)))
+
+
+def _refuse_excess(choices: dict[str, _Choices], most: int) -> dict[str, str]:
+    """Takes the largest pools out of `choices`, until the rest fit when they are at their thinnest."""
+    least = {name: len(each.sets[-1]) for name, each in choices.items()}
+    total, problems = sum(least.values()), {}
+    for name in sorted(least, key=lambda name: (least[name], name), reverse=True):
+        if total > most:
+            total -= least[name]
+            del choices[name]
+            problems[name] = (
+                f"NodePool/{name}: its {least[name]} node groups would make {total + least[name]} in all, "
+                f"more than --max-node-groups, {most}; narrow it, or list sizes in {SIZES_ANNOTATION}"
+            )
+    return problems
+
+
+def _thinned(choices: Mapping[str, _Choices], most: int) -> dict[str, list[Group]]:
+    """Drops the richest set of the largest pool, until the pools' first sets fit."""
+    sets = {name: list(each.sets) for name, each in choices.items()}
+    while sum(len(each[0]) for each in sets.values()) > most:
+        del max((each for each in sets.values() if each[1:]), key=lambda each: len(each[0]))[0]
+    return {name: each[0] for name, each in sets.items()}
+
+
+def _warnings(name: str, groups: list[Group], choices: _Choices) -> Iterator[str]:
+    if len(groups) < (richest := len(choices.sets[0])):
+        yield (
+            f"NodePool/{name} has {len(groups)} node groups instead of {richest}, in fewer sizes, "
+            "to stay within --max-node-groups"
+        )
+    if choices.allows_devices and not any(each.shape.model for each in groups):
+        yield f"NodePool/{name}: its GPU and accelerator types are in no node group; give them their own pool"

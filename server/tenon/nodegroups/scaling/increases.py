@@ -1,0 +1,31 @@
+"""One call to IncreaseSize, from its placeholders to its instances."""
+
+from dataclasses import dataclass
+
+from tenon.model.errors import TenonError
+from tenon.nodegroups.groups.group import Group
+
+_PLACEHOLDER = "tenon:///"
+
+
+@dataclass(frozen=True, slots=True)
+class Increase:
+    # The launch's name, and its count. Neither may change while it is retried.
+    name: str
+    count: int
+    group: Group
+    # The numbers of the placeholders that the client has not taken back.
+    wanted: tuple[int, ...]
+    # Why the launch, which is over, fell short.
+    failure: TenonError | None = None
+    failed_at: float = 0
+
+    def unfilled(self, launched: int) -> dict[str, int]:
+        """The placeholders that `launched` instances leave, as numbers by id."""
+        return {f"{_PLACEHOLDER}{self.group.id}/{self.name}/{n}": n for n in self.wanted[launched:]}
+
+
+def group_of_placeholder(provider_id: str) -> str:
+    """The id holds its group's, so that it still resolves once it is filled, deleted or lost in a restart."""
+    is_placeholder = provider_id.startswith(_PLACEHOLDER)
+    return provider_id.removeprefix(_PLACEHOLDER).partition("/")[0] if is_placeholder else ""

@@ -1,0 +1,44 @@
+"""Stops the client from trying a pool's groups one by one when all of them would fail.
+
+It tries one group every loop or two, and forgives a failure after five minutes. With a hundred spot groups
+and no spot to be had, it would start again from the first before it came to on-demand.
+"""
+
+from collections.abc import Collection
+
+from tenon.model.clock import Clock
+from tenon.nodegroups.groups.group import Group
+
+PAUSE_SECONDS = 300
+_FAILED_GROUPS = 2
+
+
+def _market(group: Group) -> tuple[str, str, str]:
+    return group.pool.name, group.capacity_type, group.zone
+
+
+class Pauses:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        # When each group last failed, if its market has filled no launch since.
+        self._failures: dict[tuple[str, str, str], dict[str, float]] = {}
+
+    def note(self, group: Group, filled: bool) -> None:
+        if filled:
+            self._failures.pop(_market(group), None)
+        else:
+            self._failures.setdefault(_market(group), {})[group.id] = self._clock.monotonic()
+
+    def among(self, groups: Collection[Group]) -> set[str]:
+        """The ids of the groups to pause. A zone that has nothing else to offer goes on trying."""
+        since = self._clock.monotonic() - PAUSE_SECONDS
+        self._failures = {
+            market: recent
+            for market, failures in self._failures.items()
+            if (recent := {group_id: at for group_id, at in failures.items() if at > since})
+        }
+        failing = {market for market, failures in self._failures.items() if len(failures) >= _FAILED_GROUPS}
+        if not failing:
+            return set()
+        with_others = {each.zone for each in groups if each.in_stock and _market(each) not in failing}
+        return {each.id for each in groups if _market(each) in failing and each.zone in with_others}

@@ -1,0 +1,57 @@
+"""Puts the replacement of a group's member into a group, or the client could never scale it down."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import replace
+
+from tenon.model import labels
+from tenon.model.instances import Claim, Instance
+from tenon.model.pools.matching import combined, narrowed
+from tenon.nodegroups.groups.group import SHAPE_LABEL, Group
+from tenon.provider.launch.choice import in_stock
+
+_TRIES_A_CAPACITY_TYPE = 3
+_DEVICES = (labels.GPU_NAME, labels.ACCELERATOR_NAME)
+
+
+def claims_for(old: Instance, claim: Claim, groups: Iterable[Group], used_names: set[str]) -> list[Claim]:
+    """The claims to try in order. There are none if no group will do; pending pods then cause a scale-up."""
+    own = [each for each in groups if each.pool.name == old.node_pool]
+    # The order changes with what is in stock, and a retry must not launch a second one in another group.
+    if launched := [each for each in own if _name(claim, each) in used_names]:
+        return [_claim(claim, launched[0])]
+    ranked = sorted(
+        (each for each in own if _can_stand_in(each, old, claim)), key=lambda each: _rank(each, old)
+    )
+    return [
+        _claim(claim, group)
+        for capacity_type in (labels.SPOT, labels.ON_DEMAND)
+        for group in [each for each in ranked if each.capacity_type == capacity_type][:_TRIES_A_CAPACITY_TYPE]
+    ]
+
+
+def _name(claim: Claim, group: Group) -> str:
+    return f"{claim.name}-{hashlib.sha256(group.id.encode()).hexdigest()[:8]}"
+
+
+def _claim(claim: Claim, group: Group) -> Claim:
+    return group.claim(replace(claim, name=_name(claim, group)))
+
+
+def _can_stand_in(group: Group, old: Instance, claim: Claim) -> bool:
+    """The old node's pods may have chosen it for its architecture, devices or capabilities."""
+    types = in_stock(narrowed(group.types, combined(None, claim.requirements)), claim.avoid)
+    found = group.types[0].labels
+    kept = (labels.NESTED_VIRTUALIZATION, labels.NITRO_ENCLAVES)
+    return (
+        any(each.allocatable.holds(claim.resources) for each in types)
+        and group.own_labels_meet(claim.requirements)
+        and all(found.get(key) == old.labels.get(key) for key in (labels.ARCH, *_DEVICES))
+        and all(found.get(key) == "true" for key in kept if old.labels.get(key) == "true")
+    )
+
+
+def _rank(group: Group, old: Instance) -> tuple[bool, bool, float, str]:
+    # Pods with volumes cannot leave the zone.
+    is_unlike = group.shape.name != old.labels.get(SHAPE_LABEL)
+    return group.zone != old.zone, is_unlike, group.price_per_hour, group.id

@@ -1,0 +1,161 @@
+"""Every group's members and sizes at one moment, from the instances' tags and the increases under way."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from tenon.model.errors import NotFound, TenonError
+from tenon.model.instances import DELETED_MARK, MOST_INSTANCES, Instance
+from tenon.nodegroups.groups.group import GROUP_MARK, Group, Template, template_like
+from tenon.nodegroups.groups.layout import Layout
+from tenon.nodegroups.scaling.increases import Increase, group_of_placeholder
+from tenon.provider.launch.limits import share_of
+
+
+class State(StrEnum):
+    OPEN = "open"
+    AT_LIMIT = "at-limit"
+    EXHAUSTED = "exhausted"
+    PAUSED = "paused"
+    RETIRED = "retired"
+
+
+class Placeholder(NamedTuple):
+    increase: str
+    number: int
+    failure: TenonError | None
+
+
+@dataclass(slots=True)
+class GroupStatus:
+    """One group in a roster."""
+
+    id: str
+    # What its nodes look like: an instance, if the group is from before the last restart and is retired.
+    like: Group | Instance
+    state: State = State.RETIRED
+    # How many more nodes the pool's limits allow.
+    room: int = 0
+    staying: list[Instance] = field(default_factory=list)
+    leaving: list[Instance] = field(default_factory=list)
+    placeholders: dict[str, Placeholder] = field(default_factory=dict)
+
+    @property
+    def target(self) -> int:
+        return len(self.staying) + len(self.placeholders)
+
+    @property
+    def max_size(self) -> int:
+        """The client passes over a group that is at its maximum, and still shrinks it."""
+        return self.target + (self.room if self.state is State.OPEN else 0)
+
+    @property
+    def template(self) -> Template:
+        return self.like.template if isinstance(self.like, Group) else template_like(self.like)
+
+
+class GroupSnapshot:
+    """`former` groups were offered until lately, so the client may still ask after them."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        instances: Collection[Instance],
+        increases: Iterable[Increase] = (),
+        doomed: Collection[str] = (),
+        paused: Collection[str] = (),
+        former: Iterable[Group] = (),
+    ) -> None:
+        self.layout = layout
+        self._standings = {each.id: GroupStatus(each.id, each) for each in (*layout.groups.values(), *former)}
+        # Terminated ones too: the client can crash if a node loses its group while it is being removed.
+        self._instances: dict[str, Instance] = {}
+        self._take_instances(instances, doomed)
+        self._take_increases(increases, Counter(each.name for each in instances))
+        used = self._usage(instances)
+        for group in layout.groups.values():
+            standing = self._standings[group.id]
+            left = ((r, limit - used[group.pool.name][r]) for r, limit in group.pool.limits.items())
+            fits = [
+                amount // share if (share := _share(group, r)) else _none_if_over(amount)
+                for r, amount in left
+            ]
+            standing.room = max(0, min([MOST_INSTANCES, *fits]))
+            standing.state = _state(group, standing.room, group.id in paused)
+        self.listed = [
+            each
+            for each in self._standings.values()
+            if each.state is not State.RETIRED or each.target or each.leaving
+        ]
+
+    def _take_instances(self, instances: Iterable[Instance], doomed: Collection[str]) -> None:
+        for each in instances:
+            if group_id := each.marks.get(GROUP_MARK):
+                self._instances[each.provider_id] = each
+                standing = self._standing_like(group_id, each)
+                if not (each.is_terminating or each.id in doomed or DELETED_MARK in each.marks):
+                    standing.staying.append(each)
+                elif each.state != "terminated":
+                    standing.leaving.append(each)
+
+    def _take_increases(self, increases: Iterable[Increase], launched: Mapping[str, int]) -> None:
+        # Going by the inventory, an instance never counts beside the placeholder that it fills.
+        for each in increases:
+            unfilled = each.unfilled(0 if each.failure else launched[each.name])
+            self._standing_like(each.group.id, each.group).placeholders.update(
+                (key, Placeholder(each.name, number, each.failure)) for key, number in unfilled.items()
+            )
+
+    def _standing_like(self, group_id: str, like: Group | Instance) -> GroupStatus:
+        if group_id not in self._standings:
+            self._standings[group_id] = GroupStatus(group_id, like)
+        return self._standings[group_id]
+
+    def _usage(self, instances: Iterable[Instance]) -> Mapping[str, Counter[str]]:
+        """Against each pool's limits: all of its instances, in a group or not, and those on their way."""
+        limits = {each.pool.name: each.pool.limits for each in self.layout.groups.values()}
+        used: dict[str, Counter[str]] = defaultdict(Counter)
+        for each in instances:
+            for resource in () if each.is_terminating else limits.get(each.node_pool, ()):
+                used[each.node_pool][resource] += share_of(each.capacity, resource)
+        for standing in self._standings.values():
+            coming = sum(not each.failure for each in standing.placeholders.values())
+            if coming and isinstance(group := standing.like, Group):
+                for resource in limits.get(group.pool.name, ()):
+                    used[group.pool.name][resource] += coming * _share(group, resource)
+        return used
+
+    def named(self, group_id: str) -> GroupStatus:
+        if group_id not in self._standings:
+            raise NotFound(f"no node group has the id {group_id[:200]!r}; see `tenon node-groups`")
+        return self._standings[group_id]
+
+    def find(self, group_id: str) -> GroupStatus | None:
+        return self._standings.get(group_id)
+
+    def instance(self, provider_id: str) -> Instance | None:
+        return self._instances.get(provider_id)
+
+    def holding(self, provider_id: str) -> GroupStatus | None:
+        """The group of an instance or a placeholder."""
+        instance = self._instances.get(provider_id)
+        return self.find(instance.marks[GROUP_MARK] if instance else group_of_placeholder(provider_id))
+
+
+def _share(group: Group, resource: str) -> int:
+    return max(share_of(each.capacity, resource) for each in group.types)
+
+
+def _none_if_over(left: int) -> int:
+    """A pool that is past any limit launches nothing, even of a type that lacks the resource."""
+    return MOST_INSTANCES if left >= 0 else 0
+
+
+def _state(group: Group, room: int, is_paused: bool) -> State:
+    if not room:
+        return State.AT_LIMIT
+    if not group.in_stock:
+        return State.EXHAUSTED
+    return State.PAUSED if is_paused else State.OPEN

@@ -1,0 +1,1 @@
+"""How background work runs: the manager, its work queues and leader election."""

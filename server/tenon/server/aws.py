@@ -1,0 +1,106 @@
+"""The provider that the options ask for, on AWS or on the sandbox."""
+
+import base64
+import binascii
+import os
+import re
+from dataclasses import dataclass, replace
+from ipaddress import ip_address
+from typing import TYPE_CHECKING
+
+from tenon.model.clock import Clock
+from tenon.model.cluster import Cluster, dns_address
+from tenon.model.errors import InvalidInput
+from tenon.model.manifests import Manifests, default_manifests
+from tenon.provider.aws.clients import Clients, session_from_environment
+from tenon.provider.catalog.price_file import parse_prices
+from tenon.provider.cloud import Cloud
+from tenon.provider.settings import OnDemandStrategy, ProviderSettings, SpotStrategy
+from tenon.sandbox import seed
+from tenon.server.inputs.files import read_file
+from tenon.server.options.aws import AwsOptions, LaunchOptions
+from tenon.server.sandbox import open_sandbox
+
+if TYPE_CHECKING:
+    from tenon.sandbox.aws import Sandbox
+
+_SPELLINGS = {
+    "cluster_name": (r"[0-9A-Za-z][\w.-]{0,99}", "up to 100 letters, digits, dots, dashes and underscores"),
+    "cluster_endpoint": (r"https://[\w.:\[\]-]+(/[\w./-]*)?", "an https:// URL"),
+    "kubernetes_version": (r"v?[0-9]+\.[0-9]+(\.[\w.+-]+)?", "a version such as 1.34"),
+}
+
+
+@dataclass(frozen=True)
+class Aws:
+    cloud: Cloud
+    sandbox: "Sandbox | None"
+    # For input that holds no NodePool. Empty outside the sandbox.
+    defaults: Manifests
+
+
+def open_aws(options: AwsOptions, launch: LaunchOptions | None = None, *, clock: Clock | None = None) -> Aws:
+    """Calls nothing yet; see `Cloud.load`, or `load_catalog` for a command that launches nothing."""
+    clock, launch = clock or Clock(), launch or LaunchOptions()
+    cluster = _cluster(options)
+    settings = ProviderSettings(
+        prices=parse_prices(read_file(options.prices), options.prices) if options.prices else None,
+        reserved_enis=options.reserved_enis,
+        memory_overhead=options.memory_overhead,
+        spot_strategy=SpotStrategy(launch.spot_strategy),
+        on_demand_strategy=OnDemandStrategy(launch.on_demand_strategy),
+        settle_seconds=launch.settle_seconds,
+    )
+    if not options.sandbox:
+        return Aws(Cloud(Clients(session_from_environment()), clock, settings, cluster), None, Manifests())
+    sandbox = open_sandbox(settings.prices, clock)
+    defaults = default_manifests(seed.DISCOVERY_TAGS, seed.ROLE)
+    settings = replace(settings, stand_in=defaults.classes["default"])
+    cluster = replace(
+        cluster,
+        name=cluster.name or seed.CLUSTER,
+        endpoint=cluster.endpoint or seed.CLUSTER_ENDPOINT,
+        ca_bundle=cluster.ca_bundle or seed.CLUSTER_CA,
+        cidr=cluster.cidr or seed.SERVICE_CIDR,
+        kubernetes_version=cluster.kubernetes_version or seed.KUBERNETES_VERSION,
+    )
+    return Aws(Cloud(Clients(sandbox.session()), clock, settings, cluster), sandbox, defaults)
+
+
+def load_catalog(cloud: Cloud) -> None:
+    if cloud.cluster.name and not cloud.cluster.kubernetes_version:
+        cloud.load_cluster()
+    cloud.catalog.load(cloud.cluster.is_ipv6)
+
+
+def _cluster(options: AwsOptions) -> Cluster:
+    for name, (pattern, what) in _SPELLINGS.items():
+        value = getattr(options, name)
+        if value and not re.fullmatch(pattern, value, re.ASCII):
+            raise InvalidInput(f"must be {what}", field="--" + name.replace("_", "-"))
+    if options.cluster_cidr:
+        dns_address(options.cluster_cidr)
+    try:
+        dns_ip = str(ip_address(options.cluster_dns)) if options.cluster_dns else ""
+    except ValueError:
+        raise InvalidInput("must be an IP address", field="--cluster-dns") from None
+    return Cluster(
+        name=options.cluster_name,
+        endpoint=options.cluster_endpoint,
+        ca_bundle=_ca_bundle(options.cluster_ca_bundle),
+        cidr=options.cluster_cidr,
+        kubernetes_version=".".join(options.kubernetes_version.removeprefix("v").split(".")[:2]),
+        dns_ip=dns_ip,
+    )
+
+
+def _ca_bundle(given: str) -> str:
+    content = read_file(given) if os.path.isfile(given) else given.encode(errors="replace")
+    if b"-----BEGIN" in content:
+        return base64.b64encode(content).decode()
+    encoded = b"".join(content.split())
+    try:
+        base64.b64decode(encoded, validate=True)
+    except binascii.Error:
+        raise InvalidInput("must be base64, PEM, or a file of either", field="--cluster-ca-bundle") from None
+    return encoded.decode()

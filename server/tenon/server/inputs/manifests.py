@@ -1,0 +1,69 @@
+"""Checked NodePools and classes out of files or a request's text."""
+
+import json
+from collections.abc import Iterable
+from functools import lru_cache
+
+from tenon.model.documents import Document, parse_documents
+from tenon.model.errors import InvalidInput, NodeClassNotReady
+from tenon.model.manifests import Manifests
+from tenon.model.manifests.collection import CLASS_KIND, POOL_KIND
+from tenon.provider.launch.warnings import warnings_for
+from tenon.provider.userdata import check_user_data
+from tenon.server.inputs.files import File, read_files
+
+# Parsing holds the GIL, and every other call would wait for it.
+MOST_INLINE_BYTES = 1 << 20
+
+
+def read_manifests(files: Iterable[File]) -> Manifests:
+    return _checked(_documents(files))
+
+
+def _documents(files: Iterable[File]) -> list[Document]:
+    return [document for file in files for document in parse_documents(file.content, file.name)]
+
+
+def _checked(documents: list[Document]) -> Manifests:
+    manifests = Manifests.from_documents(documents)
+    for document in documents:
+        _check(document, manifests)
+    return manifests
+
+
+def _check(document: Document, manifests: Manifests) -> None:
+    try:
+        if document.kind == CLASS_KIND:
+            check_user_data(manifests.classes[document.name])
+        elif document.kind == POOL_KIND:
+            manifests.bind(document.name)
+    except InvalidInput as error:
+        raise document.error(error.field.split("."), error.problem) from None
+    except NodeClassNotReady:
+        pass  # The class may come from elsewhere: the server's files, or a request.
+
+
+def as_inline(paths: Iterable[str]) -> str:
+    """The files' pools and classes as a request's text. Checked here, where errors can name a file."""
+    documents = _documents(read_files(paths))
+    _checked(documents)
+    kept = [each.data for each in documents if each.kind in (POOL_KIND, CLASS_KIND)]
+    return json.dumps({"kind": "List", "items": kept}, default=str) if kept else ""
+
+
+def inline_manifests(text: str) -> Manifests:
+    if len(text) > MOST_INLINE_BYTES:
+        raise InvalidInput(f"larger than the limit of {MOST_INLINE_BYTES >> 20} MiB", field="manifests")
+    return _inline(text) if text else Manifests()
+
+
+@lru_cache(maxsize=16)
+def _inline(text: str) -> Manifests:
+    return read_manifests([File("manifests", text.encode())])
+
+
+def warnings_about(manifests: Manifests) -> list[str]:
+    bound = [
+        manifests.bind(name) for name, pool in manifests.pools.items() if pool.node_class in manifests.classes
+    ]
+    return list(dict.fromkeys(warning for pair in bound for warning in warnings_for(*pair)))

@@ -1,0 +1,84 @@
+"""Tenon's values as tenon.v1 messages, and back."""
+
+from collections.abc import Iterable, Mapping
+
+from tenon.model import labels
+from tenon.model.errors import InvalidInput
+from tenon.model.instance_types import InstanceType
+from tenon.model.instances import Instance
+from tenon.model.manifests import NodePool
+from tenon.model.quantity import Resources
+from tenon.model.requirements import Requirement
+from tenon.v1 import cloud_provider_pb2 as pb
+from tenon.v1 import common_pb2
+
+_MOST_REQUIREMENTS = 200
+
+
+def requirements_from(messages: Iterable[common_pb2.Requirement]) -> tuple[Requirement, ...]:
+    found = []
+    for index, each in enumerate(messages):
+        if index == _MOST_REQUIREMENTS:
+            raise InvalidInput(f"may have at most {_MOST_REQUIREMENTS} entries", field="requirements")
+        try:
+            found.append(Requirement.parse(each.key, each.operator, each.values, each.min_values))
+        except InvalidInput as error:
+            raise InvalidInput(error.problem, field=f"requirements[{index}].{error.field}") from None
+    return tuple(found)
+
+
+def resources_from(quantities: Mapping[str, str]) -> Resources:
+    for name in quantities:
+        if not labels.is_key(name):
+            raise InvalidInput(f"{name[:80]!r} is not a resource name, like cpu", field="resources")
+    return Resources.parse(dict(sorted(quantities.items())), "resources").without_zeros()
+
+
+def requirement_message(each: Requirement) -> common_pb2.Requirement:
+    return common_pb2.Requirement(
+        key=each.key, operator=each.operator.value, values=each.values, min_values=each.min_values
+    )
+
+
+def instance_type_message(each: InstanceType) -> pb.InstanceType:
+    return pb.InstanceType(
+        name=each.name,
+        labels=each.labels,
+        capacity=each.capacity.formatted(),
+        allocatable=each.allocatable.formatted(),
+        offerings=[
+            pb.Offering(
+                zone=offering.zone,
+                zone_id=offering.zone_id,
+                capacity_type=offering.capacity_type,
+                price_per_hour=offering.price_per_hour,
+                price_is_estimate=offering.price_is_estimate,
+                available=offering.available,
+            )
+            for offering in each.offerings
+        ],
+        unsuitable=each.unsuitable,
+    )
+
+
+def instance_message(each: Instance, pool: NodePool | None, drift_reason: str = "") -> pb.Instance:
+    message = pb.Instance(
+        provider_id=each.provider_id,
+        name=each.name,
+        node_pool=each.node_pool,
+        node_class=each.node_class,
+        instance_type=each.instance_type,
+        zone=each.zone,
+        capacity_type=each.capacity_type,
+        image_id=each.image_id,
+        state=each.state,
+        labels=each.labels,
+        capacity=each.capacity.formatted(),
+        allocatable=each.allocatable.formatted(),
+        taints=[common_pb2.Taint(key=t.key, value=t.value, effect=t.effect) for t in each.taints],
+        drift_reason=drift_reason,
+    )
+    message.launch_time.FromDatetime(each.launched_at)
+    if pool and pool.expire_after is not None:
+        message.expire_time.FromDatetime(each.launched_at + pool.expire_after)
+    return message

@@ -1,0 +1,56 @@
+"""NodeGroupService, which shows people what Cluster Autoscaler is shown."""
+
+from collections.abc import Callable
+
+from tenon.nodegroups.groups.group import SHAPE_LABEL, Group
+from tenon.nodegroups.scaling.snapshot import GroupSnapshot, GroupStatus
+from tenon.server.rpc.registry import Context
+from tenon.v1 import common_pb2
+from tenon.v1 import node_groups_pb2 as pb
+
+SERVICE = pb.DESCRIPTOR.services_by_name["NodeGroupService"]
+
+
+class NodeGroupService:
+    def __init__(self, roster_for: Callable[[str], GroupSnapshot]) -> None:
+        self._roster_for = roster_for
+
+    def ListNodeGroups(self, request: pb.ListNodeGroupsRequest, _: Context) -> pb.ListNodeGroupsResponse:
+        return listing(self._roster_for(request.manifests))
+
+
+def listing(roster: GroupSnapshot) -> pb.ListNodeGroupsResponse:
+    groups = [_message(each, roster.layout.groups.get(each.id)) for each in roster.listed]
+    return pb.ListNodeGroupsResponse(
+        node_groups=sorted(groups, key=lambda each: each.node_pool),
+        problems=roster.layout.problems,
+        warnings=roster.layout.warnings,
+    )
+
+
+def _message(standing: GroupStatus, offered: Group | None) -> pb.NodeGroup:
+    template, like = standing.template, standing.like
+    message = pb.NodeGroup(
+        id=standing.id,
+        node_pool=like.pool.name if isinstance(like, Group) else like.node_pool,
+        capacity_type=like.capacity_type,
+        shape=like.shape.name if isinstance(like, Group) else like.labels.get(SHAPE_LABEL, ""),
+        zone=like.zone,
+        state=pb.NodeGroupState.Value(f"NODE_GROUP_STATE_{standing.state.name}"),
+        target_size=standing.target,
+        max_size=standing.max_size,
+        labels=template.labels,
+        taints=[common_pb2.Taint(key=t.key, value=t.value, effect=t.effect) for t in template.taints],
+        allocatable=template.allocatable.formatted(),
+    )
+    if offered:
+        cheapest = offered.types[0].offerings[0]
+        message.weight = offered.pool.weight
+        message.price_per_hour, message.price_is_estimate = (
+            cheapest.price_per_hour,
+            cheapest.price_is_estimate,
+        )
+        message.instance_types.extend(each.name for each in offered.types)
+    else:
+        message.instance_types.extend(sorted({each.instance_type for each in standing.staying}))
+    return message

@@ -1,0 +1,84 @@
+"""What the client's `price` expander asks: a node's price, and what a pod is worth."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tenon.externalgrpc import externalgrpc_pb2 as pb
+from tenon.externalgrpc import kubernetes_pb2 as kube
+from tenon.model import labels
+from tenon.model.documents import Document
+from tenon.model.errors import InvalidInput, NotFound
+from tenon.model.quantity import CPU, GI, MEMORY
+from tenon.nodegroups.groups.group import NVIDIA_GPU, Group
+from tenon.nodegroups.scaling.snapshot import GroupSnapshot
+from tenon.provider.catalog.catalog import Catalog
+from tenon.scheduler.reading.fields import Fields
+from tenon.scheduler.reading.notes import Notes
+from tenon.scheduler.reading.requests import read_requests
+from tenon.server.services.autoscaler.messages import GROUP_ANNOTATION
+
+# Dollars an hour for a unit, about as on demand. The expander divides by these, so only their ratios count.
+_RATES = {CPU: 0.033 / 1000, MEMORY: 0.004 / GI, NVIDIA_GPU: 0.5}
+
+
+def hours_of(request: pb.PricingNodePriceRequest | pb.PricingPodPriceRequest) -> float:
+    is_new = request.HasField("endTimestamp")
+    start, end = (
+        (request.startTimestamp, request.endTimestamp) if is_new else (request.startTime, request.endTime)
+    )
+    seconds = end.seconds - start.seconds + (end.nanos - start.nanos) / 1e9
+    if seconds < 0:
+        raise InvalidInput("is before the start", field="endTimestamp" if is_new else "endTime")
+    return seconds / 3600
+
+
+def node_price_per_hour(node: pb.ExternalGrpcNode, roster: GroupSnapshot, catalog: Catalog) -> float:
+    """A group's sample node stands for its next one, so it has the group's price and not its own type's."""
+    standing = roster.find(node.annotations.get(GROUP_ANNOTATION, "")) or roster.holding(node.providerID)
+    if standing and isinstance(standing.like, Group):
+        return standing.like.price_per_hour
+    found: Mapping[str, str] = standing.template.labels if standing else node.labels
+    prices = [
+        offering.price_per_hour
+        for each in catalog.plain_view().types
+        if each.name == found.get(labels.INSTANCE_TYPE)
+        for offering in each.offerings
+        if offering.capacity_type == found.get(labels.CAPACITY_TYPE, labels.ON_DEMAND)
+        and offering.zone == found.get(labels.ZONE, offering.zone)
+    ]
+    if not prices:
+        raise NotFound(
+            f"node {node.name[:253]!r} is of no node group, and its labels name no priced offering"
+        )
+    return min(prices)
+
+
+def pod_price_per_hour(serialized: bytes) -> float:
+    spec = kube.Pod.FromString(serialized).spec
+    data = {
+        "containers": list(map(_container, spec.containers)),
+        "initContainers": list(map(_container, spec.initContainers)),
+        "overhead": _texts(spec.overhead),
+        "resources": _resources(spec.resources),
+    }
+    fields = Fields(data, ("spec",), Document({"kind": "Pod", "spec": data}), Notes())
+    requests = read_requests(
+        fields,
+        fields.children("containers"),
+        fields.children("initContainers"),
+        fields.quantities("overhead"),
+        None,
+    )
+    return sum(rate * requests[resource] for resource, rate in _RATES.items())
+
+
+def _container(container: kube.Container) -> dict[str, Any]:
+    return {"restartPolicy": container.restartPolicy, "resources": _resources(container.resources)}
+
+
+def _resources(resources: kube.ResourceRequirements) -> dict[str, Any]:
+    return {"requests": _texts(resources.requests), "limits": _texts(resources.limits)}
+
+
+def _texts(quantities: Mapping[str, kube.Quantity]) -> dict[str, str]:
+    return {name: each.string for name, each in quantities.items()}

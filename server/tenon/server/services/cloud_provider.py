@@ -1,0 +1,95 @@
+"""CloudProviderService, apart from its interruption calls."""
+
+import re
+from contextlib import suppress
+
+import structlog
+
+from tenon.model.errors import Forbidden, InvalidInput, TenonError
+from tenon.model.instances import Claim, Instance
+from tenon.model.manifests import Manifests
+from tenon.server.app import App
+from tenon.server.rpc.convert import instance_message, requirements_from, resources_from
+from tenon.server.rpc.registry import Context
+from tenon.server.services.instance_types import InstanceTypes
+from tenon.v1 import cloud_provider_pb2 as pb
+
+log = structlog.get_logger()
+
+SERVICE = pb.DESCRIPTOR.services_by_name["CloudProviderService"]
+
+
+def install(app: App) -> None:
+    app.rpc.add(SERVICE, CloudProviderService(app), harmless={"GetInstanceTypes"})
+
+
+class CloudProviderService:
+    def __init__(self, app: App) -> None:
+        self._cloud, self._store = app.cloud, app.manifests
+        self._takes_manifests = app.options.access.inline_manifests
+        self._instance_types = InstanceTypes(app.cloud)
+
+    def GetInstanceTypes(self, request: pb.GetInstanceTypesRequest, _: Context) -> bytes:
+        return self._instance_types.answer(request, self._store.for_request(request.manifests))
+
+    def Create(self, request: pb.CreateRequest, _: Context) -> pb.CreateResponse:
+        if request.manifests and not self._takes_manifests:
+            raise Forbidden("this server launches from its own manifests alone (--no-inline-manifests)")
+        manifests = self._store.for_request(request.manifests)
+        claim = Claim(
+            name=request.name,
+            node_pool=request.node_pool or _only_pool(manifests),
+            requirements=requirements_from(request.requirements),
+            resources=resources_from(request.resources),
+            count=request.count or 1,
+        )
+        launch = self._cloud.create(claim, manifests)
+        ids = [each.id for each in launch.instances]
+        log.info("launched", name=claim.name, node_pool=claim.node_pool, count=len(ids), instances=ids[:10])
+        instances = [instance_message(each, manifests.pools.get(each.node_pool)) for each in launch.instances]
+        return pb.CreateResponse(
+            instance=instances[0], instances=instances, warnings=launch.warnings, shortfall=launch.shortfall
+        )
+
+    def Delete(self, request: pb.DeleteRequest, _: Context) -> pb.DeleteResponse:
+        self._cloud.delete(request.provider_id)
+        log.info("terminating", provider_id=request.provider_id)
+        return pb.DeleteResponse()
+
+    def Get(self, request: pb.GetRequest, _: Context) -> pb.GetResponse:
+        return pb.GetResponse(instance=self._message(self._cloud.get(request.provider_id)))
+
+    def List(self, request: pb.ListRequest, _: Context) -> pb.ListResponse:
+        if request.page_size < 0:
+            raise InvalidInput("must not be negative", field="pageSize")
+        instances = self._cloud.instances(request.node_pool)
+        if request.page_size or request.page_token:
+            # Pages go by id, which never changes; a new instance's launch time does, once EC2 tells it.
+            if request.page_token and not re.fullmatch(r"i-[0-9a-f]+", request.page_token):
+                raise InvalidInput("is not one that List gave", field="pageToken")
+            instances = sorted(
+                (each for each in instances if each.id > request.page_token), key=lambda i: i.id
+            )
+        page = instances[: request.page_size or None]
+        return pb.ListResponse(
+            instances=[self._message(each, request.check_drift) for each in page],
+            next_page_token=page[-1].id if len(page) < len(instances) else "",
+        )
+
+    def IsDrifted(self, request: pb.IsDriftedRequest, _: Context) -> pb.IsDriftedResponse:
+        reason = self._cloud.drift(request.provider_id, self._store.for_request(request.manifests))
+        return pb.IsDriftedResponse(drifted=bool(reason), reason=reason)
+
+    def _message(self, instance: Instance, check_drift: bool = False) -> pb.Instance:
+        manifests, reason = self._store.current, ""
+        if check_drift:
+            with suppress(TenonError):  # One instance whose pool is gone must not hide the others.
+                reason = self._cloud.drift(instance.provider_id, manifests)
+        return instance_message(instance, manifests.pools.get(instance.node_pool), reason)
+
+
+def _only_pool(manifests: Manifests) -> str:
+    if len(manifests.pools) != 1:
+        problem = f"required; there are: {', '.join(list(manifests.pools)[:10]) or 'none'}"
+        raise InvalidInput(problem, field="nodePool")
+    return next(iter(manifests.pools))

@@ -1,0 +1,49 @@
+"""GetInstanceTypes, answered from bytes that are kept for as long as nothing in them changes."""
+
+from functools import lru_cache
+
+from tenon.model.manifests import Manifests
+from tenon.model.pools.matching import combined, narrowed, pool_labels, tenancy_for
+from tenon.model.requirements import Requirement
+from tenon.provider.catalog.views import NO_PRICE, View
+from tenon.provider.cloud import Cloud
+from tenon.provider.launch.warnings import warnings_for
+from tenon.server.rpc.convert import instance_type_message, requirements_from
+from tenon.v1 import cloud_provider_pb2 as pb
+
+
+def build_reply(view: View, requirements: tuple[Requirement, ...], all_types: bool) -> bytes:
+    types = [
+        each
+        for each in narrowed(view.types, requirements)
+        if each.unsuitable != NO_PRICE and (all_types or (not each.unsuitable and each.offerings))
+    ]
+    # Messages that are joined read as one, so the whole catalog is never in memory as objects.
+    return b"".join(
+        pb.GetInstanceTypesResponse(instance_types=[instance_type_message(each)]).SerializeToString()
+        for each in types
+    )
+
+
+class InstanceTypes:
+    def __init__(self, cloud: Cloud) -> None:
+        self._cloud = cloud
+        self._reply = lru_cache(maxsize=12)(build_reply)
+
+    def answer(self, request: pb.GetInstanceTypesRequest, manifests: Manifests) -> bytes:
+        given = requirements_from(request.requirements)
+        if not request.node_pool:
+            requirements = combined(None, given)
+            # Refuses a mistyped key, which would otherwise select everything.
+            pool_labels(None, requirements)
+            return self._reply(self._cloud.catalog.plain_view(tenancy_for(requirements)), requirements, True)
+        pool, node_class = manifests.bind(request.node_pool)
+        requirements = combined(pool, given)
+        pool_labels(pool, requirements)
+        warnings = warnings_for(pool, node_class, given)
+        reply = self._reply(
+            self._cloud.view(node_class, requirements), requirements, request.include_unsuitable
+        )
+        return (
+            reply + pb.GetInstanceTypesResponse(warnings=warnings).SerializeToString() if warnings else reply
+        )

@@ -1,0 +1,109 @@
+"""CloudProviderService's interruption calls."""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from queue import Empty, SimpleQueue
+
+from tenon.model.errors import InvalidInput, NotConfigured, Unavailable
+from tenon.model.interruptions import Interruption, InterruptionKind
+from tenon.provider.interruptions.ledger import Ledger
+from tenon.server.rpc.registry import Context
+from tenon.v1 import cloud_provider_pb2 as pb
+
+_LONGEST_WAIT = 60
+_GLANCE_SECONDS = 0.25
+_SECONDS_TO_SAVE = 2
+# Keeps a reply under the 4 MiB that clients take by default.
+_MOST_IN_A_REPLY = 10_000
+_MOST_UNSENT_BATCHES = 20_000
+_KINDS = {kind: getattr(pb, f"INTERRUPTION_KIND_{kind.name}") for kind in InterruptionKind}
+
+
+class InterruptionService:
+    def __init__(self, ledger: Ledger | None, stopping: threading.Event, *, handled: bool) -> None:
+        self._polled, self._stopping, self._handled = ledger, stopping, handled
+        # While the handler works, a caller's acknowledgement only hides an interruption from callers.
+        self._hidden: set[str] = set()
+        self._lock = threading.Lock()
+
+    @property
+    def _ledger(self) -> Ledger:
+        if self._polled is None:
+            raise NotConfigured("this server polls no queue; start it with --interruption-queue")
+        return self._polled
+
+    def GetInterruptions(
+        self, request: pb.GetInterruptionsRequest, context: Context
+    ) -> pb.GetInterruptionsResponse:
+        if request.wait_seconds < 0:
+            raise InvalidInput("must not be negative", field="waitSeconds")
+        until = time.monotonic() + min(request.wait_seconds, _LONGEST_WAIT)
+        found = next(self._batches(context, until), [])
+        return pb.GetInterruptionsResponse(interruptions=map(_message, found))
+
+    def WatchInterruptions(
+        self, _: pb.WatchInterruptionsRequest, context: Context
+    ) -> Iterator[pb.WatchInterruptionsResponse]:
+        for batch in self._batches(context, float("inf")):
+            yield pb.WatchInterruptionsResponse(interruptions=map(_message, batch))
+        if context.is_active():
+            why = "the server is stopping" if self._stopping.is_set() else "this watcher fell too far behind"
+            raise Unavailable(f"{why}; watch again, and nothing is lost")
+
+    def AckInterruptions(
+        self, request: pb.AckInterruptionsRequest, _: Context
+    ) -> pb.AckInterruptionsResponse:
+        ledger, ids = self._ledger, list(request.ids)
+        if self._handled:
+            with self._lock:
+                self._hidden = set(filter(ledger.is_pending, self._hidden.union(ids)))
+        else:
+            ledger.acknowledge(ids)
+            ledger.await_saved(ids, _SECONDS_TO_SAVE)
+        return pb.AckInterruptionsResponse()
+
+    def _batches(self, context: Context, until: float) -> Iterator[list[Interruption]]:
+        inbox: SimpleQueue[Sequence[Interruption]] = SimpleQueue()
+        # It stays set, so that a stream that has missed a batch ends even if it then catches up.
+        behind = threading.Event()
+
+        def deliver(fresh: Sequence[Interruption]) -> None:
+            if inbox.qsize() <= _MOST_UNSENT_BATCHES:
+                inbox.put(fresh)
+            else:
+                behind.set()
+
+        with self._ledger.following(deliver):
+            found = [each for each in inbox.get() if each.notice.id not in self._hidden]
+            while True:
+                for start in range(0, len(found), _MOST_IN_A_REPLY):
+                    yield found[start : start + _MOST_IN_A_REPLY]
+                left = until - time.monotonic()
+                if left <= 0 or behind.is_set() or self._stopping.is_set() or not context.is_active():
+                    return
+                try:
+                    found = list(inbox.get(timeout=min(left, _GLANCE_SECONDS)))
+                except Empty:
+                    found = []
+                while not inbox.empty():
+                    found += inbox.get()
+
+
+def _message(interruption: Interruption) -> pb.Interruption:
+    notice, instance = interruption.notice, interruption.instance
+    message = pb.Interruption(
+        id=notice.id,
+        kind=_KINDS[notice.kind],
+        provider_id=instance.provider_id,
+        action=pb.INTERRUPTION_ACTION_DRAIN if notice.kind.is_urgent else pb.INTERRUPTION_ACTION_REPLACE,
+        node_pool=instance.node_pool,
+        instance_type=instance.instance_type,
+        zone=instance.zone,
+        capacity_type=instance.capacity_type,
+        detail=notice.detail,
+    )
+    message.event_time.seconds = int(notice.raised_at.timestamp())
+    if notice.deadline:
+        message.deadline.seconds = int(notice.deadline.timestamp())
+    return message

@@ -1,0 +1,155 @@
+"""SandboxService."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, fields
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tenon.model.clock import Clock
+from tenon.model.errors import InvalidInput, NotFound
+from tenon.provider.instances.tags import NAME
+from tenon.sandbox import seed
+from tenon.sandbox.ec2.instance import Instance
+from tenon.sandbox.faults import KINDS, Fault
+from tenon.v1 import sandbox_pb2 as pb
+from tenon.v1.cloud_provider_pb2 import InterruptionKind
+
+if TYPE_CHECKING:
+    from tenon.sandbox.aws import Sandbox
+    from tenon.sandbox.remote.client import RemoteSandbox
+    from tenon.server.app import App
+
+SERVICE = pb.DESCRIPTOR.services_by_name["SandboxService"]
+
+_LONGEST_NOTICE = timedelta(days=365)
+_SPOT_ONLY = ("spot-interruption", "rebalance-recommendation")
+
+
+def install(app: App) -> None:
+    sandbox, kubeconfig = app.aws.sandbox, app.options.kube.kubeconfig
+    if sandbox:
+        app.rpc.add(SERVICE, SandboxService(sandbox, app.clock))
+    if not app.options.sandbox.sandbox_register_nodes:
+        return
+    if not (sandbox and kubeconfig):
+        raise InvalidInput("needs --sandbox and --kubeconfig", field="--sandbox-register-nodes")
+    try:
+        sandbox.register_nodes(Path(kubeconfig))
+    except ValueError as error:
+        raise InvalidInput(str(error)) from None
+
+
+class SandboxService:
+    def __init__(self, sandbox: Sandbox | RemoteSandbox, clock: Clock) -> None:
+        self._sandbox, self._clock = sandbox, clock
+
+    def InjectFault(self, request: pb.InjectFaultRequest, _: object) -> pb.InjectFaultResponse:
+        self._sandbox.faults.inject(_fault_from(request.fault))
+        return pb.InjectFaultResponse(faults=self._faults())
+
+    def ClearFaults(self, request: pb.ClearFaultsRequest, _: object) -> pb.ClearFaultsResponse:
+        self._sandbox.faults.clear(spelled(pb.FaultKind, request.kind) if request.kind else None)
+        return pb.ClearFaultsResponse(faults=self._faults())
+
+    def GetState(self, request: pb.GetStateRequest, _: object) -> pb.GetStateResponse:
+        waiting, in_flight = self._sandbox.queue_depth()
+        return pb.GetStateResponse(
+            faults=self._faults(),
+            instances=map(_instance_message, self._sandbox.instances()),
+            calls=self._sandbox.calls.counts(),
+            messages_waiting=waiting,
+            messages_in_flight=in_flight,
+        )
+
+    def Interrupt(self, request: pb.InterruptRequest, _: object) -> pb.InterruptResponse:
+        kind = spelled(InterruptionKind, request.kind)
+        details = self._details(kind, request)
+        targets = self._targets(request.target)
+        try:
+            for each in targets:
+                self._sandbox.interrupt(kind, each.id, sns=request.sns, **details)
+        except ValueError as error:
+            raise InvalidInput(str(error)) from None
+        reply = pb.InterruptResponse(provider_ids=[each.provider_id for each in targets])
+        if kind in _SPOT_ONLY and any(each.capacity_type != "spot" for each in targets):
+            reply.warnings.append("AWS sends this to spot instances only, and this one is on demand")
+        if not self._sandbox.calls["sqs:ReceiveMessage"]:
+            reply.warnings.append(f"nothing polls the queue; serve with --interruption-queue {seed.QUEUE}")
+        return reply
+
+    def ReleaseImages(self, request: pb.ReleaseImagesRequest, _: object) -> pb.ReleaseImagesResponse:
+        self._sandbox.release_images()
+        return pb.ReleaseImagesResponse()
+
+    def _faults(self) -> list[pb.Fault]:
+        return [_fault_message(each) for each in self._sandbox.faults.active()]
+
+    def _details(self, kind: str, request: pb.InterruptRequest) -> dict[str, Any]:
+        if request.state and kind != "state-change":
+            raise InvalidInput("only a state change has one", field="state")
+        if not request.HasField("starts_in"):
+            return {"state": request.state} if request.state else {}
+        if kind != "scheduled-change":
+            raise InvalidInput("only a scheduled change has one", field="startsIn")
+        if not 0 <= request.starts_in.seconds <= _LONGEST_NOTICE.total_seconds():
+            raise InvalidInput("must be from now to a year", field="startsIn")
+        return {"start": self._clock.now() + request.starts_in.ToTimedelta()}
+
+    def _targets(self, target: str) -> list[Instance]:
+        found = [
+            each
+            for each in self._sandbox.instances()
+            if each.state != "terminated"
+            and target in (each.id, each.provider_id, each.private_dns_name, each.tags.get(NAME))
+        ]
+        if not target:
+            found = self._sandbox.instances("running")[-1:]
+        if not found:
+            what = f"living instance {target[:80]!r}" if target else "running instance"
+            raise NotFound(f"the sandbox has no {what}; see `tenon sandbox status`")
+        return found
+
+
+def spelled(enum: Any, number: int) -> str:
+    """FAULT_KIND_LOST_REPLY is `lost-reply`, as the sandbox and the command line spell it."""
+    if not number or number not in enum.values():
+        raise InvalidInput(f"must be one of {', '.join(enum.keys()[1:])}", field="kind")
+    return str(enum.Name(number)).partition("_KIND_")[2].lower().replace("_", "-")
+
+
+def numbered(enum: Any, kind: str) -> Any:
+    return next(number for number in enum.values()[1:] if spelled(enum, number) == kind)
+
+
+def _fault_from(message: pb.Fault) -> Fault:
+    kind = spelled(pb.FaultKind, message.kind)
+    given: dict[str, Any] = {field.name: value for field, value in message.ListFields()}
+    given["kind"] = kind
+    if surplus := sorted(given.keys() - {each.name for each in fields(KINDS[kind])}):
+        raise InvalidInput(f"a fault of kind {kind} takes no {surplus[0].replace('_', ' ')}")
+    if kind == "lag" and "seconds" not in given:
+        raise InvalidInput("a fault of kind lag needs its seconds")
+    try:
+        return KINDS[kind](**given)
+    except ValueError as error:
+        raise InvalidInput(str(error)) from None
+
+
+def _fault_message(fault: Fault) -> pb.Fault:
+    values = {name: value for name, value in asdict(fault).items() if value != ""}
+    return pb.Fault(**values | {"kind": numbered(pb.FaultKind, fault.kind)})
+
+
+def _instance_message(instance: Instance) -> pb.SandboxInstance:
+    return pb.SandboxInstance(
+        provider_id=instance.provider_id,
+        name=instance.tags.get(NAME, ""),
+        instance_type=instance.instance_type,
+        capacity_type=instance.capacity_type,
+        state=instance.state,
+        image_id=instance.image_id,
+        enclaves=instance.enclaves,
+        nested_virtualization=instance.nested_virtualization,
+    )

@@ -1,0 +1,108 @@
+"""One simulation, from request to response. The server runs it in a worker; the command runs it itself."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+from tenon.kube.client import KubeClient
+from tenon.model.documents import parse_documents
+from tenon.model.errors import InvalidInput, NotConfigured
+from tenon.model.labels import is_subdomain
+from tenon.model.manifests import Manifests
+from tenon.model.quantity import CPU, parse_amount
+from tenon.scheduler.problem import Options, PoolOffer, Problem
+from tenon.scheduler.reading import Question, Scenario, read_scenario
+from tenon.scheduler.solve import solve
+from tenon.server.options.kube import KubeOptions
+from tenon.server.simulation.cluster import Snapshot, read_cluster
+from tenon.server.simulation.reply import fill_reply
+from tenon.v1 import scheduler_pb2 as pb
+
+# Each may need a view of the catalog, which the server builds and keeps.
+MAX_POOLS = 500
+
+# Takes the cluster's manifests and the given ones. Returns the pools' offers, and warnings about them.
+ResolvePools = Callable[[Manifests, Manifests], tuple[list[PoolOffer], list[str]]]
+# Takes what is being done, and how much of it is done out of how much. The total is 0 if it is not known.
+Progress = Callable[[str, int, int], None]
+
+
+def simulate(
+    request: pb.SimulateRequest,
+    resolve: ResolvePools,
+    kube: KubeOptions,
+    progress: Progress = lambda *_: None,
+) -> pb.SimulateResponse:
+    scenario, warnings = _read(request, resolve, kube, progress)
+    reply = pb.SimulateResponse(warnings=warnings)
+
+    def plan(into: pb.SimulateResponse, problem: Problem, doing: str) -> None:
+        progress(doing, 0, len(problem.pending))
+        fill_reply(into, solve(problem, partial(progress, doing)), problem, scenario)
+
+    plan(reply, scenario.problem, "Placing pods")
+    if scenario.peak and scenario.end:
+        plan(reply.rollout.peak, replace(scenario.peak, warnings=()), "Placing pods at peak surge")
+        plan(reply.rollout.end, replace(scenario.end, warnings=()), "Placing pods at the rollout's end")
+    for each in scenario.rollouts:
+        reply.rollout.deployments.add(
+            deployment=each.deployment,
+            replicas=each.replicas,
+            max_surge=min(each.max_surge, each.replicas),
+            max_unavailable=each.max_unavailable,
+        )
+    return reply
+
+
+def _read(
+    request: pb.SimulateRequest, resolve: ResolvePools, kube: KubeOptions, progress: Progress
+) -> tuple[Scenario, list[str]]:
+    """The documents are most of a simulation's memory, and are freed when this returns."""
+    question = _question(request)
+    if request.use_cluster and not kube.enabled:
+        raise NotConfigured("reading the cluster needs --kubeconfig PATH or --in-cluster")
+    progress("Reading manifests", 0, 0)
+    documents = parse_documents(request.manifests, "manifests")
+    for index, file in enumerate(request.files):
+        documents += parse_documents(file.content, file.name or f"files[{index}]")
+    given = Manifests.from_documents(documents)
+    if len(given.pools) > MAX_POOLS:
+        raise InvalidInput(f"there are {len(given.pools):,} NodePools; the limit is {MAX_POOLS}")
+    live = Snapshot()
+    if request.use_cluster:
+        live = read_cluster(
+            KubeClient.connect(kube.kubeconfig, kube.in_cluster),
+            lambda kind: progress(f"Reading the cluster's {kind}", 0, 0),
+        )
+    warnings = list(live.warnings)
+    if not documents and not request.use_cluster:
+        warnings.append("the input holds no object")
+
+    def pools() -> Iterator[PoolOffer]:
+        progress("Loading instance types", 0, 0)
+        offers, about_pools = resolve(live.manifests, given)
+        warnings.extend(about_pools)
+        yield from offers
+
+    return read_scenario(documents, pools(), question, live.documents), warnings
+
+
+def _question(request: pb.SimulateRequest) -> Question:
+    if request.namespace and not is_subdomain(request.namespace):
+        raise InvalidInput(f"{request.namespace[:80]!r} is not a namespace's name", field="namespace")
+    if request.max_pods_per_node < 0:
+        raise InvalidInput("must not be negative", field="maxPodsPerNode")
+    max_cpu = None
+    if request.max_cpu_per_node:
+        try:
+            max_cpu = parse_amount(CPU, request.max_cpu_per_node)
+        except InvalidInput as error:
+            raise InvalidInput(error.problem, field="maxCpuPerNode") from None
+        if not max_cpu:
+            raise InvalidInput("must be more than zero", field="maxCpuPerNode")
+    return Question(
+        request.namespace or "default",
+        tuple(request.without_nodes),
+        tuple(request.without_zones),
+        Options(request.max_pods_per_node or None, max_cpu),
+    )

@@ -1,0 +1,169 @@
+"""The server's side of its worker processes. Requests and responses pass through as bytes."""
+
+import os
+import pickle
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache
+from multiprocessing.connection import Connection
+from typing import TYPE_CHECKING
+
+import structlog
+
+from tenon.model.errors import Cancelled, LimitExceeded, TenonError, Unavailable
+from tenon.model.instance_types import InstanceType
+from tenon.server.logs import REQUEST_ID
+from tenon.server.options.kube import KubeOptions
+from tenon.server.simulation.messages import Done, Fault, NeedOffers, Offers
+
+if TYPE_CHECKING:
+    from tenon.server.simulation.engine import ResolvePools
+
+log = structlog.get_logger()
+
+_POLL_SECONDS = 0.05
+# Python seldom gives memory back, so a worker that has handled this much is replaced.
+_LARGE_BYTES, _LONG_SECONDS = 32 << 20, 10
+
+
+class _Worker:
+    def __init__(self) -> None:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            self.process = subprocess.Popen(
+                # -P: a `server` or `model` folder in the working directory is not Tenon's.
+                [sys.executable, "-P", "-m", "tenon.server.simulation.worker", str(theirs.fileno())],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                # Ctrl-C is for the server, which lets a simulation in flight finish.
+                start_new_session=True,
+                env={
+                    "OPENBLAS_NUM_THREADS": "1",
+                    **os.environ,
+                    "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
+                },
+            )
+        self.connection = Connection(ours.detach())
+
+    def close(self) -> None:
+        self.process.kill()
+        self.process.communicate()
+        self.connection.close()
+
+
+class Workers:
+    def __init__(self, most: int, resolve: "ResolvePools", kube: KubeOptions) -> None:
+        self._most, self._resolve, self._kube = most, resolve, kube
+        self._idle: list[_Worker] = []
+        self._busy: set[_Worker] = set()
+        self._closed = False
+        self._lock = threading.Lock()
+
+    @property
+    def running(self) -> int:
+        return len(self._busy)
+
+    def warm(self) -> None:
+        with self._lock:
+            if not self._idle and not self._closed:
+                self._idle.append(_Worker())
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            for worker in self._busy:
+                worker.process.kill()
+            while self._idle:
+                self._idle.pop().close()
+
+    def simulate(self, request: bytes, is_wanted: Callable[[], bool]) -> bytes:
+        """The worker is killed as soon as `is_wanted` is false."""
+        worker, began, reusable = self._take(), time.monotonic(), False
+        try:
+            outcome = self._converse(worker.connection, request, is_wanted)
+            size = len(request) + (len(outcome) if isinstance(outcome, bytes) else 0)
+            reusable = size < _LARGE_BYTES and time.monotonic() - began < _LONG_SECONDS
+        except (EOFError, OSError):
+            problem = "the simulation's process ended early, most likely for want of memory"
+            raise TenonError(problem, reason="WORKER_LOST") from None
+        finally:
+            self._give_back(worker, reusable)
+        if isinstance(outcome, TenonError):
+            raise outcome
+        return outcome
+
+    def _take(self) -> _Worker:
+        with self._lock:
+            if self._closed:
+                raise Unavailable("the server is stopping")
+            if len(self._busy) >= self._most:
+                raise LimitExceeded(f"the server is running its --max-concurrent-simulations, {self._most}")
+            while self._idle and self._idle[-1].process.poll() is not None:
+                self._idle.pop().close()
+            worker = self._idle.pop() if self._idle else _Worker()
+            self._busy.add(worker)
+            return worker
+
+    def _give_back(self, worker: _Worker, reusable: bool) -> None:
+        with self._lock:
+            self._busy.remove(worker)
+            if reusable and not self._closed:
+                self._idle.append(worker)
+                return
+        worker.close()
+        self.warm()
+
+    def _converse(
+        self, worker: Connection, request: bytes, is_wanted: Callable[[], bool]
+    ) -> bytes | TenonError:
+        worker.send(self._kube)
+        worker.send_bytes(request)
+        while True:
+            if not is_wanted():
+                raise Cancelled("the call was cancelled, or its deadline passed")
+            if not worker.poll(_POLL_SECONDS):
+                continue
+            match worker.recv():
+                case NeedOffers() as need:
+                    worker.send(self._offers(need))
+                case Done():
+                    return worker.recv_bytes()
+                case TenonError() as error:
+                    return error
+                case Fault(traceback):
+                    log.error("a simulation met a fault in Tenon", exception=traceback)
+                    raise TenonError(f"a fault in Tenon; its log has more under request {REQUEST_ID.get()}")
+
+    def _offers(self, need: NeedOffers) -> Offers | TenonError:
+        try:
+            offers, warnings = self._resolve(*need)
+        except TenonError as error:
+            return error
+        pools = [
+            (replace(each, instance_types=()), _pickled(_Catalog(each.instance_types))) for each in offers
+        ]
+        return Offers(pools, warnings)
+
+
+class _Catalog:
+    """A cache key by identity: a view keeps its tuple until it changes, and hashing the tuple is slow."""
+
+    def __init__(self, types: tuple[InstanceType, ...]) -> None:
+        self.types = types
+
+    def __hash__(self) -> int:
+        return id(self.types)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Catalog) and other.types is self.types
+
+
+@lru_cache(maxsize=16)
+def _pickled(catalog: _Catalog) -> bytes:
+    return pickle.dumps(catalog.types)
