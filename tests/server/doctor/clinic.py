@@ -1,7 +1,6 @@
 """Runs the checks against a sandbox of the test's own."""
 
 from tenon.cli.doctor.checks import Examination
-from tenon.kube.client import KubeClient
 from tenon.model.clock import Clock
 from tenon.model.cluster import Cluster
 from tenon.model.instances import Claim
@@ -58,6 +57,6 @@ class Clinic:
     def examine(self, verdicts=("warn", "FAIL", "DOWN")):
         """The findings with these verdicts, each as one line."""
         options = serve_options(**self.options)
-        kube = KubeClient.connect(options.kube) if options.kube.enabled else None
+        kube = options.kube.connect()
         lines = Examination(options, self._cloud(), make_manifests(*self.objects), kube, self.clock).lines()
         return [f"{f.verdict} {name}: {f.text} -> {f.remedy}" for name, f in lines if f.verdict in verdicts]
