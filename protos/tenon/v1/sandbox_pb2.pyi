@@ -48,6 +48,10 @@ class _FaultKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_FaultKind.V
     """Instances launched from now on get no Node."""
     FAULT_KIND_NEVER_READY: _FaultKind.ValueType  # 10
     """Instances launched from now on get a Node that is never Ready."""
+    FAULT_KIND_HANG: _FaultKind.ValueType  # 11
+    """Calls block until this kind is cleared, even once the count is spent, and then go on as usual.
+    Takes action, share and count.
+    """
 
 class FaultKind(_FaultKind, metaclass=_FaultKindEnumTypeWrapper): ...
 
@@ -72,6 +76,10 @@ FAULT_KIND_NEVER_REGISTERS: FaultKind.ValueType  # 9
 """Instances launched from now on get no Node."""
 FAULT_KIND_NEVER_READY: FaultKind.ValueType  # 10
 """Instances launched from now on get a Node that is never Ready."""
+FAULT_KIND_HANG: FaultKind.ValueType  # 11
+"""Calls block until this kind is cleared, even once the count is spent, and then go on as usual.
+Takes action, share and count.
+"""
 Global___FaultKind: _TypeAlias = FaultKind  # noqa: Y015
 
 @_typing.final

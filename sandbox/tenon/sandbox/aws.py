@@ -161,6 +161,7 @@ class Sandbox:
         self._background.enter_context(Registrar(self.instances, kubeconfig))
 
     def close(self) -> None:
-        """Also ends the long polls, so that whoever is polling can stop at once."""
+        """Also ends long polls and hangs, so that their callers can stop at once."""
+        self.faults.close()
         self._background.close()
         self._sqs.close()

@@ -16,7 +16,7 @@ from typing import Literal, TypeVar, get_args
 from tenon.sandbox import seed
 from tenon.sandbox.ec2 import hardware
 
-CallFaultKind = Literal["throttle", "outage", "denied", "error", "lost-reply"]
+CallFaultKind = Literal["throttle", "outage", "denied", "error", "lost-reply", "hang"]
 _CODE = re.compile(r"[\w.]+", re.ASCII)
 
 
@@ -155,6 +155,10 @@ class FaultControls(ABC):
         """The call takes effect, and the caller never hears."""
         self.inject(CallFault("lost-reply", action, share, count))
 
+    def hang(self, action: str = "*", *, share: float = 1.0, count: int | None = None) -> None:
+        """Calls block until hangs are cleared or the sandbox closes, even once `count` is spent."""
+        self.inject(CallFault("hang", action, share, count))
+
     def fail(self, action: str, code: str, *, share: float = 1.0, count: int | None = None) -> None:
         self.inject(CallFault("error", action, share, count, code))
 
@@ -181,7 +185,9 @@ class Faults(FaultControls):
     """The faults in force, and the questions that services ask of them."""
 
     def __init__(self, seed: int = 0) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+        self._hangs_cleared = threading.Event()
+        self._closed = False
         self._random = random.Random(seed)
         self._faults: tuple[Fault, ...] = ()
 
@@ -196,6 +202,22 @@ class Faults(FaultControls):
     def clear(self, kind: str | None = None) -> None:
         with self._lock:
             self._faults = tuple(fault for fault in self._faults if kind not in (None, fault.kind))
+            if kind in (None, "hang"):
+                self._hangs_cleared.set()
+                self._hangs_cleared = threading.Event()
+
+    def close(self) -> None:
+        """Releases the calls that hang, and lets no more hang."""
+        with self._lock:
+            self._closed = True
+            self._hangs_cleared.set()
+
+    def wait_if_hung(self, action: str) -> None:
+        with self._lock:
+            if self._closed or not self._strike(action, "hang"):
+                return
+            cleared = self._hangs_cleared
+        cleared.wait()
 
     def refusal(self, action: str) -> CallFault | None:
         """The fault, if any, that stops this call before it takes effect."""

@@ -68,6 +68,7 @@ class Layer:
             action = f"{service}:{operation.name}"
             call = Call(action, params, "tenon" in request.headers.get("user-agent", "").split())
             self._calls.record(call)
+            self._faults.wait_if_hung(action)
             self._admit(call)
             result = self._run(operation, params)
             if result is None:

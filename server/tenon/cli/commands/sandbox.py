@@ -20,6 +20,7 @@ FaultKind = Literal[
     "no-capacity",
     "throttle",
     "lost-reply",
+    "hang",
     "outage",
     "denied",
     "error",
