@@ -14,6 +14,7 @@ from tenon.model.requirements import Requirement
 from tenon.provider.aws.clients import Clients
 from tenon.provider.catalog.catalog import Catalog
 from tenon.provider.catalog.views import View
+from tenon.provider.classes.lookup import ClassLookup
 from tenon.provider.classes.profiles import Profiles
 from tenon.provider.classes.resolver import Resolver
 from tenon.provider.cluster import complete_cluster
@@ -41,10 +42,18 @@ class PeriodicTask(NamedTuple):
 class Cloud:
     """Makes no call until it is loaded. The empty fields of `cluster` come from EKS."""
 
-    def __init__(self, clients: Clients, clock: Clock, settings: ProviderSettings, cluster: Cluster) -> None:
+    def __init__(
+        self,
+        clients: Clients,
+        clock: Clock,
+        settings: ProviderSettings,
+        cluster: Cluster,
+        lookup: ClassLookup | None = None,
+    ) -> None:
         self.clients, self.settings, self.cluster = clients, settings, cluster
         self.catalog = Catalog(clients, clock, settings)
-        self.resolver = Resolver(clients, clock, lambda: self.cluster.kubernetes_version, settings.stand_in)
+        lookup = lookup or ClassLookup(clients, clock)
+        self.resolver = Resolver(lookup, clock, lambda: self.cluster.kubernetes_version)
         records = Records(self.catalog)
         self.inventory = Inventory(clients, clock, cluster.name, records)
         self._profiles = Profiles(clients, cluster.name)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from tenon.model.frozen import FrozenMap
-from tenon.model.manifests import NodeClass
 
 
 class SpotStrategy(StrEnum):
@@ -30,5 +29,3 @@ class ProviderSettings:
     on_demand_strategy: OnDemandStrategy = OnDemandStrategy.LOWEST_PRICE
     # How long EC2's reads are given to catch up with its writes.
     settle_seconds: float = 30
-    # The class whose selectors and role stand in for those that match nothing. Without it, that is an error.
-    stand_in: NodeClass | None = None

@@ -12,14 +12,20 @@ from tenon.model.clock import Clock
 from tenon.model.cluster import Cluster, dns_address
 from tenon.model.errors import InvalidInput
 from tenon.model.manifests import Manifests, default_manifests
-from tenon.provider.aws.clients import Clients, session_from_environment
-from tenon.provider.catalog.price_file import parse_prices
-from tenon.provider.cloud import Cloud
-from tenon.provider.settings import OnDemandStrategy, ProviderSettings, SpotStrategy
+from tenon.provider import (
+    Clients,
+    Cloud,
+    OnDemandStrategy,
+    ProviderSettings,
+    SpotStrategy,
+    parse_prices,
+    session_from_environment,
+)
 from tenon.sandbox import seed
 from tenon.server.inputs.files import read_file
 from tenon.server.options.aws import AwsOptions, LaunchOptions
 from tenon.server.sandbox import open_sandbox
+from tenon.server.sandbox_lookup import FallbackLookup
 
 if TYPE_CHECKING:
     from tenon.sandbox.aws import Sandbox
@@ -55,7 +61,6 @@ def open_aws(options: AwsOptions, launch: LaunchOptions | None = None, *, clock:
         return Aws(Cloud(Clients(session_from_environment()), clock, settings, cluster), None, Manifests())
     sandbox = open_sandbox(settings.prices, clock)
     defaults = default_manifests(seed.DISCOVERY_TAGS, seed.ROLE)
-    settings = replace(settings, stand_in=defaults.classes["default"])
     cluster = replace(
         cluster,
         name=cluster.name or seed.CLUSTER,
@@ -64,7 +69,9 @@ def open_aws(options: AwsOptions, launch: LaunchOptions | None = None, *, clock:
         cidr=cluster.cidr or seed.SERVICE_CIDR,
         kubernetes_version=cluster.kubernetes_version or seed.KUBERNETES_VERSION,
     )
-    return Aws(Cloud(Clients(sandbox.session()), clock, settings, cluster), sandbox, defaults)
+    clients = Clients(sandbox.session())
+    lookup = FallbackLookup(clients, clock, defaults.classes["default"])
+    return Aws(Cloud(clients, clock, settings, cluster, lookup), sandbox, defaults)
 
 
 def load_catalog(cloud: Cloud) -> None:

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from tenon.model.clock import Clock
-from tenon.provider.catalog.estimate import estimate_price
-from tenon.provider.catalog.hardware import Hardware
+from tenon.provider import Hardware, estimate_price
 
 if TYPE_CHECKING:
     from tenon.sandbox.aws import Sandbox

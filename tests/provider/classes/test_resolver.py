@@ -1,10 +1,12 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
-from structlog.testing import capture_logs
 
 from tenon.model.errors import NodeClassNotReady, Unavailable
 from tenon.provider.classes.images import image_for
 from tests.support.cloud import World
 from tests.support.manifests import make_class
+from tests.support.programs import eventually
 
 NOTHING = [{"tags": {"no": "such"}}]
 UNMATCHED = [
@@ -32,11 +34,19 @@ def test_what_matches_nothing_is_named(world, spec, field):
         world.cloud.resolver.resolve(make_class(**spec))
 
 
-def test_with_a_stand_in_what_matches_nothing_falls_back_with_one_notice():
-    resolver = World(stand_in=make_class("own")).cloud.resolver
-    with capture_logs() as notices:
-        found = {resolver.resolve(make_class(**each.values[0])) for each in UNMATCHED}
-    assert (found, len(notices)) == ({resolver.resolve(make_class())}, 1)
+def test_a_cached_class_is_answered_while_aws_hangs():
+    world, node_class = World(), make_class()
+    resolver = world.cloud.resolver
+    resolved = resolver.resolve(node_class)
+    world.aws.faults.hang("ec2:DescribeSubnets", count=2)
+    with ThreadPoolExecutor() as pool:
+        try:
+            hung = [pool.submit(resolver.refresh), pool.submit(resolver.resolve, make_class("other"))]
+            eventually(lambda: not world.aws.faults.active(), "both reads to hang")
+            assert pool.submit(resolver.resolve, node_class).result(timeout=60) == resolved
+            assert not any(read.done() for read in hung)
+        finally:
+            world.aws.faults.clear()
 
 
 @pytest.mark.parametrize(

@@ -159,7 +159,7 @@ def release_images(where: Where) -> None:
 @with_options
 def aws(options: ProcessOptions) -> None:
     """Run the sandbox alone until SIGTERM, and print its URL, for use as AWS_ENDPOINT_URL."""
-    from tenon.provider.catalog.price_file import parse_prices
+    from tenon.provider import parse_prices
     from tenon.sandbox.remote.process import serve
     from tenon.server.inputs.files import read_file
     from tenon.server.sandbox import open_sandbox

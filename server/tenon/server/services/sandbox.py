@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from tenon.model.clock import Clock
 from tenon.model.errors import InvalidInput, NotFound
-from tenon.provider.instances.tags import NAME
+from tenon.provider import NAME
 from tenon.sandbox import seed
 from tenon.sandbox.ec2.instance import Instance
 from tenon.sandbox.faults import KINDS, Fault
