@@ -3,8 +3,11 @@ import socket
 
 import pytest
 
+from tenon.model.errors import InvalidInput
 from tenon.sandbox import seed
 from tenon.sandbox.aws import Sandbox
+from tenon.sandbox.nodes.api import NodeApiError
+from tenon.server.sandbox import connect_nodes
 from tests.sandbox.account import Account, refused
 
 
@@ -56,11 +59,12 @@ def test_sandboxes_share_nothing():
     assert first.image() != second.image()
 
 
-def kubeconfig(*servers):
+def kubeconfig(*servers, user=None):
     return json.dumps(
         {
             "current-context": "c",
-            "contexts": [{"name": "c", "context": {"cluster": "c"}}],
+            "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
+            "users": [{"name": "u", "user": user or {"token": "t"}}],
             "clusters": [{"name": "c", "cluster": {"server": server}} for server in servers],
         }
     )
@@ -81,12 +85,30 @@ def kubeconfig(*servers):
         pytest.param(None, "No such file", id="no file"),
     ],
 )
-def test_nodes_are_registered_only_with_a_cluster_on_this_machine(
-    attempts, aws, tmp_path, content, complaint
-):
+def test_nodes_are_registered_only_with_a_cluster_on_this_machine(attempts, tmp_path, content, complaint):
     path = tmp_path / "config"
     if content:
         path.write_text(content)
-    with pytest.raises(ValueError, match=f"config: .*{complaint}"):
-        aws.sandbox.register_nodes(path)
+    with pytest.raises(InvalidInput, match=f"config: .*{complaint}"):
+        connect_nodes(path)
     assert attempts == []
+
+
+def test_the_credential_plugin_of_a_cluster_elsewhere_is_not_run(attempts, tmp_path):
+    path, trace = tmp_path / "config", tmp_path / "ran"
+    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "touch", "args": [str(trace)]}
+    path.write_text(kubeconfig("https://prod.invalid", user={"exec": plugin}))
+    with pytest.raises(InvalidInput, match="loopback"):
+        connect_nodes(path)
+    assert not trace.exists()
+
+
+def test_nodes_are_not_registered_through_a_proxy(attempts, monkeypatch, tmp_path):
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("https_proxy", "http://127.0.0.1:8")
+    path = tmp_path / "config"
+    path.write_text(kubeconfig("https://127.0.0.1:9"))
+    with pytest.raises(NodeApiError):
+        connect_nodes(path).call("GET", "/api/v1/nodes")
+    assert [attempt[:2] for attempt in attempts] == [("127.0.0.1", 9)]

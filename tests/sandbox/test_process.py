@@ -3,7 +3,6 @@ import json
 import signal
 import socket
 import subprocess
-import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from tenon.sandbox.aws import Sandbox
 from tenon.sandbox.remote.client import RemoteSandbox
 from tenon.sandbox.remote.listener import Listener
 from tests.sandbox.account import Account, refused, tagged
-from tests.support.sandbox_process import sandbox_process
+from tests.support.sandbox_process import SANDBOX_AWS, sandbox_process
 
 ROOT = Path(__file__).parents[2]
 JSON = {"Content-Type": "application/json"}
@@ -129,9 +128,7 @@ def test_only_a_loopback_address_is_listened_on(monkeypatch, address):
 
 
 def test_sigterm_ends_the_process_cleanly():
-    with subprocess.Popen(
-        [sys.executable, "-m", "tenon.sandbox"], stdout=subprocess.PIPE, text=True, cwd=ROOT
-    ) as child:
+    with subprocess.Popen(SANDBOX_AWS, stdout=subprocess.PIPE, text=True, cwd=ROOT) as child:
         try:
             assert RemoteSandbox(child.stdout.readline().strip()).instances() == []
         finally:
@@ -142,12 +139,14 @@ def test_sigterm_ends_the_process_cleanly():
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [
-        pytest.param(["--prices", "pyproject.toml"], "pyproject.toml: needs a header", id="not a price file"),
+        pytest.param(
+            ["--prices", "pyproject.toml"], "pyproject.toml:1: needs a header", id="not a price file"
+        ),
         pytest.param(["--register-nodes"], "need each other", id="nodes without a cluster"),
     ],
 )
 def test_bad_arguments_are_a_usage_error(arguments, complaint):
-    command = [sys.executable, "-m", "tenon.sandbox", *arguments]
+    command = [*SANDBOX_AWS, *arguments]
     result = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, check=False)
     assert result.returncode == 2
     assert complaint in result.stderr

@@ -2,6 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from tenon.server.sandbox import connect_nodes
 from tests.sandbox.account import Account
 from tests.sandbox.user_data import al2023
 from tests.support.control_plane import control_plane
@@ -20,7 +21,7 @@ def cluster():
 
 @pytest.fixture
 def aws(aws, cluster):
-    aws.sandbox.register_nodes(cluster.kubeconfig)
+    aws.sandbox.register_nodes(connect_nodes(cluster.kubeconfig))
     return aws
 
 
@@ -34,7 +35,7 @@ def node_of(cluster, instance):
     return next((each for each in nodes if each["spec"].get("providerID") == instance.provider_id), None)
 
 
-def standing(cluster, instance):
+def readiness(cluster, instance):
     """The Node's readiness and the keys of its taints."""
     if node := node_of(cluster, instance):
         ready = next(each["status"] for each in node["status"]["conditions"] if each["type"] == "Ready")
@@ -63,7 +64,7 @@ def test_a_node_lives_as_long_as_its_instance_and_runs_its_pods(cluster):
         aws = Account(process)
         taint = {"key": "team", "effect": "NoSchedule"}
         instance = launch(aws, al2023(flags=["--node-labels=team=a"], registerWithTaints=[taint]))
-        eventually(lambda: standing(cluster, instance) == ("True", ["team"]), "a Ready Node")
+        eventually(lambda: readiness(cluster, instance) == ("True", ["team"]), "a Ready Node")
         node = node_of(cluster, instance)
         assert (node["metadata"]["labels"]["team"], node["status"]["allocatable"]["cpu"]) == ("a", "1930m")
 
@@ -91,9 +92,9 @@ def test_faults_and_bad_user_data_cost_only_their_own_nodes(aws, cluster, monkey
     invalid = launch(aws, al2023(flags=["--node-labels=team=-"]))
     healthy = launch(aws)
 
-    eventually(lambda: standing(cluster, healthy) == ("True", []))
-    assert standing(cluster, unready) == ("False", ["node.kubernetes.io/not-ready"])
-    assert (standing(cluster, absent), standing(cluster, invalid)) == (None, None)
+    eventually(lambda: readiness(cluster, healthy) == ("True", []))
+    assert readiness(cluster, unready) == ("False", ["node.kubernetes.io/not-ready"])
+    assert (readiness(cluster, absent), readiness(cluster, invalid)) == (None, None)
     assert [each["instance"] for each in warnings if "instance" in each] == [invalid.id]
 
 
@@ -102,13 +103,13 @@ def test_a_stopped_instance_keeps_a_node_that_is_not_ready(aws, cluster):
     eventually(lambda: node_of(cluster, instance))
     aws.sandbox.interrupt("state-change", instance.id, state="stopped")
     eventually(
-        lambda: standing(cluster, instance) == ("Unknown", ["node.cloudprovider.kubernetes.io/shutdown"])
+        lambda: readiness(cluster, instance) == ("Unknown", ["node.cloudprovider.kubernetes.io/shutdown"])
     )
 
 
 def test_a_deleted_node_does_not_come_back(aws, cluster):
     first = launch(aws)
-    eventually(lambda: standing(cluster, first) == ("True", []))
+    eventually(lambda: readiness(cluster, first) == ("True", []))
     cluster.must("DELETE", f"{NODES}/{first.private_dns_name}")
     second = launch(aws)
     eventually(lambda: node_of(cluster, second))
@@ -122,7 +123,7 @@ def test_a_new_sandbox_clears_away_the_nodes_of_the_last_and_no_others(aws, clus
     aws.sandbox.close()
 
     successor = Account()
-    successor.sandbox.register_nodes(cluster.kubeconfig)
+    successor.sandbox.register_nodes(connect_nodes(cluster.kubeconfig))
     try:
         new = launch(successor)
         assert eventually(lambda: node_of(cluster, new))["metadata"]["name"] == old.private_dns_name

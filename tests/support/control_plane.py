@@ -8,20 +8,22 @@ No controller manager or kubelet runs, so nothing is garbage-collected and a bou
 with `?gracePeriodSeconds=0`.
 """
 
-import http.client
 import json
 import socket
 import ssl
 import subprocess
 import tempfile
-import threading
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from functools import cached_property
+from http.client import HTTPException, HTTPSConnection
 from pathlib import Path
 
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from tenon.model.errors import TenonError
+from tenon.server.sandbox_nodes import connect_on_loopback
 from tests.support.programs import require
 
 ADMIN = "admin"
@@ -41,9 +43,11 @@ class ControlPlane:
         self.url = f"https://127.0.0.1:{port}"
         self.ca_file = home / "certs" / "apiserver.crt"
         self.kubeconfig = self.kubeconfig_for(ADMIN)
-        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        self._tls.check_hostname, self._tls.verify_mode = False, ssl.CERT_NONE
-        self._idle, self._lock = [], threading.Lock()
+
+    @cached_property
+    def kube(self):
+        """The admin's KubeClient. It needs the certificate that kube-apiserver writes as it starts."""
+        return connect_on_loopback(self.kubeconfig)
 
     def kubeconfig_for(self, user, token=None):
         """The path of a kubeconfig for one of `users`, or for any token, such as a ServiceAccount's."""
@@ -62,39 +66,30 @@ class ControlPlane:
 
     def call(self, method, path, body=None):
         """Return the decoded reply, which is a `Status` object on failure. PATCH is a merge patch."""
-        kind = "merge-patch+json" if method == "PATCH" else "json"
-        headers = {"Authorization": f"Bearer {ADMIN}", "Content-Type": f"application/{kind}"}
-        with self._lock:
-            connection = self._idle.pop() if self._idle else None
-        if connection is None:
-            connection = http.client.HTTPSConnection("127.0.0.1", self.port, context=self._tls, timeout=120)
         try:
-            connection.request(method, path, None if body is None else json.dumps(body).encode(), headers)
-            reply = connection.getresponse().read()
-        except BaseException:
-            connection.close()
-            raise
-        if connection.sock:
-            with self._lock:
-                self._idle.append(connection)
-        return json.loads(reply) if reply.startswith(b"{") else {"text": reply.decode()}
+            return self.kube.call(method, path, body, seconds=120)
+        except TenonError as error:
+            if "status" not in error.details:
+                raise
+            code = int(error.details["status"])
+            return {"kind": "Status", "status": "Failure", "code": code, "message": str(error)}
 
     def must(self, method, path, body=None):
         """Like `call`, but a refusal is an error."""
         reply = self.call(method, path, body)
-        assert reply.get("status") != "Failure", f"{method} {path}: {reply['message']}"
+        assert reply.get("status") != "Failure", reply["message"]
         return reply
 
     def is_ready(self):
+        # /readyz answers in plain text, which KubeClient does not read.
         try:
-            ready = self.call("GET", "/readyz").get("text") == "ok"
-            return ready and self.call("GET", "/api/v1/namespaces/default").get("kind") == "Namespace"
-        except (OSError, http.client.HTTPException):
+            tls = ssl.create_default_context(cafile=self.ca_file)
+            with closing(HTTPSConnection("127.0.0.1", self.port, context=tls, timeout=120)) as probe:
+                probe.request("GET", "/readyz", headers={"Authorization": f"Bearer {ADMIN}"})
+                ready = probe.getresponse().read() == b"ok"
+        except (OSError, HTTPException):
             return False
-
-    def close(self):
-        while self._idle:
-            self._idle.pop().close()
+        return ready and self.call("GET", "/api/v1/namespaces/default")["kind"] == "Namespace"
 
 
 @contextmanager
@@ -177,7 +172,6 @@ def _start_api(stack, home, users, flags):
         _start(stack, home, "kube-apiserver", *api_flags.split(), *flags),
     ]
     cluster = ControlPlane(home, api_port)
-    stack.callback(cluster.close)
     deadline = time.monotonic() + _START_SECONDS
     while not cluster.is_ready():
         ended = [process for process in processes if process.poll() is not None]

@@ -13,6 +13,8 @@ from pathlib import Path
 from tenon.sandbox import seed
 from tenon.sandbox.remote.client import RemoteSandbox
 
+SANDBOX_AWS = (sys.executable, "-m", "tenon.cli", "sandbox", "aws", "--listen", "127.0.0.1:0")
+
 
 class SandboxProcess(RemoteSandbox):
     def __init__(self, url, pid):
@@ -28,7 +30,7 @@ class SandboxProcess(RemoteSandbox):
 @contextmanager
 def sandbox_process(*, prices=None, kubeconfig=None):
     """Yield a `SandboxProcess`. `prices` is a CSV file. With `kubeconfig`, instances become Nodes there."""
-    command = [sys.executable, "-m", "tenon.sandbox", "--listen", "127.0.0.1:0"]
+    command = list(SANDBOX_AWS)
     if prices:
         command += ["--prices", str(Path(prices).resolve())]
     if kubeconfig:

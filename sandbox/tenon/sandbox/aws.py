@@ -7,7 +7,6 @@ from contextlib import ExitStack
 from datetime import datetime, timedelta
 from enum import StrEnum
 from functools import partial
-from pathlib import Path
 
 import boto3
 
@@ -24,6 +23,8 @@ from tenon.sandbox.ec2.network import Network
 from tenon.sandbox.ec2.tags import Tags
 from tenon.sandbox.ec2.templates import Templates
 from tenon.sandbox.faults import Faults
+from tenon.sandbox.nodes.api import NodeApi
+from tenon.sandbox.nodes.registrar import Registrar
 from tenon.sandbox.service import Clock, SystemClock, handlers
 from tenon.sandbox.services.eks import Eks
 from tenon.sandbox.services.events import Events
@@ -153,12 +154,9 @@ class Sandbox:
         """Shortens the hour for which EC2 lists what TerminateInstances ended. `instances` still has it."""
         self._instances.deleted_listed_seconds = seconds
 
-    def register_nodes(self, kubeconfig: Path) -> None:
-        """Keeps a Node for each instance until closed. Raises ValueError for an unusable kubeconfig."""
-        # Imported late: the Kubernetes client takes a second.
-        from tenon.sandbox.nodes.registrar import Registrar
-
-        self._background.enter_context(Registrar(self.instances, kubeconfig))
+    def register_nodes(self, api: NodeApi) -> None:
+        """Keeps a Node for each instance until the sandbox is closed."""
+        self._background.enter_context(Registrar(self.instances, api))
 
     def close(self) -> None:
         """Also ends long polls and hangs, so that their callers can stop at once."""

@@ -8,6 +8,7 @@ from tenon.provider import Hardware, estimate_price
 
 if TYPE_CHECKING:
     from tenon.sandbox.aws import Sandbox
+    from tenon.sandbox.nodes.api import NodeApi
 
 
 def open_sandbox(prices: Mapping[str, float] | None, clock: Clock) -> "Sandbox":
@@ -16,7 +17,15 @@ def open_sandbox(prices: Mapping[str, float] | None, clock: Clock) -> "Sandbox":
     return Sandbox(prices, _estimate, clock=clock)
 
 
+def connect_nodes(kubeconfig: str) -> "NodeApi":
+    """Raises InvalidInput unless the kubeconfig's cluster is on loopback."""
+    # Imported late: the Kubernetes library takes a second.
+    from tenon.server.sandbox_nodes import KubeNodeApi
+
+    return KubeNodeApi(kubeconfig)
+
+
 def _estimate(record: Mapping[str, Any]) -> float:
-    """So that its fleets choose by the prices that Tenon shows."""
+    """Tenon's own estimate, so that the sandbox's fleets choose by the prices that Tenon shows."""
     hardware = Hardware.from_api(record)
     return estimate_price(hardware) if hardware else float("inf")

@@ -3,16 +3,16 @@
 import threading
 from collections import defaultdict
 
-from tenon.sandbox.nodes.api import Api, ApiError
+from tenon.sandbox.nodes.api import NodeApi, NodeApiError
 from tenon.sandbox.nodes.node import condition, timestamp
 from tenon.sandbox.service import Record
 
-_BOUND = "/api/v1/pods?fieldSelector=spec.nodeName!%3D"
+_BOUND = {"fieldSelector": "spec.nodeName!="}
 _OVERTAKEN = (404, 409, 422)  # The pod has gone, or another has taken its name.
 
 
 class Pods:
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: NodeApi) -> None:
         self._api = api
         self._lock = threading.Lock()
         self._by_node = defaultdict[str, dict[str, Record]](dict)
@@ -20,9 +20,7 @@ class Pods:
 
     def follow(self) -> None:
         """Keeps the bound pods in memory for as long as one watch lasts."""
-        for count, event in enumerate(self._api.watch(_BOUND)):
-            if event["type"] == "ERROR":
-                return
+        for count, event in enumerate(self._api.watch("/api/v1/pods", _BOUND)):
             pod = event["object"]
             node, uid = pod["spec"]["nodeName"], pod["metadata"]["uid"]
             with self._lock:
@@ -80,6 +78,6 @@ class Pods:
         path = "/api/v1/namespaces/{namespace}/pods/{name}".format_map(pod["metadata"])
         try:
             self._api.call(method, path + subresource, body)
-        except ApiError as error:
+        except NodeApiError as error:
             if error.status not in _OVERTAKEN:
                 raise

@@ -4,13 +4,12 @@ import threading
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Self
 
 import structlog
 
 from tenon.sandbox.ec2.instance import Instance
-from tenon.sandbox.nodes.api import Api, ApiError
+from tenon.sandbox.nodes.api import NodeApi, NodeApiError
 from tenon.sandbox.nodes.kubelet import BootFailure
 from tenon.sandbox.nodes.node import NOT_READY, RUNTIME, condition, node_for
 from tenon.sandbox.nodes.pods import Pods
@@ -29,10 +28,9 @@ log = structlog.get_logger()
 class Registrar:
     """Works in the background for as long as it is entered."""
 
-    def __init__(self, instances: Callable[[], list[Instance]], kubeconfig: Path) -> None:
-        """Raises ValueError for a kubeconfig that cannot or must not be used."""
+    def __init__(self, instances: Callable[[], list[Instance]], api: NodeApi) -> None:
         self._instances = instances
-        self._api = Api(kubeconfig)
+        self._api = api
         self._pods = Pods(self._api)
         self._stop = threading.Event()
         self._threads = [
@@ -53,7 +51,7 @@ class Registrar:
 
     def __exit__(self, *_: object) -> None:
         self._stop.set()
-        self._api.close()
+        self._api.close_watches()
         for thread in self._threads:
             thread.join()
 
@@ -63,7 +61,7 @@ class Registrar:
             try:
                 step()
                 failing = False
-            except ApiError as error:
+            except NodeApiError as error:
                 if not failing and not self._stop.is_set():
                     log.warning("the sandbox cannot keep its Nodes, and will go on trying", error=str(error))
                 failing = True
@@ -123,7 +121,7 @@ class Registrar:
     def _create(self, node: Record) -> Record:
         try:
             return self._api.call("POST", _NODES, node)
-        except ApiError as error:
+        except NodeApiError as error:
             if error.status == 409:
                 # An earlier attempt may have got this far.
                 found = self._api.call("GET", f"{_NODES}/{node['metadata']['name']}")
@@ -170,7 +168,7 @@ class Registrar:
     def _if_there(self, method: str, path: str, body: Record | None = None) -> Record | None:
         try:
             return self._api.call(method, path, body)
-        except ApiError as error:
+        except NodeApiError as error:
             if error.status == 404:
                 return None
             raise

@@ -2,15 +2,15 @@
 
 import signal
 from contextlib import ExitStack, suppress
-from pathlib import Path
 
 from tenon.sandbox.aws import Sandbox
+from tenon.sandbox.nodes.api import NodeApi
 from tenon.sandbox.remote.controls import Controls
 from tenon.sandbox.remote.listener import Listener
 
 
-def serve(sandbox: Sandbox, address: str, kubeconfig: Path | None) -> None:
-    """Prints the URL once it answers. Raises ValueError for an unusable address or kubeconfig."""
+def serve(sandbox: Sandbox, address: str, nodes: NodeApi | None) -> None:
+    """Prints the URL once it answers. Raises ValueError for an unusable address."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         stack.callback(sandbox.close)
@@ -18,7 +18,7 @@ def serve(sandbox: Sandbox, address: str, kubeconfig: Path | None) -> None:
             listener = stack.enter_context(Listener(address, Controls(sandbox).respond))
         except OSError as error:
             raise ValueError(f"cannot listen on {address}: {error.strerror}") from error
-        if kubeconfig:
-            sandbox.register_nodes(kubeconfig)
+        if nodes:
+            sandbox.register_nodes(nodes)
         print(listener.url, flush=True)
         listener.serve_forever()

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -162,17 +161,14 @@ def aws(options: ProcessOptions) -> None:
     from tenon.provider import parse_prices
     from tenon.sandbox.remote.process import serve
     from tenon.server.inputs.files import read_file
-    from tenon.server.sandbox import open_sandbox
+    from tenon.server.sandbox import connect_nodes, open_sandbox
 
     if options.register_nodes != bool(options.kubeconfig):
         raise InvalidInput("--register-nodes and --kubeconfig need each other")
     prices = parse_prices(read_file(options.prices), options.prices) if options.prices else None
+    nodes = connect_nodes(options.kubeconfig) if options.kubeconfig else None
     try:
-        serve(
-            open_sandbox(prices, Clock()),
-            options.listen,
-            Path(options.kubeconfig) if options.kubeconfig else None,
-        )
+        serve(open_sandbox(prices, Clock()), options.listen, nodes)
     except ValueError as error:
         raise InvalidInput(str(error)) from None
 

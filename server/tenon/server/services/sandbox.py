@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import asdict, fields
 from datetime import timedelta
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tenon.model.clock import Clock
@@ -13,6 +12,7 @@ from tenon.provider import NAME
 from tenon.sandbox import seed
 from tenon.sandbox.ec2.instance import Instance
 from tenon.sandbox.faults import KINDS, Fault
+from tenon.server.sandbox import connect_nodes
 from tenon.v1 import sandbox_pb2 as pb
 from tenon.v1.cloud_provider_pb2 import InterruptionKind
 
@@ -35,10 +35,7 @@ def install(app: App) -> None:
         return
     if not (sandbox and kubeconfig):
         raise InvalidInput("needs --sandbox and --kubeconfig", field="--sandbox-register-nodes")
-    try:
-        sandbox.register_nodes(Path(kubeconfig))
-    except ValueError as error:
-        raise InvalidInput(str(error)) from None
+    sandbox.register_nodes(connect_nodes(kubeconfig))
 
 
 class SandboxService:
