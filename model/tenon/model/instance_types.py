@@ -1,6 +1,6 @@
 """Instance types as one node class sees them, and the ways to buy each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from tenon.model import labels
@@ -46,3 +46,6 @@ class InstanceType:
     offerings: tuple[Offering, ...]
     # Why this class can never launch the type, as a clause: "it has no Nitro Enclaves". Else empty.
     unsuitable: str = ""
+
+    def with_offerings(self, offerings: tuple[Offering, ...]) -> "InstanceType":
+        return self if offerings == self.offerings else replace(self, offerings=offerings)

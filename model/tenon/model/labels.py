@@ -87,6 +87,11 @@ def is_value(text: str) -> bool:
     return not text or _NAME.fullmatch(text) is not None
 
 
+def is_custom(key: str) -> bool:
+    """Whether the label is the user's own, so that a pool or a claim chooses its value."""
+    return ALIASES.get(key, key) not in WELL_KNOWN
+
+
 def in_domain(key: str, *domains: str) -> bool:
     prefix = key.rpartition("/")[0]
     return any(prefix == domain or prefix.endswith("." + domain) for domain in domains)

@@ -10,6 +10,7 @@ from tenon.model.instance_types import InstanceType
 from tenon.model.instances import Claim
 from tenon.model.manifests import NodeClass, NodePool
 from tenon.model.manifests.sizing import sizing_of
+from tenon.model.pools.candidates import available, capable
 from tenon.model.pools.matching import combined, pool_labels, tenancy_for
 from tenon.model.quantity import EFA, Resources
 from tenon.model.requirements import Requirement
@@ -27,10 +28,10 @@ from tenon.provider.launch.template_specs import Common, Wishes, split
 from tenon.provider.settings import ProviderSettings
 
 
-def _stocked(
+def _candidates(
     view: View, requirements: tuple[Requirement, ...], resources: Resources, avoid: frozenset[tuple[str, str]]
 ) -> list[InstanceType]:
-    return choice.in_stock(choice.capable(view, requirements, resources), avoid)
+    return available(capable(view.types, requirements, resources), avoid)
 
 
 class FleetRequests:
@@ -47,7 +48,7 @@ class FleetRequests:
             labels.SPOT: settings.spot_strategy,
             labels.ON_DEMAND: settings.on_demand_strategy,
         }
-        self._stocked = lru_cache(maxsize=16)(_stocked)
+        self._candidates = lru_cache(maxsize=16)(_candidates)
 
     def for_claim(
         self, claim: Claim, pool: NodePool, node_class: NodeClass, cluster: Cluster
@@ -58,9 +59,9 @@ class FleetRequests:
         tenancy = tenancy_for(requirements)
         resolved = self._resolver.resolve(node_class)
         view = self._catalog.view(node_class, resolved, tenancy)
-        stocked = self._stocked(view, requirements, claim.resources, claim.avoid)
+        candidates = self._candidates(view, requirements, claim.resources, claim.avoid)
         shortlists = self._limits.reserve(
-            claim.name, pool, claim.count, stocked, lambda types: choice.shortlists(types, requirements)
+            claim.name, pool, claim.count, candidates, lambda types: choice.shortlists(types, requirements)
         )
         profile = (
             self._profiles.for_role(resolved.role) if resolved.role else bare_name(resolved.instance_profile)

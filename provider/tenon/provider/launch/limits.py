@@ -1,7 +1,7 @@
 """NodePool limits, held across concurrent launches."""
 
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from tenon.model import deadlines
@@ -9,23 +9,18 @@ from tenon.model.clock import Clock
 from tenon.model.errors import LimitExceeded
 from tenon.model.instance_types import InstanceType
 from tenon.model.manifests import NodePool
+from tenon.model.pools.limits import Capacity, Headroom, largest
 from tenon.model.quantity import format_amount
 from tenon.provider.instances.inventory import Inventory
-
-NODES = "nodes"
 
 Shortlists = dict[str, list[InstanceType]]
 
 
-def share_of(capacity: Mapping[str, int], resource: str) -> int:
-    """What one node counts for against a limit."""
-    return 1 if resource == NODES else capacity.get(resource, 0)
-
-
 @dataclass(slots=True)
-class _Hold:
+class _Reservation:
     pool: str
-    amounts: dict[str, int]
+    capacity: Capacity
+    count: int
     # Set once the call has ended without knowing whether it launched.
     lapses_at: float | None = None
 
@@ -33,7 +28,7 @@ class _Hold:
 class Limits:
     def __init__(self, inventory: Inventory, clock: Clock) -> None:
         self._inventory, self._clock = inventory, clock
-        self._holds: dict[str, _Hold] = {}
+        self._holds: dict[str, _Reservation] = {}
         self._changed = threading.Condition()
 
     def reserve(
@@ -51,17 +46,17 @@ class Limits:
             self._holds.pop(name, None)
             while True:
                 holds = self._holds_on(pool)
-                settled = self._room(pool, [hold for hold in holds if hold.lapses_at is not None])
+                settled = self._headroom(pool, [hold for hold in holds if hold.lapses_at is not None])
                 fitting = _within(types, count, settled)
                 if not fitting:
-                    raise _full(pool, settled, count, types)
+                    raise _limit_exceeded(pool, settled, count, types)
                 chosen = choose(fitting)
                 offered = [each for shortlist in chosen.values() for each in shortlist]
                 # A hold is for the largest type that EC2 might pick, so most of it comes back. Waiting for
                 # that neither refuses a claim that fits nor narrows it to dearer types.
-                if len(_within(offered, count, self._room(pool, holds))) == len(offered):
-                    most = {r: count * max(share_of(t.capacity, r) for t in offered) for r in pool.limits}
-                    self._holds[name] = _Hold(pool.name, most)
+                if len(_within(offered, count, self._headroom(pool, holds))) == len(offered):
+                    capacity = largest(instance_type.capacity for instance_type in offered)
+                    self._holds[name] = _Reservation(pool.name, capacity, count)
                     return chosen
                 deadlines.check()
                 self._changed.wait(deadlines.POLL_SECONDS * 10)
@@ -74,7 +69,7 @@ class Limits:
                 self._holds.pop(name, None)
             self._changed.notify_all()
 
-    def _holds_on(self, pool: NodePool) -> list[_Hold]:
+    def _holds_on(self, pool: NodePool) -> list[_Reservation]:
         now = self._clock.monotonic()
         self._holds = {
             name: hold
@@ -83,26 +78,26 @@ class Limits:
         }
         return [hold for hold in self._holds.values() if hold.pool == pool.name]
 
-    def _room(self, pool: NodePool, holds: Sequence[_Hold]) -> dict[str, int]:
-        sizes = [each.capacity for each in self._inventory.live() if each.node_pool == pool.name]
-        return {
-            resource: limit
-            - sum(share_of(size, resource) for size in sizes)
-            - sum(hold.amounts.get(resource, 0) for hold in holds)
-            for resource, limit in pool.limits.items()
-        }
+    def _headroom(self, pool: NodePool, holds: Sequence[_Reservation]) -> Headroom:
+        nodes = [instance.capacity for instance in self._inventory.live() if instance.node_pool == pool.name]
+        headroom = Headroom.of(pool.limits, nodes)
+        for hold in holds:
+            headroom = headroom.after(hold.capacity, hold.count)
+        return headroom
 
 
-def _within(types: Iterable[InstanceType], count: int, room: Mapping[str, int]) -> list[InstanceType]:
-    return [t for t in types if all(count * share_of(t.capacity, r) <= left for r, left in room.items())]
+def _within(types: Iterable[InstanceType], count: int, headroom: Headroom) -> list[InstanceType]:
+    return [candidate for candidate in types if not headroom.exceeded_by(candidate.capacity, count)]
 
 
-def _full(
-    pool: NodePool, room: Mapping[str, int], count: int, types: Sequence[InstanceType]
+def _limit_exceeded(
+    pool: NodePool, headroom: Headroom, count: int, types: Sequence[InstanceType]
 ) -> LimitExceeded:
-    tight = [r for r in sorted(room) if not _within(types, count, {r: room[r]})] or sorted(room)
+    by_all = set.intersection(*(set(headroom.exceeded_by(candidate.capacity, count)) for candidate in types))
     left = ", ".join(
-        f"{format_amount(r, max(0, room[r]))} of {format_amount(r, pool.limits[r])} {r}" for r in tight
+        f"{format_amount(name, max(0, headroom.left[name]))} of {format_amount(name, limit)} {name}"
+        for name, limit in sorted(pool.limits.items())
+        if name in by_all or not by_all
     )
     return LimitExceeded(
         f"NodePool/{pool.name}: spec.limits: only {left} are left, too few for this claim",

@@ -5,10 +5,10 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from tenon.model import labels
+from tenon.model.pools.min_values import with_min_values
 from tenon.model.requirements import Requirement
 from tenon.scheduler.sites.index import Sites
 from tenon.scheduler.sites.masks import Mask, union
-from tenon.scheduler.sites.open_labels import is_custom
 from tenon.scheduler.wording import listing
 
 if TYPE_CHECKING:
@@ -21,11 +21,10 @@ class MinValues:
         self._asked: list[tuple[Mask, Requirement, list[Mask]]] = []
         for pool in pools:
             own = offers.by_value(labels.NODE_POOL).get(pool.name, 0)
-            for each in pool.requirements:
-                # A custom label's value is chosen before the launch, so EC2 is offered no choice of it.
-                if each.min_values > 1 and not is_custom(each.key):
-                    values = [mask for mask in offers.by_value(each.key).values() if mask & own]
-                    self._asked.append((own, each, values))
+            for requirement in with_min_values(pool.requirements):
+                if requirement.min_values > 1:
+                    values = [mask for mask in offers.by_value(requirement.key).values() if mask & own]
+                    self._asked.append((own, requirement, values))
         self.governed = union(own for own, _, _ in self._asked)
 
     def allowed(self, among: Mask) -> Mask:

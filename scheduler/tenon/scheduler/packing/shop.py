@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tenon.scheduler.constraints.limits import Budget, charge
+from tenon.model.pools.limits import charge
+from tenon.scheduler.constraints.limits import Budget
 from tenon.scheduler.packing.cover import Floats, Indices
 from tenon.scheduler.packing.load import Load
 from tenon.scheduler.sites.catalog import Catalog
@@ -22,12 +23,12 @@ class Shop:
         self._merits = catalog.room_table
         self._fronts: dict[Mask, Indices] = {}
         if budget.limited:
-            names = sorted({resource for _, resource in budget.left})
+            names = sorted({name for headroom in budget.headroom.values() for name in headroom.limits})
             shares = np.zeros((len(catalog.offers), len(names)))
             for position in members(budget.limited).tolist():
                 offer = catalog.offers[position]
                 for name in offer.pool.limits:
-                    left = max(1, budget.left[offer.pool.name, name])
+                    left = max(1, budget.headroom[offer.pool.name].left[name])
                     shares[position, names.index(name)] = charge(offer.type.capacity, name) / left
             self._merits = np.hstack([self._merits, -shares])
             if thrifty:

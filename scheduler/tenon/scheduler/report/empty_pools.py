@@ -3,10 +3,10 @@
 from collections import Counter
 
 from tenon.model import labels
+from tenon.model.labels import is_custom
 from tenon.model.requirements import Operator, possible_values
 from tenon.scheduler.problem import PoolOffer
 from tenon.scheduler.sites.offers import COPIED, is_sold, owner_labels
-from tenon.scheduler.sites.open_labels import is_custom
 from tenon.scheduler.wording import listing
 
 

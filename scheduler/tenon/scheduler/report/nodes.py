@@ -7,6 +7,7 @@ from operator import add
 
 from tenon.model import labels
 from tenon.model.frozen import Labels
+from tenon.model.labels import is_custom
 from tenon.model.quantity import Resources
 from tenon.model.requirements import Requirement
 from tenon.scheduler.placing.replay import spent
@@ -17,7 +18,6 @@ from tenon.scheduler.sites.index import LOCAL_KEYS
 from tenon.scheduler.sites.masks import Mask, lowest
 from tenon.scheduler.sites.nodes import Node
 from tenon.scheduler.sites.offers import COPIED, Offer
-from tenon.scheduler.sites.open_labels import is_custom
 from tenon.scheduler.world import World
 
 # Enough for a diverse spot fleet. More are listed only where minValues needs them.

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 
 from tenon.model import labels
 from tenon.model.instance_types import InstanceType, Offering
+from tenon.model.labels import is_custom
 from tenon.model.requirements import Requirement, all_match
 from tenon.model.taints import Taint
 from tenon.scheduler.problem import PoolOffer, Problem
 from tenon.scheduler.sites.index import LOCAL_KEYS, Sites
 from tenon.scheduler.sites.masks import Mask, grouped, lowest
-from tenon.scheduler.sites.open_labels import Mentions, is_custom, label_sets
+from tenon.scheduler.sites.open_labels import Mentions, label_sets
 
 if TYPE_CHECKING:
     from tenon.model.manifests import NodePool

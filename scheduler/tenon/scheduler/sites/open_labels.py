@@ -6,7 +6,7 @@ from itertools import product
 from math import prod
 from typing import TYPE_CHECKING
 
-from tenon.model import labels
+from tenon.model.labels import is_custom
 from tenon.model.requirements import Requirement, possible_values
 from tenon.scheduler.problem import ExistingNode, NodeTerm, Rules
 
@@ -44,10 +44,6 @@ def requirement_sets(rules: Rules) -> Iterator[tuple[Requirement, ...]]:
     for required in rules.node_affinity or (NodeTerm(),):
         for term in (NodeTerm(), *further):
             yield (*selector, *required.labels, *required.fields, *term.labels, *term.fields)
-
-
-def is_custom(key: str) -> bool:
-    return labels.ALIASES.get(key, key) not in labels.WELL_KNOWN
 
 
 def label_sets(pool: "NodePool", mentions: Mentions) -> list[dict[str, str]]:

@@ -13,6 +13,7 @@ from tenon.model.instance_types import InstanceType
 from tenon.model.instances import Claim, Instance
 from tenon.model.manifests import AmiFamily, Manifests, NodeClass, NodePool
 from tenon.model.manifests.sizing import sizing_of
+from tenon.model.pools.limits import largest
 from tenon.model.pools.matching import combined, pool_labels, tenancy_for
 from tenon.model.quantity import EFA, Resources
 from tenon.model.requirements import Requirement
@@ -98,6 +99,11 @@ class Group:
     @cached_property
     def in_stock(self) -> tuple[InstanceType, ...]:
         return tuple(each for each in self.types if each.offerings[0].available)
+
+    @cached_property
+    def largest_capacity(self) -> Resources:
+        """What a node that is not launched yet counts for against the pool's limits."""
+        return largest(instance_type.capacity for instance_type in self.types)
 
     @property
     def price_per_hour(self) -> float:

@@ -9,14 +9,14 @@ from tenon.model import labels
 from tenon.model.errors import InvalidInput, TenonError
 from tenon.model.instance_types import InstanceType
 from tenon.model.manifests import Manifests, NodeClass, NodePool
+from tenon.model.pools.candidates import capable
+from tenon.model.pools.min_values import unmet_min_values
 from tenon.model.quantity import Resources
 from tenon.model.requirements import Operator
 from tenon.nodegroups.groups.group import Group, Origin
 from tenon.nodegroups.groups.ladders import LADDERS, SIZES_ANNOTATION, Ladder, annotated_ladders, climb
 from tenon.nodegroups.groups.shapes import Shape
-from tenon.provider.catalog.views import View
-from tenon.provider.cloud import Cloud
-from tenon.provider.launch.choice import capable, short_of_values
+from tenon.provider import Cloud, View
 
 # A pool with no more shapes than this in any architecture needs no ladder.
 _FEW_SHAPES = 16
@@ -95,7 +95,7 @@ class Planner:
         hardware = self._cloud.catalog.region.hardware
         raid0 = origin.node_class.raid0 and not origin.node_class.family.is_windows
         found: dict[tuple[str, str, Shape], list[InstanceType]] = defaultdict(list)
-        for each in capable(view, origin.requirements, Resources()):
+        for each in capable(view.types, origin.requirements, Resources()):
             if each.name in hardware:
                 shape = Shape.of(hardware[each.name], raid0)
                 for offering in each.offerings:
@@ -103,7 +103,7 @@ class Planner:
         varied = [each for each in origin.requirements if each.min_values > 1]
         offers: dict[tuple[str, str], dict[Shape, Sequence[InstanceType]]] = defaultdict(dict)
         for (capacity_type, zone, shape), types in found.items():
-            if not (varied and short_of_values(_cheapest_first(types, capacity_type, zone), varied)):
+            if not (varied and unmet_min_values(_cheapest_first(types, capacity_type, zone), varied)):
                 offers[capacity_type, zone][shape] = types
         if not offers:
             problem = (

@@ -7,8 +7,7 @@ look alike to a pod. A shape follows from its type's hardware alone, whatever el
 import re
 from typing import NamedTuple
 
-from tenon.provider.catalog.hardware import Hardware
-from tenon.provider.catalog.labels import TypeName
+from tenon.provider import Hardware, TypeName
 
 _LONGEST_MODEL = 16
 

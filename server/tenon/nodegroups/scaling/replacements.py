@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from tenon.model import labels
 from tenon.model.instances import Claim, Instance
+from tenon.model.pools.candidates import available
 from tenon.model.pools.matching import combined, narrowed
 from tenon.nodegroups.groups.group import SHAPE_LABEL, Group
-from tenon.provider.launch.choice import in_stock
 
 _TRIES_A_CAPACITY_TYPE = 3
 _DEVICES = (labels.GPU_NAME, labels.ACCELERATOR_NAME)
@@ -40,7 +40,7 @@ def _claim(claim: Claim, group: Group) -> Claim:
 
 def _can_stand_in(group: Group, old: Instance, claim: Claim) -> bool:
     """The old node's pods may have chosen it for its architecture, devices or capabilities."""
-    types = in_stock(narrowed(group.types, combined(None, claim.requirements)), claim.avoid)
+    types = available(narrowed(group.types, combined(None, claim.requirements)), claim.avoid)
     found = group.types[0].labels
     kept = (labels.NESTED_VIRTUALIZATION, labels.NITRO_ENCLAVES)
     return (

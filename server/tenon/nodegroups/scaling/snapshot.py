@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from tenon.model.errors import NotFound, TenonError
 from tenon.model.instances import DELETED_MARK, MOST_INSTANCES, Instance
+from tenon.model.pools.limits import Headroom
 from tenon.nodegroups.groups.group import GROUP_MARK, Group, Template, template_like
 from tenon.nodegroups.groups.layout import Layout
 from tenon.nodegroups.scaling.increases import Increase, group_of_placeholder
-from tenon.provider.launch.limits import share_of
 
 
 class State(StrEnum):
@@ -74,15 +74,10 @@ class GroupSnapshot:
         self._instances: dict[str, Instance] = {}
         self._take_instances(instances, doomed)
         self._take_increases(increases, Counter(each.name for each in instances))
-        used = self._usage(instances)
+        headroom = self._headroom(instances)
         for group in layout.groups.values():
             standing = self._standings[group.id]
-            left = ((r, limit - used[group.pool.name][r]) for r, limit in group.pool.limits.items())
-            fits = [
-                amount // share if (share := _share(group, r)) else _none_if_over(amount)
-                for r, amount in left
-            ]
-            standing.room = max(0, min([MOST_INSTANCES, *fits]))
+            standing.room = headroom[group.pool.name].nodes_that_fit(group.largest_capacity, MOST_INSTANCES)
             standing.state = _state(group, standing.room, group.id in paused)
         self.listed = [
             each
@@ -113,19 +108,19 @@ class GroupSnapshot:
             self._standings[group_id] = GroupStatus(group_id, like)
         return self._standings[group_id]
 
-    def _usage(self, instances: Iterable[Instance]) -> Mapping[str, Counter[str]]:
-        """Against each pool's limits: all of its instances, in a group or not, and those on their way."""
-        limits = {each.pool.name: each.pool.limits for each in self.layout.groups.values()}
-        used: dict[str, Counter[str]] = defaultdict(Counter)
-        for each in instances:
-            for resource in () if each.is_terminating else limits.get(each.node_pool, ()):
-                used[each.node_pool][resource] += share_of(each.capacity, resource)
+    def _headroom(self, instances: Iterable[Instance]) -> dict[str, Headroom]:
+        """By pool name. All of a pool's instances count, in a group or not, and so do those on their way."""
+        nodes = defaultdict(list)
+        for instance in instances:
+            if not instance.is_terminating:
+                nodes[instance.node_pool].append(instance.capacity)
+        limits = {group.pool.name: group.pool.limits for group in self.layout.groups.values()}
+        headroom = {pool: Headroom.of(limits[pool], nodes[pool]) for pool in limits}
         for standing in self._standings.values():
-            coming = sum(not each.failure for each in standing.placeholders.values())
-            if coming and isinstance(group := standing.like, Group):
-                for resource in limits.get(group.pool.name, ()):
-                    used[group.pool.name][resource] += coming * _share(group, resource)
-        return used
+            coming = sum(not placeholder.failure for placeholder in standing.placeholders.values())
+            if coming and isinstance(group := standing.like, Group) and group.pool.name in headroom:
+                headroom[group.pool.name] = headroom[group.pool.name].after(group.largest_capacity, coming)
+        return headroom
 
     def named(self, group_id: str) -> GroupStatus:
         if group_id not in self._standings:
@@ -142,15 +137,6 @@ class GroupSnapshot:
         """The group of an instance or a placeholder."""
         instance = self._instances.get(provider_id)
         return self.find(instance.marks[GROUP_MARK] if instance else group_of_placeholder(provider_id))
-
-
-def _share(group: Group, resource: str) -> int:
-    return max(share_of(each.capacity, resource) for each in group.types)
-
-
-def _none_if_over(left: int) -> int:
-    """A pool that is past any limit launches nothing, even of a type that lacks the resource."""
-    return MOST_INSTANCES if left >= 0 else 0
 
 
 def _state(group: Group, room: int, is_paused: bool) -> State:

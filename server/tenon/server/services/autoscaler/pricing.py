@@ -11,7 +11,7 @@ from tenon.model.errors import InvalidInput, NotFound
 from tenon.model.quantity import CPU, GI, MEMORY
 from tenon.nodegroups.groups.group import NVIDIA_GPU, Group
 from tenon.nodegroups.scaling.snapshot import GroupSnapshot
-from tenon.provider.catalog.catalog import Catalog
+from tenon.provider import Catalog
 from tenon.scheduler.reading.fields import Fields
 from tenon.scheduler.reading.notes import Notes
 from tenon.scheduler.reading.requests import read_requests

@@ -1,0 +1,35 @@
+"""`minValues`: a launch must leave EC2 a choice among that many values of a label."""
+
+from collections.abc import Iterable, Sequence
+
+from tenon.model import labels
+from tenon.model.instance_types import InstanceType
+from tenon.model.requirements import Requirement
+
+
+def with_min_values(requirements: Iterable[Requirement]) -> list[Requirement]:
+    """The requirements whose `minValues` restricts a launch."""
+    # A custom label's value is chosen before the launch, so EC2 is offered no choice of it.
+    return [
+        requirement
+        for requirement in requirements
+        if requirement.min_values and not labels.is_custom(requirement.key)
+    ]
+
+
+def label_values(types: Iterable[InstanceType], key: str) -> set[str]:
+    """The values that the types and their offerings have for a label."""
+    values = set()
+    for instance_type in types:
+        values.add(instance_type.labels.get(key))
+        values.update(offering.labels.get(key) for offering in instance_type.offerings)
+    return {value for value in values if value is not None}
+
+
+def unmet_min_values(types: Sequence[InstanceType], requirements: Iterable[Requirement]) -> str:
+    """Says which `minValues` the types have too few values for. Empty if they meet them all."""
+    for requirement in with_min_values(requirements):
+        key, least = requirement.key, requirement.min_values
+        if (found := len(label_values(types, key))) < least:
+            return f"{key} has minValues {least}, and only {found} can be had"
+    return ""
