@@ -5,7 +5,7 @@ from functools import cache
 
 from tenon.model import labels
 from tenon.model.documents import Document
-from tenon.model.instance_types import InstanceType, Offering
+from tenon.model.instance_types import InstanceType, Offering, offering_labels
 from tenon.model.manifests import Manifests
 from tenon.provider.catalog.estimate import estimate_price
 from tenon.scheduler.problem import PoolOffer
@@ -25,7 +25,7 @@ TYPES = (
 def instance_type(name):
     bare, price = described(name), estimate_price(hardware(name))
     offerings = tuple(
-        Offering(zone, f"use1-az{number}", capacity_type, round(price * share, 4))
+        Offering(offering_labels(zone, f"use1-az{number}", capacity_type), round(price * share, 4))
         for number, zone in enumerate(ZONES, 1)
         for capacity_type, share in ((labels.ON_DEMAND, 1), (labels.SPOT, 0.4))
     )

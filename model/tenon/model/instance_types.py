@@ -1,11 +1,14 @@
 """Instance types as one node class sees them, and the ways to buy each."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import NamedTuple
 
-from tenon.model import labels
 from tenon.model.frozen import Labels
+from tenon.model.labels import CAPACITY_TYPE, ZONE, ZONE_ID
 from tenon.model.quantity import Resources
+from tenon.model.requirements import Operator, Requirement
 
 
 class CapacityPool(NamedTuple):
@@ -18,28 +21,46 @@ class CapacityPool(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Offering:
-    zone: str
-    zone_id: str
-    capacity_type: str
+    """One way to buy an instance type."""
+
+    # What a node bought this way has beside its type's labels. No key is both a type's and an offering's.
+    labels: Labels
     price_per_hour: float
+    # How many more instances can be had, if that is known.
+    count: int | None = None
     price_is_estimate: bool = False
     # EC2 recently had none, or warned about it. This passes; `InstanceType.unsuitable` does not.
     exhausted: bool = False
     available: bool = True
 
+    def __post_init__(self) -> None:
+        if self.count == 0 and self.available:
+            object.__setattr__(self, "exhausted", True)
+            object.__setattr__(self, "available", False)
+
     @property
-    def labels(self) -> dict[str, str]:
-        return {
-            labels.ZONE: self.zone,
-            labels.ZONE_ID: self.zone_id,
-            labels.CAPACITY_TYPE: self.capacity_type,
-        }
+    def zone(self) -> str:
+        return self.labels[ZONE]
+
+    @property
+    def zone_id(self) -> str:
+        return self.labels[ZONE_ID]
+
+    @property
+    def capacity_type(self) -> str:
+        return self.labels[CAPACITY_TYPE]
+
+
+@lru_cache(maxsize=1024)
+def offering_labels(zone: str, zone_id: str, capacity_type: str, *others: tuple[str, str]) -> Labels:
+    """Equal arguments give the same object, so that a catalog's many offerings share a few maps."""
+    return Labels({ZONE: zone, ZONE_ID: zone_id, CAPACITY_TYPE: capacity_type, **dict(others)})
 
 
 @dataclass(frozen=True, slots=True)
 class InstanceType:
     name: str
-    # Those that hold in every zone and capacity type; an offering adds its own.
+    # Those that hold for every offering.
     labels: Labels
     capacity: Resources
     allocatable: Resources
@@ -49,3 +70,22 @@ class InstanceType:
 
     def with_offerings(self, offerings: tuple[Offering, ...]) -> "InstanceType":
         return self if offerings == self.offerings else replace(self, offerings=offerings)
+
+
+def offering_keys(types: Iterable[InstanceType]) -> tuple[str, ...]:
+    """The keys of the labels that come from an offering of one of these types."""
+    distinct = {
+        id(offering.labels): offering.labels
+        for instance_type in types
+        for offering in instance_type.offerings
+    }
+    return tuple(dict.fromkeys(key for labels in distinct.values() for key in labels))
+
+
+def selecting(labels: Labels, keys: Iterable[str]) -> tuple[Requirement, ...]:
+    """Requirements that only offerings with these labels meet, among those whose labels have `keys`."""
+    return tuple(
+        Requirement.one_of(key, labels[key]) if key in labels else Requirement(key, Operator.DOES_NOT_EXIST)
+        for key in keys
+        if key != ZONE_ID  # The zone's name says the same, and is always known.
+    )

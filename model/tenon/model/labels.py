@@ -1,7 +1,7 @@
 """Well-known label keys, and Kubernetes' rules for spelling keys and values."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from difflib import get_close_matches
 
 ARCH = "kubernetes.io/arch"
@@ -47,6 +47,8 @@ TENANCY = AWS_PREFIX + "instance-tenancy"
 ON_DEMAND = "on-demand"
 SPOT = "spot"
 
+# Two spellings of one fact.
+ZONE_KEYS = frozenset({ZONE, ZONE_ID})
 CAPABILITIES = (NESTED_VIRTUALIZATION, NITRO_ENCLAVES, NITRO_SANDBOX, FLEX)
 
 # Keys whose values come from the instance type, the offering or the owning objects, never from the user.
@@ -87,9 +89,9 @@ def is_value(text: str) -> bool:
     return not text or _NAME.fullmatch(text) is not None
 
 
-def is_custom(key: str) -> bool:
+def is_custom(key: str, offering_keys: Container[str] = ()) -> bool:
     """Whether the label is the user's own, so that a pool or a claim chooses its value."""
-    return ALIASES.get(key, key) not in WELL_KNOWN
+    return ALIASES.get(key, key) not in WELL_KNOWN and key not in offering_keys
 
 
 def in_domain(key: str, *domains: str) -> bool:

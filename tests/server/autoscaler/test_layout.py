@@ -7,10 +7,14 @@ from dataclasses import replace
 import pytest
 
 from tenon.model import labels
+from tenon.model.instance_types import offering_labels
+from tenon.model.instances import Claim
+from tenon.model.pools.matching import narrowed
 from tenon.model.quantity import CPU, MEMORY, PODS, STORAGE
 from tenon.nodegroups.groups.group import GPU_LABEL, SHAPE_LABEL
 from tenon.nodegroups.groups.layout import Planner
 from tenon.nodegroups.groups.shapes import Shape
+from tenon.provider import View
 from tenon.provider.catalog.region import Region
 from tests.server.autoscaler.pools import SIZES, ZONE, pool_of, wide_pool
 from tests.support.cloud import World
@@ -298,3 +302,19 @@ def test_a_pool_that_makes_no_groups_says_why_and_costs_the_others_nothing(world
     assert found.problems.keys() == {"bad"}
     assert found.problems["bad"].startswith("NodePool/bad: ") and problem in found.problems["bad"]
     assert found.problems["bad"].count("NodePool/bad") == 1
+
+
+def test_offerings_that_differ_in_any_label_are_in_different_groups(world, monkeypatch):
+    rack = "example.com/rack"
+    [plain] = groups(world, pool_of("web", "m5.large"))
+    [instance_type] = plain.types
+    [usual] = instance_type.offerings
+    racked = replace(usual, labels=offering_labels(ZONE, usual.zone_id, usual.capacity_type, (rack, "a")))
+    view = View((instance_type.with_offerings((usual, racked)),))
+    monkeypatch.setattr(world.cloud, "view", lambda *_: view)
+
+    by_rack = {group.template.labels.get(rack): group for group in groups(world, pool_of("web", "m5.large"))}
+    assert by_rack[None].id == plain.id
+    for group, offering in ((by_rack[None], usual), (by_rack["a"], racked)):
+        claim = group.claim(Claim("node", "web"))
+        assert narrowed(view.types, claim.requirements)[0].offerings == (offering,)

@@ -3,14 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 
 from tenon.model import labels
 from tenon.model.errors import InvalidInput
-from tenon.model.instance_types import InstanceType
+from tenon.model.frozen import Labels
+from tenon.model.instance_types import InstanceType, offering_keys
 from tenon.model.manifests import NodePool
 from tenon.model.requirements import Requirement, all_match, possible_values
 
-_OFFERING_KEYS = frozenset({labels.ZONE, labels.ZONE_ID, labels.CAPACITY_TYPE})
 _OWNER_KEYS = frozenset({labels.NODE_POOL, labels.NODE_CLASS})
 
 
@@ -56,21 +57,21 @@ def pool_labels(pool: NodePool | None, requirements: Sequence[Requirement]) -> d
     return chosen
 
 
-def narrowed(types: Iterable[InstanceType], requirements: Sequence[Requirement]) -> list[InstanceType]:
+def narrowed(types: Sequence[InstanceType], requirements: Sequence[Requirement]) -> list[InstanceType]:
     """The types that meet the requirements on hardware, each with only the offerings that do."""
-    on_offering = [each for each in requirements if each.key in _OFFERING_KEYS]
-    on_type = [each for each in requirements if _is_hardware(each.key) and each.key not in _OFFERING_KEYS]
-    kept = [each for each in types if all_match(on_type, each.labels)]
+    keys = offering_keys(types) if requirements else ()
+    on_offering = [requirement for requirement in requirements if requirement.key in keys]
+    on_type = [r for r in requirements if _is_hardware(r.key) and r.key not in keys]
+    kept = [instance_type for instance_type in types if all_match(on_type, instance_type.labels)]
     if not on_offering:
         return kept
-    verdicts: dict[tuple[str, str], bool] = {}
-    found = []
-    for each in kept:
-        for offering in each.offerings:
-            if (offering.zone, offering.capacity_type) not in verdicts:
-                verdicts[offering.zone, offering.capacity_type] = all_match(on_offering, offering.labels)
-        if offerings := tuple(o for o in each.offerings if verdicts[o.zone, o.capacity_type]):
-            found.append(
-                each if len(offerings) == len(each.offerings) else replace(each, offerings=offerings)
-            )
-    return found
+
+    @cache
+    def allows(offering_labels: Labels) -> bool:
+        return all_match(on_offering, offering_labels)
+
+    return [
+        instance_type.with_offerings(offerings)
+        for instance_type in kept
+        if (offerings := tuple(offering for offering in instance_type.offerings if allows(offering.labels)))
+    ]

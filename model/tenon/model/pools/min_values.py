@@ -1,19 +1,19 @@
 """`minValues`: a launch must leave EC2 a choice among that many values of a label."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from tenon.model import labels
-from tenon.model.instance_types import InstanceType
+from tenon.model.instance_types import InstanceType, offering_keys
 from tenon.model.requirements import Requirement
 
 
-def with_min_values(requirements: Iterable[Requirement]) -> list[Requirement]:
-    """The requirements whose `minValues` restricts a launch."""
+def with_min_values(requirements: Iterable[Requirement], offered: Container[str]) -> list[Requirement]:
+    """The requirements whose `minValues` restricts a launch. `offered` holds the offerings' label keys."""
     # A custom label's value is chosen before the launch, so EC2 is offered no choice of it.
     return [
         requirement
         for requirement in requirements
-        if requirement.min_values and not labels.is_custom(requirement.key)
+        if requirement.min_values and not labels.is_custom(requirement.key, offered)
     ]
 
 
@@ -28,7 +28,8 @@ def label_values(types: Iterable[InstanceType], key: str) -> set[str]:
 
 def unmet_min_values(types: Sequence[InstanceType], requirements: Iterable[Requirement]) -> str:
     """Says which `minValues` the types have too few values for. Empty if they meet them all."""
-    for requirement in with_min_values(requirements):
+    asked = [requirement for requirement in requirements if requirement.min_values]
+    for requirement in with_min_values(asked, offering_keys(types) if asked else ()):
         key, least = requirement.key, requirement.min_values
         if (found := len(label_values(types, key))) < least:
             return f"{key} has minValues {least}, and only {found} can be had"

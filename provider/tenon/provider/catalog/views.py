@@ -7,7 +7,7 @@ from typing import TypeVar, cast
 
 from tenon.model import labels
 from tenon.model.frozen import FrozenMap
-from tenon.model.instance_types import InstanceType, Offering
+from tenon.model.instance_types import InstanceType, Offering, offering_labels
 from tenon.model.manifests import NodeClass
 from tenon.provider.catalog.describe import Sizing, describe
 from tenon.provider.catalog.hardware import Hardware
@@ -81,8 +81,8 @@ def _offerings(
             if price and capacity_type in hardware.usage_classes:
                 # The prices read are those of shared hardware.
                 is_estimate = price.is_estimate or outlook.tenancy != "default"
-                zone_id = outlook.zone_ids[zone]
-                yield Offering(zone, zone_id, capacity_type, price.per_hour, is_estimate, available=available)
+                own_labels = offering_labels(zone, outlook.zone_ids[zone], capacity_type)
+                yield Offering(own_labels, price.per_hour, price_is_estimate=is_estimate, available=available)
 
 
 @lru_cache(maxsize=12_000, typed=True)
@@ -107,6 +107,6 @@ def with_shortages(view: View, shortages: Shortages, full_zones: frozenset[str])
             else offering
             for offering in each.offerings
         )
-        return each if offerings == each.offerings else replace(each, offerings=offerings)
+        return each.with_offerings(offerings)
 
     return View(tuple(map(updated, view.types)))

@@ -1,14 +1,15 @@
-"""The offers that the pools' `limits` still allow."""
+"""The offers that the pools' `limits` and the offerings' counts still allow."""
 
 from collections.abc import Mapping
 from copy import copy
 
 from tenon.model import labels
+from tenon.model.frozen import Labels
 from tenon.model.pools.limits import Capacity, Headroom, charge
 from tenon.model.quantity import format_amount
 from tenon.scheduler.problem import Problem
 from tenon.scheduler.sites.catalog import Catalog
-from tenon.scheduler.sites.masks import Ladder, Mask, members, union
+from tenon.scheduler.sites.masks import Ladder, Mask, grouped, lowest, members, union
 from tenon.scheduler.sites.offers import Offer
 
 
@@ -23,7 +24,15 @@ class Budget:
             for source in problem.pools
             if source.pool.limits
         }
-        self.limited = union(catalog.pools.get(pool, 0) for pool in self.headroom)
+        # Several pools may offer one offering, and then share its count.
+        self._offers_of = grouped(_counted_offering(offer) for offer in catalog.offers)
+        self._counts = {
+            key: catalog.offers[lowest(mask)].offering.count or 0 for key, mask in self._offers_of.items()
+        }
+        # The offers whose offering has a count, and those of which the whole count is spent.
+        self.counted = union(self._offers_of.values())
+        self.used_up: Mask = 0
+        self.limited = self.counted | union(catalog.pools.get(pool, 0) for pool in self.headroom)
         # Negated, so that "at least" finds the offers that cost at most what is left.
         self._ladders = {
             (pool, resource): Ladder(
@@ -39,18 +48,23 @@ class Budget:
 
     def after(self, offer: Offer, count: int = 1) -> "Budget":
         """The budget once `count` such nodes are launched, or given back if it is negative."""
-        if not offer.pool.limits:
+        if not offer.pool.limits and offer.offering.count is None:
             return self
         budget, pool = copy(self), offer.pool.name
-        headroom = self.headroom[pool].after(offer.type.capacity, count)
-        budget.headroom = self.headroom | {pool: headroom}
-        budget._excluded = self._excluded | {pool: self._beyond(pool, headroom.left)}
+        if offer.pool.limits:
+            headroom = self.headroom[pool].after(offer.type.capacity, count)
+            budget.headroom = self.headroom | {pool: headroom}
+            budget._excluded = self._excluded | {pool: self._beyond(pool, headroom.left)}
+        if key := _counted_offering(offer):
+            budget._counts = self._counts | {key: self._counts[key] - count}
+            offers = self._offers_of[key]
+            budget.used_up = self.used_up & ~offers if budget._counts[key] > 0 else self.used_up | offers
         budget.launchable = budget._launchable()
         return budget
 
     def allowing(self, offer: Offer, nodes: int) -> Mask:
         """The offers that could replace this one, were each of its pool's `nodes` to grow as much."""
-        mask = self._catalog.available
+        mask = self._catalog.available & ~self.counted
         if headroom := self.headroom.get(offer.pool.name):
             share = {
                 name: charge(offer.type.capacity, name) + left // nodes
@@ -65,8 +79,9 @@ class Budget:
         for resource, left in headroom.left.items():
             least = min(charge(offer.type.capacity, resource) for offer in offers)
             if least > left:
+                limit = headroom.limits[resource]
                 return (
-                    f"would pass the pool's {resource} limit of {format_amount(resource, headroom.limits[resource])} "
+                    f"would pass the pool's {resource} limit of {format_amount(resource, limit)} "
                     f"({format_amount(resource, headroom.used(resource))} in use; "
                     f"the smallest node that would do adds {format_amount(resource, least)})"
                 )
@@ -74,7 +89,7 @@ class Budget:
         raise ValueError("the limits allow one of these offers")
 
     def _launchable(self) -> Mask:
-        return self._catalog.available & ~union(self._excluded.values())
+        return self._catalog.available & ~union([self.used_up, *self._excluded.values()])
 
     def _beyond(self, pool: str, left: Mapping[str, int]) -> Mask:
         """The pool's offers that count for more than is left of some resource."""
@@ -82,6 +97,10 @@ class Budget:
         for resource, amount in left.items():
             within &= self._ladders[pool, resource].at_least(-amount)
         return own ^ within
+
+
+def _counted_offering(offer: Offer) -> tuple[str, Labels] | None:
+    return None if offer.offering.count is None else (offer.type.name, offer.offering.labels)
 
 
 def _capacities(problem: Problem, pool: str) -> list[Capacity]:

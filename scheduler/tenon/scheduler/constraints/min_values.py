@@ -1,6 +1,6 @@
 """A pool's `minValues`: a node's pods must leave it a choice of families, sizes or the like."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Mapping
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -16,12 +16,14 @@ if TYPE_CHECKING:
 
 
 class MinValues:
-    def __init__(self, pools: "Iterable[NodePool]", offers: Sites) -> None:
+    def __init__(
+        self, pools: "Iterable[NodePool]", offers: Sites, offering_keys: Mapping[str, Container[str]]
+    ) -> None:
         self._offers = offers
         self._asked: list[tuple[Mask, Requirement, list[Mask]]] = []
         for pool in pools:
             own = offers.by_value(labels.NODE_POOL).get(pool.name, 0)
-            for requirement in with_min_values(pool.requirements):
+            for requirement in with_min_values(pool.requirements, offering_keys[pool.name]):
                 if requirement.min_values > 1:
                     values = [mask for mask in offers.by_value(requirement.key).values() if mask & own]
                     self._asked.append((own, requirement, values))

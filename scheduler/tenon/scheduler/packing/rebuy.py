@@ -91,8 +91,11 @@ class Rebuy:
         found = [each for each in found if fits[:, each].any(axis=1).all()]
         for attempt in _attempts(found, rooms, stock.sizes @ stock.left):
             if filled := self._filled(stock, attempt, budget):
-                better, self.budget = filled
+                better, left = filled
                 after = self._cost(better)
+                if after >= before and budget.counted:
+                    continue  # The set took more of an offering than there is, and dearer ones stood in.
+                self.budget = left
                 waste = fsum(each.waste for each in group) - (before - after)
                 return [each._replace(waste=waste * self._cost([each]) / after) for each in better]
         return []

@@ -22,7 +22,7 @@ class Shop:
         self.costs: Floats = np.maximum(catalog.prices, _LEAST_COST)
         self._merits = catalog.room_table
         self._fronts: dict[Mask, Indices] = {}
-        if budget.limited:
+        if budget.headroom:
             names = sorted({name for headroom in budget.headroom.values() for name in headroom.limits})
             shares = np.zeros((len(catalog.offers), len(names)))
             for position in members(budget.limited).tolist():

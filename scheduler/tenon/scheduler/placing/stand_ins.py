@@ -34,8 +34,9 @@ class StandIns:
                 each
                 for each in members(same_type).tolist()
                 if (other := catalog.offers[each]).price == offer.price
-                and other.place | offer.offering.labels == offer.place
-                and other.offering.capacity_type == offer.offering.capacity_type
+                and _without_zone(other.place) == _without_zone(offer.place)
+                # The packer has counted what is left of an offering, and would not see this node.
+                and (each == position or other.offering.count is None)
                 and catalog.rooms[each] == catalog.rooms[position]
                 # Another zone may lack the types that meet minValues.
                 and (each == position or not catalog.min_values.governed >> each & 1)
@@ -54,3 +55,7 @@ class StandIns:
                 mask &= side if side >> position & 1 else ~side
             self._alike[position] = mask
         return self._alike[position]
+
+
+def _without_zone(node_labels: dict[str, str]) -> dict[str, str]:
+    return {key: value for key, value in node_labels.items() if key not in labels.ZONE_KEYS}

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from tenon.model import labels
+from tenon.model.instance_types import offering_keys
 from tenon.model.labels import is_custom
 from tenon.model.requirements import Operator, possible_values
 from tenon.scheduler.problem import PoolOffer
@@ -13,8 +14,8 @@ from tenon.scheduler.wording import listing
 def why_empty(source: PoolOffer, lost_zones: frozenset[str]) -> str:
     if source.not_ready:
         return source.not_ready
-    pool = source.pool
-    for key in dict.fromkeys(each.key for each in pool.requirements if is_custom(each.key)):
+    pool, offered = source.pool, offering_keys(source.instance_types)
+    for key in dict.fromkeys(each.key for each in pool.requirements if is_custom(each.key, offered)):
         asked = [each for each in pool.requirements if each.key == key]
         values = [pool.labels[key]] if key in pool.labels else possible_values(asked)
         if not any(all(each.allows(value) for each in asked) for value in values):
@@ -29,7 +30,7 @@ def why_empty(source: PoolOffer, lost_zones: frozenset[str]) -> str:
     ]
     if not left:
         return "its class has no instance type"
-    for requirement in (each for each in pool.requirements if not is_custom(each.key)):
+    for requirement in (each for each in pool.requirements if not is_custom(each.key, offered)):
         key = COPIED.get(requirement.key, requirement.key)
         found = [owners.get(key) or place.get(key) or each.labels.get(key) for each, place in left]
         left = [pair for pair, value in zip(left, found, strict=True) if requirement.allows(value)]

@@ -83,8 +83,8 @@ class Explainer:
                 reach &= allowed
         if not catalog.min_values.allowed(offers):
             return Verdict(catalog.min_values.explain(offers), Cause.CONFLICT)
-        if not (available := catalog.serving(kind.size, offers)):
-            gone = offers & ~catalog.available
+        if not (available := catalog.serving(kind.size, offers & ~self._budget.used_up)):
+            gone = offers & (~catalog.available | self._budget.used_up)
             types, zones = (
                 listing(catalog.sites.values(key, gone)) for key in (labels.INSTANCE_TYPE, labels.ZONE)
             )

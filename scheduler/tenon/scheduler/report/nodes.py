@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import count
 from operator import add
 
 from tenon.model import labels
 from tenon.model.frozen import Labels
+from tenon.model.instance_types import selecting
 from tenon.model.labels import is_custom
 from tenon.model.quantity import Resources
 from tenon.model.requirements import Requirement
@@ -114,13 +116,11 @@ class NodeWriter:
         if position not in self._peers:
             sites, offer = self._catalog.sites, self._catalog.offers[position]
             varied = {COPIED.get(key, key) for key in self._catalog.min_values.keys(1 << position)}
-            if varied & {labels.ZONE, labels.ZONE_ID}:
-                varied |= {labels.ZONE, labels.ZONE_ID}
+            if varied & labels.ZONE_KEYS:
+                varied |= labels.ZONE_KEYS
+            custom = (r.key for r in offer.pool.requirements if is_custom(r.key))
             mask = self._catalog.everything
-            for key in {
-                *offer.place,
-                *(each.key for each in offer.pool.requirements if is_custom(each.key)),
-            } - varied:
+            for key in {*offer.place, *custom, *self._catalog.offering_keys[offer.pool.name]} - varied:
                 mask &= sites.by_value(key)[offer.place[key]] if key in offer.place else ~sites.having(key)
             self._peers[position] = mask
         return self._peers[position]
@@ -142,15 +142,17 @@ class NodeWriter:
             chosen |= rest & by_type[others[-1].type.name]
             rest &= ~chosen
         others.sort(key=lambda each: each.price)
-        custom = sorted(
-            {each.key for each in offer.pool.requirements if is_custom(each.key)} & set(offer.place)
-        )
+        offered = catalog.offering_keys[offer.pool.name]
+        custom = {r.key for r in offer.pool.requirements if is_custom(r.key, offered)} & set(offer.place)
         requirements = (
-            Requirement.one_of(labels.INSTANCE_TYPE, offer.type.name, *(each.type.name for each in others)),
+            Requirement.one_of(labels.INSTANCE_TYPE, offer.type.name, *(other.type.name for other in others)),
+            # Where minValues asks for a choice, the chosen offers have several values.
             *(
-                Requirement.one_of(key, *sorted(catalog.sites.values(key, chosen)))
-                for key in (labels.ZONE, labels.CAPACITY_TYPE)
+                replace(own, values=tuple(sorted(catalog.sites.values(own.key, chosen))))
+                if own.values
+                else own
+                for own in selecting(offer.offering.labels, offered)
             ),
-            *(Requirement.one_of(key, offer.place[key]) for key in custom),
+            *(Requirement.one_of(key, offer.place[key]) for key in sorted(custom)),
         )
         return tuple(Alternative(each.type.name, each.price) for each in others), requirements

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tenon.model import labels
+from tenon.model.instance_types import offering_keys
 from tenon.model.quantity import CPU, PODS, Resources
 from tenon.scheduler.constraints.min_values import MinValues
 from tenon.scheduler.constraints.node_affinity import NodeAffinity
@@ -44,9 +45,13 @@ class Catalog:
         self.everything = self.sites.everything
         self.pools = self.sites.by_value(labels.NODE_POOL)
         self.available = grouped(offer.offering.available for offer in self.offers).get(True, 0)
+        # By pool name, the keys of the labels that come from its offerings.
+        self.offering_keys = {
+            source.pool.name: offering_keys(source.instance_types) for source in problem.pools
+        }
         by_weight = grouped(offer.pool.weight for offer in self.offers)
         self._tiers = [by_weight[weight] for weight in sorted(by_weight, reverse=True)]
-        self.min_values = MinValues((each.pool for each in problem.pools), self.sites)
+        self.min_values = MinValues((each.pool for each in problem.pools), self.sites, self.offering_keys)
 
         self.runs_on = [(each, self._hosts(each)) for each in problem.daemon_sets]
         self.crews = [Crew([])] * len(self.offers)

@@ -1,11 +1,12 @@
-"""An offer is one way to get a new node: a pool, a type, a zone, a capacity type and the custom labels."""
+"""An offer is one way to get a new node: a pool, a type, one of its offerings and the custom labels."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from tenon.model import labels
-from tenon.model.instance_types import InstanceType, Offering
+from tenon.model.frozen import Labels
+from tenon.model.instance_types import InstanceType, Offering, offering_keys
 from tenon.model.labels import is_custom
 from tenon.model.requirements import Requirement, all_match
 from tenon.model.taints import Taint
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 UNNAMED = "<new>"
 # Labels that the kubelet, the cloud controller or the EBS driver copy from another.
 COPIED = {**labels.ALIASES, labels.EBS_ZONE: labels.ZONE}
-_PLACE_KEYS = (labels.ZONE, labels.ZONE_ID, labels.CAPACITY_TYPE, labels.NODE_POOL, labels.NODE_CLASS)
 
 
 @dataclass(slots=True, eq=False)
@@ -49,9 +49,10 @@ class OfferSites(Sites):
         super().__init__(offers)
         self._places = [(offers[lowest(m)], m) for m in grouped(id(each.place) for each in offers).values()]
         self._types = [(offers[lowest(m)], m) for m in grouped(id(each.type) for each in offers).values()]
+        self._place_keys = {key for offer, _ in self._places for key in offer.place}
 
     def _own_values(self, key: str) -> dict[str, Mask]:
-        of_place = key in LOCAL_KEYS or _is_of_place(COPIED.get(key, key))
+        of_place = key in LOCAL_KEYS or COPIED.get(key, key) in self._place_keys
         found: dict[str, Mask] = {}
         for offer, mask in self._places if of_place else self._types:
             if (value := offer.label(key)) is not None:
@@ -59,14 +60,10 @@ class OfferSites(Sites):
         return found
 
 
-def _is_of_place(key: str) -> bool:
-    return is_custom(key) or key in _PLACE_KEYS
-
-
 def all_offers(problem: Problem, mentions: Mentions) -> list[Offer]:
     """Cheapest first, so that a mask's lowest bit is its cheapest offer. Exhausted ones are included."""
     offers = [offer for each in problem.pools for offer in _offers(each, mentions, problem.lost_zones)]
-    offers.sort(key=lambda o: (o.price, o.type.name, o.pool.name, o.offering.zone, o.offering.capacity_type))
+    offers.sort(key=lambda o: (o.price, o.type.name, o.pool.name, *o.offering.labels.values()))
     return offers
 
 
@@ -82,22 +79,25 @@ def _offers(source: PoolOffer, mentions: Mentions, lost_zones: frozenset[str]) -
     if source.not_ready:
         return
     pool, owners = source.pool, owner_labels(source.pool)
+    offered = offering_keys(source.instance_types)
     on_place: list[Requirement] = []
     on_type: list[Requirement] = []
     for each in pool.requirements:
         key = COPIED.get(each.key, each.key)
-        (on_place if _is_of_place(key) else on_type).append(Requirement(key, each.operator, each.values))
-    customs = label_sets(pool, mentions)
-    places: dict[tuple[str, str], list[dict[str, str]]] = {}
+        of_place = is_custom(key) or key in owners or key in offered
+        (on_place if of_place else on_type).append(Requirement(key, each.operator, each.values))
+    customs = label_sets(pool, mentions, offered)
+    places: dict[Labels, list[dict[str, str]]] = {}
     for each_type in source.instance_types:
         if each_type.unsuitable or not all_match(on_type, each_type.labels):
             continue
         for offering in each_type.offerings:
-            if not is_sold(offering) or offering.zone in lost_zones:
+            if not is_sold(offering) or (lost_zones and offering.zone in lost_zones):
                 continue
-            where = offering.zone, offering.capacity_type
-            if where not in places:
+            if (allowed := places.get(offering.labels)) is None:
                 candidates = (custom | owners | offering.labels for custom in customs)
-                places[where] = [place for place in candidates if all_match(on_place, place)]
-            for place in places[where]:
+                allowed = places[offering.labels] = [
+                    place for place in candidates if all_match(on_place, place)
+                ]
+            for place in allowed:
                 yield Offer(pool, each_type, offering, place, offering.price_per_hour, pool.taints)

@@ -1,7 +1,7 @@
 """Chooses values for the custom labels that a pool's requirements leave open."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from itertools import product
 from math import prod
 from typing import TYPE_CHECKING
@@ -46,12 +46,12 @@ def requirement_sets(rules: Rules) -> Iterator[tuple[Requirement, ...]]:
             yield (*selector, *required.labels, *required.fields, *term.labels, *term.fields)
 
 
-def label_sets(pool: "NodePool", mentions: Mentions) -> list[dict[str, str]]:
+def label_sets(pool: "NodePool", mentions: Mentions, offered: Container[str]) -> list[dict[str, str]]:
     """The sets of custom labels that the pool's nodes could carry and that a pod could tell apart."""
-    fixed = {key: value for key, value in pool.labels.items() if is_custom(key)}
+    fixed = {key: value for key, value in pool.labels.items() if is_custom(key, offered)}
     asked = defaultdict(list)
     for each in pool.requirements:
-        if is_custom(each.key) and each.key not in fixed:
+        if is_custom(each.key, offered) and each.key not in fixed:
             asked[each.key].append(each)
     options = {key: _options(key, requirements, mentions) for key, requirements in asked.items()}
     choices: Iterable[Choice]

@@ -1,4 +1,4 @@
-"""A node group: one NodePool, capacity type, shape and zone."""
+"""A node group: the types of one NodePool that have one shape and equal offering labels."""
 
 import hashlib
 import json
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tenon.model import labels
 from tenon.model.frozen import FrozenMap, Labels
-from tenon.model.instance_types import InstanceType
+from tenon.model.instance_types import InstanceType, selecting
 from tenon.model.instances import Claim, Instance
 from tenon.model.manifests import AmiFamily, Manifests, NodeClass, NodePool
 from tenon.model.manifests.sizing import sizing_of
@@ -28,6 +28,8 @@ GPU_LABEL = "k8s.amazonaws.com/accelerator"
 
 NVIDIA_GPU = "nvidia.com/gpu"
 _POD_ENI = "vpc.amazonaws.com/pod-eni"
+# An offering's other labels go into the id's digest.
+_SPELLED_IN_ID = {labels.CAPACITY_TYPE, *labels.ZONE_KEYS}
 _SET_WITHOUT_USER_DATA = {labels.ARCH, labels.OS, labels.WINDOWS_BUILD}
 _SET_WITHOUT_USER_DATA |= {labels.INSTANCE_TYPE, labels.REGION, labels.ZONE}
 
@@ -51,6 +53,8 @@ class Origin:
     pool: NodePool
     node_class: NodeClass
     patches_nodes: bool
+    # The keys of the labels that come from the class's offerings.
+    offering_keys: tuple[str, ...]
 
     @cached_property
     def requirements(self) -> tuple[Requirement, ...]:
@@ -58,14 +62,15 @@ class Origin:
 
     @cached_property
     def labels(self) -> dict[str, str]:
-        return pool_labels(self.pool, self.requirements)
+        own = [r for r in self.requirements if r.key not in self.offering_keys]
+        return pool_labels(self.pool, own)
 
     @cached_property
     def digest(self) -> str:
         """Part of the stored group id. It covers what would make an old node a false sample of a new one."""
         taints = sorted(map(str, self.pool.taints))
         fields = [self.labels, taints, tenancy_for(self.requirements), json.loads(sizing_of(self.node_class))]
-        return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()[:8]
+        return _digest(fields)
 
     def reaches_node(self, key: str) -> bool:
         if self.patches_nodes or key in _SET_WITHOUT_USER_DATA:
@@ -78,15 +83,27 @@ class Origin:
 @dataclass(frozen=True, eq=False)
 class Group:
     origin: Origin
-    capacity_type: str
+    offering_labels: Labels
     shape: Shape
-    zone: str
     # Cheapest first, each with its one offering here.
     types: tuple[InstanceType, ...]
 
     @cached_property
     def id(self) -> str:
-        return id_prefix(self.pool.name, self.capacity_type, self.shape.name, self.zone) + self.origin.digest
+        digest = self.origin.digest
+        if unspelled := {
+            key: value for key, value in self.offering_labels.items() if key not in _SPELLED_IN_ID
+        }:
+            digest = _digest([digest, unspelled])
+        return id_prefix(self.pool.name, self.capacity_type, self.shape.name, self.zone) + digest
+
+    @property
+    def capacity_type(self) -> str:
+        return self.offering_labels[labels.CAPACITY_TYPE]
+
+    @property
+    def zone(self) -> str:
+        return self.offering_labels[labels.ZONE]
 
     @property
     def pool(self) -> NodePool:
@@ -122,7 +139,7 @@ class Group:
     def template(self) -> Template:
         """What is true of a node of any of the types."""
         shared = dict(set.intersection(*(set(each.labels.items()) for each in self.types)))
-        of_offering = {key: value for key, value in self.types[0].offerings[0].labels.items() if value}
+        of_offering = {key: value for key, value in self.offering_labels.items() if value}
         found = {**shared, **of_offering, **self.origin.labels, **self._own_labels}
         # A node has EFA only if its launch asks for it, and branch interfaces only in some clusters.
         absent = {EFA, _POD_ENI} - (self.origin.node_class.extended_resources.keys() & {_POD_ENI})
@@ -143,8 +160,7 @@ class Group:
         left = (each for each in base.requirements if each.key not in self._own_labels)
         confined = (
             Requirement.one_of(labels.INSTANCE_TYPE, *sorted(each.name for each in self.types)),
-            Requirement.one_of(labels.ZONE, self.zone),
-            Requirement.one_of(labels.CAPACITY_TYPE, self.capacity_type),
+            *selecting(self.offering_labels, self.origin.offering_keys),
         )
         return replace(
             base,
@@ -157,6 +173,10 @@ class Group:
 def template_like(instance: Instance) -> Template:
     """For a group that the pools no longer make."""
     return Template(instance.labels, instance.taints, instance.capacity, instance.allocatable)
+
+
+def _digest(fields: Sequence[object]) -> str:
+    return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()[:8]
 
 
 def _least(amounts: Sequence[Mapping[str, int]], absent: Iterable[str]) -> Resources:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from tenon.model import labels
 from tenon.model.errors import InvalidInput, TenonError
-from tenon.model.instance_types import InstanceType
+from tenon.model.frozen import Labels
+from tenon.model.instance_types import InstanceType, offering_keys
 from tenon.model.manifests import Manifests, NodeClass, NodePool
 from tenon.model.pools.candidates import capable
 from tenon.model.pools.min_values import unmet_min_values
@@ -21,8 +22,8 @@ from tenon.provider import Cloud, View
 # A pool with no more shapes than this in any architecture needs no ladder.
 _FEW_SHAPES = 16
 
-# The types of each shape, by capacity type and zone.
-_Offers = Mapping[tuple[str, str], Mapping[Shape, Sequence[InstanceType]]]
+# The types of each shape, by their offerings' labels.
+_Offers = Mapping[Labels, Mapping[Shape, Sequence[InstanceType]]]
 
 
 class _Choices(NamedTuple):
@@ -74,15 +75,15 @@ class Planner:
             return str(error)
 
     def _choices(self, pool: NodePool, node_class: NodeClass, view: View) -> _Choices:
-        origin = Origin(pool, node_class, self._patches_nodes)
+        origin = Origin(pool, node_class, self._patches_nodes, offering_keys(view.types))
         offers = self._offers(origin, view)
         shapes = {shape for each in offers.values() for shape in each}
         accelerated = all(shape.model for shape in shapes)
 
         def groups(ladder: Ladder | None) -> list[Group]:
             found = [
-                Group(origin, capacity_type, shape, zone, _cheapest_first(types[shape], capacity_type, zone))
-                for (capacity_type, zone), types in offers.items()
+                Group(origin, offering_labels, shape, _cheapest_first(types[shape], offering_labels))
+                for offering_labels, types in offers.items()
                 for shape in (climb(types, ladder, accelerated) if ladder else types)
             ]
             # Reading the id also finds a pool whose labels contradict each other.
@@ -94,17 +95,17 @@ class Planner:
     def _offers(self, origin: Origin, view: View) -> _Offers:
         hardware = self._cloud.catalog.region.hardware
         raid0 = origin.node_class.raid0 and not origin.node_class.family.is_windows
-        found: dict[tuple[str, str, Shape], list[InstanceType]] = defaultdict(list)
+        found: dict[tuple[Labels, Shape], list[InstanceType]] = defaultdict(list)
         for each in capable(view.types, origin.requirements, Resources()):
             if each.name in hardware:
                 shape = Shape.of(hardware[each.name], raid0)
                 for offering in each.offerings:
-                    found[offering.capacity_type, offering.zone, shape].append(each)
+                    found[offering.labels, shape].append(each)
         varied = [each for each in origin.requirements if each.min_values > 1]
-        offers: dict[tuple[str, str], dict[Shape, Sequence[InstanceType]]] = defaultdict(dict)
-        for (capacity_type, zone, shape), types in found.items():
-            if not (varied and unmet_min_values(_cheapest_first(types, capacity_type, zone), varied)):
-                offers[capacity_type, zone][shape] = types
+        offers: dict[Labels, dict[Shape, Sequence[InstanceType]]] = defaultdict(dict)
+        for (offering_labels, shape), types in found.items():
+            if not (varied and unmet_min_values(_cheapest_first(types, offering_labels), varied)):
+                offers[offering_labels][shape] = types
         if not offers:
             problem = (
                 "a node group has one shape, zone and capacity type, and none has values enough for minValues"
@@ -120,12 +121,12 @@ def _is_narrow(origin: Origin, shapes: set[Shape]) -> bool:
     return lists_types or max(Counter(shape.arch for shape in shapes).values()) <= _FEW_SHAPES
 
 
-def _cheapest_first(types: Sequence[InstanceType], capacity_type: str, zone: str) -> tuple[InstanceType, ...]:
+def _cheapest_first(types: Sequence[InstanceType], offering_labels: Labels) -> tuple[InstanceType, ...]:
     here = (
         replace(each, offerings=(offering,))
         for each in types
         for offering in each.offerings
-        if (offering.capacity_type, offering.zone) == (capacity_type, zone)
+        if offering.labels == offering_labels
     )
     return tuple(sorted(here, key=lambda each: (each.offerings[0].price_per_hour, each.name)))
 

@@ -7,21 +7,22 @@ and no spot to be had, it would start again from the first before it came to on-
 from collections.abc import Collection
 
 from tenon.model.clock import Clock
+from tenon.model.frozen import Labels
 from tenon.nodegroups.groups.group import Group
 
 PAUSE_SECONDS = 300
 _FAILED_GROUPS = 2
 
 
-def _market(group: Group) -> tuple[str, str, str]:
-    return group.pool.name, group.capacity_type, group.zone
+def _market(group: Group) -> tuple[str, Labels]:
+    return group.pool.name, group.offering_labels
 
 
 class Pauses:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         # When each group last failed, if its market has filled no launch since.
-        self._failures: dict[tuple[str, str, str], dict[str, float]] = {}
+        self._failures: dict[tuple[str, Labels], dict[str, float]] = {}
 
     def note(self, group: Group, filled: bool) -> None:
         if filled:

@@ -38,13 +38,14 @@ def node_price_per_hour(node: pb.ExternalGrpcNode, roster: GroupSnapshot, catalo
     if standing and isinstance(standing.like, Group):
         return standing.like.price_per_hour
     found: Mapping[str, str] = standing.template.labels if standing else node.labels
+    known = {labels.CAPACITY_TYPE: labels.ON_DEMAND, **found}
+    known.pop(labels.ZONE_ID, None)  # The catalog may not know it; the zone's name says the same.
     prices = [
         offering.price_per_hour
         for each in catalog.plain_view().types
         if each.name == found.get(labels.INSTANCE_TYPE)
         for offering in each.offerings
-        if offering.capacity_type == found.get(labels.CAPACITY_TYPE, labels.ON_DEMAND)
-        and offering.zone == found.get(labels.ZONE, offering.zone)
+        if all(known.get(key, value) == value for key, value in offering.labels.items())
     ]
     if not prices:
         raise NotFound(
