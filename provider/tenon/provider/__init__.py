@@ -8,9 +8,12 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from tenon.provider.aws.clients import Clients, session_from_environment
+    from tenon.provider.catalog.catalog import Catalog
     from tenon.provider.catalog.estimate import estimate_price
     from tenon.provider.catalog.hardware import Hardware
+    from tenon.provider.catalog.labels import TypeName
     from tenon.provider.catalog.price_file import parse_prices
+    from tenon.provider.catalog.views import View
     from tenon.provider.classes.images import Image
     from tenon.provider.classes.lookup import ClassLookup, Identity
     from tenon.provider.classes.network import Subnet
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "NAME",
+    "Catalog",
     "ClassLookup",
     "Clients",
     "Cloud",
@@ -30,6 +34,8 @@ __all__ = [
     "ProviderSettings",
     "SpotStrategy",
     "Subnet",
+    "TypeName",
+    "View",
     "estimate_price",
     "parse_prices",
     "session_from_environment",
@@ -37,9 +43,12 @@ __all__ = [
 
 _NAMES_BY_MODULE = {
     "aws.clients": ("Clients", "session_from_environment"),
+    "catalog.catalog": ("Catalog",),
     "catalog.estimate": ("estimate_price",),
     "catalog.hardware": ("Hardware",),
+    "catalog.labels": ("TypeName",),
     "catalog.price_file": ("parse_prices",),
+    "catalog.views": ("View",),
     "classes.images": ("Image",),
     "classes.lookup": ("ClassLookup", "Identity"),
     "classes.network": ("Subnet",),

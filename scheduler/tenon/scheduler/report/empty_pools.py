@@ -3,6 +3,7 @@
 from collections import Counter
 
 from tenon.model import labels
+from tenon.model.frozen import Labels
 from tenon.model.instance_types import offering_keys
 from tenon.model.labels import is_custom
 from tenon.model.requirements import Operator, possible_values
@@ -26,7 +27,7 @@ def why_empty(source: PoolOffer, lost_zones: frozenset[str]) -> str:
         (each, place)
         for each in source.instance_types
         for place in [offering.labels for offering in each.offerings if each.unsuitable or is_sold(offering)]
-        or [{}]
+        or [Labels()]
     ]
     if not left:
         return "its class has no instance type"
