@@ -34,7 +34,11 @@ def error_of(content):
         pytest.param(POD.encode("utf-16"), id="UTF-16 as PowerShell writes it"),
         pytest.param(POD.encode("utf-16-le"), id="UTF-16 without a mark"),
         pytest.param(POD.encode("utf-16-be"), id="big-endian UTF-16 without a mark"),
+        pytest.param(codecs.BOM_UTF16_BE + POD.encode("utf-16-be"), id="big-endian UTF-16"),
         pytest.param(POD.encode("utf-32"), id="UTF-32"),
+        pytest.param(codecs.BOM_UTF32_BE + POD.encode("utf-32-be"), id="big-endian UTF-32"),
+        pytest.param(POD.encode("utf-32-le"), id="UTF-32 without a mark"),
+        pytest.param(("\ufeff" + POD).encode("utf-16"), id="UTF-16 converted from UTF-8 with a mark"),
         pytest.param(POD.replace("\n", "\r\n"), id="CRLF"),
         pytest.param(f"---\n# Source: a.yaml\n---\n{POD}---\nnull\n---\n{{}}\n...\n", id="empty documents"),
         pytest.param(f"Pulled: example.com/a:1\nDigest: sha256:0f\n---\n{POD}", id="helm's pull notice"),
@@ -42,6 +46,8 @@ def error_of(content):
         pytest.param(POD_JSON.encode("utf-16"), id="JSON in UTF-16"),
         pytest.param(f"[{POD_JSON}, null]", id="a JSON array"),
         pytest.param("{kind: Pod, metadata: {name: café}}", id="flow YAML that looks like JSON"),
+        pytest.param('{"kind": "Pod", "metadata": {"name": "café",},}', id="JSON with trailing commas"),
+        pytest.param(f"{POD_JSON} # a comment\n", id="JSON with a comment"),
         pytest.param(f'{{"kind": "List", "items": [{POD_JSON}]}}', id="a List"),
         pytest.param(f"kind: List\nitems:\n- kind: List\n  items: [{POD_JSON}]", id="a List in a List"),
         pytest.param(f"kind: List\nitems:\n---\n{POD}", id="a List with no items"),
@@ -57,6 +63,8 @@ def test_one_object_reads_the_same_however_it_is_saved(content):
     [
         pytest.param(f"{POD_JSON}\n{POD_JSON}\n", id="JSON lines"),
         pytest.param(f"{POD_JSON}\n---\n{POD_JSON}\n", id="JSON between YAML separators"),
+        pytest.param(f"{POD_JSON}\n---\n{POD}", id="JSON, then YAML"),
+        pytest.param(f"{POD}---\n{POD_JSON}", id="YAML, then JSON"),
         pytest.param(f"\ufeff{POD}---\n\ufeff{POD}", id="files with marks, joined"),
     ],
 )
@@ -126,6 +134,8 @@ BOMB = "kind: X\na0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}
         pytest.param('{"kind": "A",\n"kind": "B"}', 2, "given twice", id="repeated key in JSON"),
         pytest.param('{"kind": "\\ud83d\\ude00", "kind": "B"}', 0, "given twice", id="the same, with emoji"),
         pytest.param('{"kind": "A",\n"b": [1 2}', 2, "not valid JSON", id="broken JSON"),
+        pytest.param(f'{POD_JSON}\n{POD_JSON}\n{{"kind"', 3, "not valid JSON", id="broken JSON lines"),
+        pytest.param(f'{POD_JSON}\n{{"a":\nNaN}}', 3, "not valid JSON", id="JSON lines with NaN"),
         pytest.param(POD + "---\nname: x\n", 5, "needs a kind", id="no kind"),
         pytest.param(POD + "---\njust words\n", 5, "expected a Kubernetes object", id="not an object"),
         pytest.param("kind: List\nitems: 3", 2, "expected a list", id="items that are no list"),
@@ -133,6 +143,8 @@ BOMB = "kind: X\na0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}
         pytest.param(POD + "a: &a [*a]\n", 4, "no anchor", id="alias within itself"),
         pytest.param(POD + "a: \x00\n", 4, "not valid YAML", id="control character"),
         pytest.param(POD.encode("latin-1"), 3, "save the file as UTF-8", id="Latin-1"),
+        pytest.param(codecs.BOM_UTF8 + b"a:\n\xe9", 2, "not UTF-8", id="Latin-1 after a mark"),
+        pytest.param(POD.encode("utf-16")[:-1], 3, "not UTF-16", id="UTF-16 that is cut short"),
         pytest.param(BOMB, 19, "aliases expand", id="alias bomb"),
         pytest.param("a: " + "[" * 100_000, 1, "nested deeper", id="deep YAML"),
         pytest.param("[" * 100_000 + "]" * 100_000, 0, "nested deeper", id="deep JSON"),
@@ -162,6 +174,15 @@ def test_input_beyond_the_size_limit_is_refused(monkeypatch):
 def test_an_error_about_a_field_knows_its_line(content, line):
     error = parse_documents(content, "in.yaml")[-1].error(["spec", "list", 1, "b"], "wrong")
     assert str(error) == f"in.yaml:{line}: A: spec.list[1].b: wrong"
+
+
+@pytest.mark.parametrize("as_list", [False, True])
+def test_errors_in_a_large_file_know_their_line(as_list):
+    pods = [{"kind": "Pod", "metadata": {"name": f"pod-{number}"}} for number in range(3000)]
+    text = yaml.dump_all([{"kind": "List", "items": pods}] if as_list else pods, Dumper=yaml.CSafeDumper)
+    documents = parse_documents(text, "in")
+    assert [document.data for document in documents] == pods
+    assert text.split("\n")[documents[2500].line_of(["metadata", "name"]) - 1].endswith("name: pod-2500")
 
 
 WORDS = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\ufeff"), max_size=8)

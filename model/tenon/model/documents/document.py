@@ -1,4 +1,4 @@
-"""One Kubernetes object, and the way back to where it was written."""
+"""One Kubernetes object, with the file and the place that it was read from."""
 
 from dataclasses import dataclass, field
 from typing import Any

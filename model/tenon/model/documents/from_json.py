@@ -1,8 +1,7 @@
-"""JSON: one value, or several in a row as `jq` writes them, or with `---` between them."""
+"""Reads JSON: one value, or several in a row as `jq` writes them, or with `---` between them."""
 
 import json
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
@@ -13,27 +12,48 @@ from tenon.model.documents.from_yaml import REPEATED_KEY, read_yaml
 from tenon.model.documents.source import Source
 from tenon.model.errors import InvalidInput
 
+_OPENING = re.compile(r"\s*[{\[]")
 _SPACE = re.compile(r"(?:\n---(?=\s)|[\s\ufeff])*+")
 
 
 def read_json(text: str, file: str) -> list[tuple[object, Source]]:
-    """Raises `json.JSONDecodeError` for text that is not JSON, since it may still be YAML."""
+    """Returns nothing for text that is not JSON and may be YAML, such as `{kind: Pod}`."""
+    if not _OPENING.match(text):
+        return []
     try:
         with suppress(orjson.JSONDecodeError):
             return [_checked(orjson.loads(text), Source(text), file)]
-        return [_checked(orjson.loads(source.text), source, file) for source in _split(text)]
+        return _read_several(text, file)
     except (RecursionError, orjson.JSONEncodeError):
         raise InvalidInput(limits.TOO_DEEP, file=file) from None
 
 
-def _split(text: str) -> Iterator[Source]:
+def _read_several(text: str, file: str) -> list[tuple[object, Source]]:
+    # orjson reads only a whole text, so the standard decoder finds where each value ends.
     decoder = json.JSONDecoder(parse_int=str, parse_float=str)
-    previous, start, line = 0, _skip_space(text, 0), 1
-    while start < len(text):
-        _, end = decoder.raw_decode(text, start)
-        line += text.count("\n", previous, start)
-        yield Source(text[start:end], first_line=line)
-        previous, start = start, _skip_space(text, end)
+    values: list[tuple[object, Source]] = []
+    start, may_be_yaml = _skip_space(text, 0), True
+    line = 1 + text.count("\n", 0, start)
+    try:
+        while start < len(text):
+            _, end = decoder.raw_decode(text, start)
+            source = Source(text[start:end], first_line=line)
+            values.append(_checked(orjson.loads(source.text), source, file))
+            # YAML needs `---` between two values.
+            if _OPENING.match(text, end):
+                may_be_yaml = False
+            following = _skip_space(text, end)
+            line += text.count("\n", start, following)
+            start = following
+    except json.JSONDecodeError as error:
+        if may_be_yaml:
+            return []
+        if isinstance(error, orjson.JSONDecodeError):
+            line += error.lineno - 1
+        else:
+            line = error.lineno
+        raise InvalidInput(f"not valid JSON: {error.msg}", file=file, line=line) from None
+    return values
 
 
 def _skip_space(text: str, position: int) -> int:

@@ -1,4 +1,4 @@
-"""Values straight from libyaml's events.
+"""Reads YAML, building values directly from libyaml's events.
 
 PyYAML's own loaders build a node tree first, which is several times slower, recurse in C until the stack
 overflows, and know no bound on aliases.
@@ -29,6 +29,7 @@ REPEATED_KEY = "the key is given twice with different values"
 _MERGE = "<<"
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
 _TEMPLATE = re.compile(r"\{\{.*\}\}")
+_OPENS_LIKE_JSON = re.compile(r'[\s\[]*\{\s*"')
 # Stand-ins for the key under which the next value goes.
 _NEEDS_KEY: Any = object()
 _IN_LIST: Any = object()
@@ -55,16 +56,6 @@ def read_yaml(text: str, file: str) -> Iterator[tuple[object, Source]]:
         raise _syntax_error(text, file, line, error.reason) from None
 
 
-def read_fragment(text: str, max_depth: int) -> object:
-    """The one value of a text that stands alone. None if it has a fault, an alias or several documents."""
-    reader = _Reader(text, "", max_depth, aliases=False)
-    try:
-        values = list(reader.documents())
-    except (yaml.YAMLError, InvalidInput):
-        return None
-    return values[0] if len(values) == 1 else None
-
-
 def _syntax_error(text: str, file: str, line: int, problem: str) -> InvalidInput:
     if "nesting depth" in problem:
         return InvalidInput(limits.TOO_DEEP, file=file, line=line)
@@ -73,16 +64,16 @@ def _syntax_error(text: str, file: str, line: int, problem: str) -> InvalidInput
         problem = "this looks like a template; render it first, for instance with `helm template`"
     elif "\t" in written[: len(written) - len(written.lstrip())]:
         problem = "indent with spaces, not tabs"
-    return InvalidInput(f"not valid YAML: {problem}", file=file, line=line)
+    expected = "JSON or YAML" if _OPENS_LIKE_JSON.match(text) else "YAML"
+    return InvalidInput(f"not valid {expected}: {problem}", file=file, line=line)
 
 
 class _Reader:
-    def __init__(self, text: str, file: str, max_depth: int = limits.MAX_DEPTH, aliases: bool = True) -> None:
-        self._text, self._file, self._max_depth = text, file, max_depth
+    def __init__(self, text: str, file: str) -> None:
+        self._text, self._file = text, file
         self._anchors: dict[str, _Anchored] = {}
         self._measured: dict[int, _Anchored] = {}
-        budget = limits.ALIAS_ALLOWANCE + limits.ALIAS_VALUES_PER_CHARACTER * len(text)
-        self._alias_budget = budget if aliases else 0
+        self._alias_budget = limits.ALIAS_ALLOWANCE + limits.ALIAS_VALUES_PER_CHARACTER * len(text)
         # The collections that enclose the one being filled: each with its pending key and the child's anchor.
         self._open: list[tuple[Any, Any, str | None]] = []
 
@@ -109,7 +100,7 @@ class _Reader:
                 if event.anchor:
                     self._remember(event.anchor, value)
             elif kind is MappingStartEvent or kind is SequenceStartEvent:
-                if key is _NEEDS_KEY or len(enclosing) >= self._max_depth:
+                if key is _NEEDS_KEY or len(enclosing) >= limits.MAX_DEPTH:
                     raise self._misplaced_collection(event, key)
                 enclosing.append((current, key, event.anchor))
                 current, key = ({}, _NEEDS_KEY) if kind is MappingStartEvent else ([], _IN_LIST)
@@ -182,7 +173,7 @@ class _Reader:
         self._alias_budget -= size
         if self._alias_budget < 0:
             raise self._error(event, key, "aliases expand to more values than the limit for a file this size")
-        if len(self._open) + height > self._max_depth or (height and key is _NEEDS_KEY):
+        if len(self._open) + height > limits.MAX_DEPTH or (height and key is _NEEDS_KEY):
             raise self._misplaced_collection(event, key)
         return value
 

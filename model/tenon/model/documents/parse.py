@@ -1,23 +1,16 @@
-"""Text to documents: the choice of format, and the unwrapping of Lists."""
-
-import json
-import re
-from collections.abc import Iterable
+"""Parses a file's content into documents, and unwraps Lists."""
 
 from tenon.model.documents import limits
 from tenon.model.documents.document import Document
-from tenon.model.documents.encoding import decode
-from tenon.model.documents.from_blocks import read_blocks
 from tenon.model.documents.from_json import read_json
 from tenon.model.documents.from_yaml import read_yaml
 from tenon.model.documents.scalars import describe
 from tenon.model.documents.source import Source
+from tenon.model.documents.text import decode
 from tenon.model.errors import InvalidInput
 
-_LOOKS_LIKE_JSON = re.compile(r"\s*[{\[]")
 # `helm template` can print these before a chart that it pulls from a registry.
 _HELM_NOTICE = {"Pulled", "Digest"}
-_LARGE = 100_000
 
 
 def parse_documents(content: bytes | str, file: str) -> list[Document]:
@@ -29,24 +22,10 @@ def parse_documents(content: bytes | str, file: str) -> list[Document]:
         # Files that were joined with `cat` keep a byte-order mark each.
         text = text.removeprefix("\ufeff").replace("\n\ufeff", "\n")
     found: list[Document] = []
-    for value, source in _values(text, file):
+    # The YAML reader takes most JSON too, but is many times slower.
+    for value, source in read_json(text, file) or read_yaml(text, file):
         _collect(value, file, source, (), found)
     return found
-
-
-def _values(text: str, file: str) -> Iterable[tuple[object, Source]]:
-    if not _LOOKS_LIKE_JSON.match(text):
-        blocks = read_blocks(text) if len(text) >= _LARGE else None
-        return blocks or read_yaml(text, file)
-    try:
-        return read_json(text, file)
-    except json.JSONDecodeError as error:
-        try:
-            return list(read_yaml(text, file))
-        except InvalidInput as yaml_error:
-            if yaml_error.line > error.lineno or not text.lstrip("{[ \t\r\n").startswith('"'):
-                raise
-            raise InvalidInput(f"not valid JSON: {error.msg}", file=file, line=error.lineno) from None
 
 
 def _collect(

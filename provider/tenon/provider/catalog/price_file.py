@@ -1,4 +1,4 @@
-"""The `--prices` file: on-demand prices as CSV."""
+"""Reads the `--prices` file, a CSV of on-demand prices."""
 
 import csv
 import io

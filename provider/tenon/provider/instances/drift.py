@@ -1,7 +1,8 @@
-"""Whether an instance differs from what its pool and class would launch now."""
+"""Decides whether an instance differs from what its pool and class would launch now."""
 
 import hashlib
 import json
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -31,24 +32,53 @@ def pool_hash(pool: NodePool) -> str:
     return _digest(pool.drift_fields())
 
 
-def _differs(stored: str, current: str) -> bool:
-    return stored.startswith(_VERSION) and stored != current
+@lru_cache(maxsize=256)
+def _accepted_class_hashes(node_class: NodeClass, ca_bundle: str) -> frozenset[str]:
+    fields = node_class.drift_fields()
+    readings = [fields, *_with_a_line_break_added(fields)]
+    if not node_class.user_data:
+        # Empty user data is not among the fields, but an empty `|+` block gained the line break too.
+        readings.append(fields | {"userData": "\n"})
+    return frozenset(_digest([reading, ca_bundle]) for reading in readings)
+
+
+@lru_cache(maxsize=256)
+def _accepted_pool_hashes(pool: NodePool) -> frozenset[str]:
+    return frozenset({pool_hash(pool), *map(_digest, _with_a_line_break_added(pool.drift_fields()))})
+
+
+def _with_a_line_break_added(fields: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Yields the fields once for each text in them, with a line break added to that text.
+
+    Release 0.1.0 added one to a block scalar that ended a large file with no final line break, and its
+    instances carry the hash of that reading.
+    """
+    for key, value in fields.items():
+        if isinstance(value, str):
+            yield fields | {key: value + "\n"}
+        elif isinstance(value, dict):
+            for changed in _with_a_line_break_added(value):
+                yield fields | {key: changed}
+
+
+def _differs(stored: str, accepted: frozenset[str]) -> bool:
+    return stored.startswith(_VERSION) and stored not in accepted
 
 
 def drift_reason(
     record: Record, pool: NodePool, node_class: NodeClass, resolved: Resolved, ca_bundle: str
 ) -> str:
-    """The first reason found, or nothing."""
+    """The first reason why the instance has drifted, or an empty string."""
     instance = record.instance
     image = image_for(resolved.images, instance.labels)
     # What EC2 does not report cannot be said to differ.
     groups, subnet = instance.security_group_ids, instance.subnet_id
     findings = {
-        "NodeClassDrift": _differs(record.class_hash, class_hash(node_class, ca_bundle)),
+        "NodeClassDrift": _differs(record.class_hash, _accepted_class_hashes(node_class, ca_bundle)),
         "AMIDrift": bool(instance.capacity) and (image is None or image.id != instance.image_id),
         "SecurityGroupDrift": groups and groups != set(resolved.security_groups),
-        "SubnetDrift": subnet and all(each.id != subnet for each in resolved.subnets),
-        "NodePoolDrifted": _differs(record.pool_hash, pool_hash(pool)),
+        "SubnetDrift": subnet and all(selected.id != subnet for selected in resolved.subnets),
+        "NodePoolDrifted": _differs(record.pool_hash, _accepted_pool_hashes(pool)),
         "RequirementsDrifted": not all_match(combined(pool, ()), instance.labels),
     }
     return next((reason for reason, found in findings.items() if found), "")
