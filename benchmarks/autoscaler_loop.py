@@ -27,7 +27,7 @@ from statistics import median
 
 import grpc
 
-from benchmarks.provider import show
+from benchmarks.figures import Figure, report
 from tenon.externalgrpc import externalgrpc_pb2 as pb
 from tenon.server.logs import log_for_command
 from tenon.server.services.autoscaler.externalgrpc import SERVICE
@@ -125,7 +125,7 @@ def loop_seconds(channels, calls: list[tuple[str, bytes]]) -> list[float]:
     return seconds
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--groups", type=int, default=100, choices=range(10, 301, 10), metavar="TENS")
     parser.add_argument("--nodes", type=int, default=1000)
@@ -141,14 +141,14 @@ def main() -> None:
     ours, floor = map(median, zip(*rounds, strict=True))
     print(f"{len(calls)} calls for {groups} groups and {given.nodes} nodes, {given.rounds} rounds")
     figure = f"{ours:.2f} s, {floor:.2f} s: {ours / floor:.2f} times"
-    met = [
-        show(
+    figures = [
+        Figure(
             "One loop: Tenon, a do-nothing server", figure, f"{MOST_RATIO} times", ours <= MOST_RATIO * floor
         ),
-        show("AWS calls made in answering", str(aws_calls), "0", aws_calls == 0),
+        Figure("AWS calls made in answering", str(aws_calls), "0", aws_calls == 0),
     ]
-    sys.exit(not all(met))
+    return report(figures)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -11,17 +11,19 @@ snapshots of EC2 differ, or that Karpenter reads from tables of its own and Teno
 With --prices, it also gives the relative error of the price estimate. The estimate's coefficients were
 fitted to us-east-1's prices, so against those the error is in-sample.
 
-The exit status is 1 if a target is missed. With --limit, targets are shown but not held.
+The exit status is 1 if a field's target is missed. With --limit, targets are shown but not held.
 """
 
 import argparse
 import json
 import sys
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import median, quantiles
 from typing import NamedTuple
 
+from benchmarks.figures import Figure, report
 from tenon.model import labels
 from tenon.model.instance_types import InstanceType
 from tenon.model.manifests import plain_class
@@ -62,30 +64,24 @@ def compare(pairs: list[tuple[InstanceType, dict]]) -> dict[str, list[Mismatch]]
     return dict(sorted(mismatches.items()))
 
 
-def report_fields(mismatches: dict[str, list[Mismatch]], compared: int) -> bool:
-    print(f"{'field':64}{'exact':>6}{'target':>8}")
-    met = True
+def field_figures(mismatches: dict[str, list[Mismatch]], compared: int) -> Iterator[Figure]:
     for field, found in mismatches.items():
         exact, target = compared - len(found), _TARGETS.get(field, 909) * compared // 909
-        met &= exact >= target
-        print(f"{field:64}{exact:6}{target:8}{'' if exact >= target else '  MISSED'}")
+        yield Figure(field, f"{exact} exact", f"at least {target}", exact >= target)
     of_labels = [len(found) for field, found in mismatches.items() if field in labels.WELL_KNOWN]
-    agreement = 1 - sum(of_labels) / (len(of_labels) * compared)
-    print(
-        f"labels: {of_labels.count(0)} of {len(of_labels)} agree on every type; {agreement:.2%} of all values"
-    )
-    return met
+    yield Figure("labels that agree on every type", f"{of_labels.count(0)} of {len(of_labels)}")
+    yield Figure("label values that agree", f"{1 - sum(of_labels) / (len(of_labels) * compared):.2%}")
 
 
-def report_prices(catalog: dict[str, Hardware], path: Path) -> None:
+def price_figures(catalog: dict[str, Hardware], path: Path) -> Iterator[Figure]:
     prices = parse_prices(path.read_bytes(), str(path))
     errors = [
         abs(estimate_price(catalog[name]) / prices[name] - 1) for name in prices.keys() & catalog.keys()
     ]
-    print(
-        f"price estimate over {len(errors)} types: error {median(errors):.1%} at the median (target 10%), "
-        f"{quantiles(errors, n=10)[-1]:.0%} at p90 (target 33%)"
-    )
+    typical, p90 = median(errors), quantiles(errors, n=10)[-1]
+    name = f"price error over {len(errors)} types"
+    yield Figure(f"{name}, median", f"{typical:.1%}", "at most 10%", typical <= 0.10)
+    yield Figure(f"{name}, p90", f"{p90:.0%}", "at most 33%", p90 <= 0.33)
 
 
 def main() -> int:
@@ -110,12 +106,12 @@ def main() -> int:
         parser.error("the sandbox has none of these types")
     print(f"{len(pairs)} of the table's {len(rows)} types compared")
     mismatches = compare(pairs)
-    met = report_fields(mismatches, len(pairs))
+    status = report(field_figures(mismatches, len(pairs)))
     for each in mismatches.get(options.show, ()):
         print(f"{each.instance_type}: {each.ours}, published {each.published}")
     if options.prices:
-        report_prices(catalog, options.prices)
-    return 0 if met or options.limit else 1
+        report(price_figures(catalog, options.prices))
+    return 0 if options.limit else status
 
 
 if __name__ == "__main__":

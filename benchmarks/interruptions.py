@@ -32,8 +32,7 @@ from statistics import median
 
 from botocore.config import Config
 
-from benchmarks.provider import show
-from tenon.kube.client import KubeClient
+from benchmarks.figures import Figure, report
 from tenon.provider.interruptions.poller import DELETERS, RECEIVERS
 from tenon.v1 import cloud_provider_pb2 as pb
 from tests.provider.interruptions.bodies import health, rebalance, spot, state_change
@@ -148,7 +147,7 @@ def latencies(aws, server, instance_ids, count):
 
 def cordon_times(count):
     with control_plane() as cluster, sandbox_process() as aws:
-        kube = KubeClient.connect(str(cluster.kubeconfig))
+        kube = cluster.kube
         with polling_server(aws, "--handle-interruptions", "--kubeconfig", cluster.kubeconfig) as server:
             world = World(cluster, aws, server)
             machines = [Machine(world, each) for each in launch(server, "warned", count)]
@@ -158,11 +157,14 @@ def cordon_times(count):
             version = kube.call("GET", NODES, query={"limit": 1})["metadata"]["resourceVersion"]
             cordoned, began = {}, time.perf_counter()
             aws.enqueue([spot(each.id) for each in machines])
-            for event in kube.watch(NODES, version, LIMIT_SECONDS):
-                if event["object"].get("spec", {}).get("unschedulable"):
-                    cordoned.setdefault(event["object"]["metadata"]["name"], time.perf_counter() - began)
-                if len(cordoned) == count:
-                    return sorted(cordoned.values())
+            while time.perf_counter() - began < LIMIT_SECONDS:
+                with kube.watch(NODES, version) as events:
+                    for node in (event["object"] for event in events):
+                        version = node["metadata"]["resourceVersion"]
+                        if node.get("spec", {}).get("unschedulable"):
+                            cordoned.setdefault(node["metadata"]["name"], time.perf_counter() - began)
+                        if len(cordoned) == count:
+                            return sorted(cordoned.values())
     raise AssertionError(f"only {len(cordoned)} of {count} nodes were cordoned")
 
 
@@ -182,16 +184,16 @@ def delivery(events, rounds, samples):
     share = f"{delivered / bare:.0%} of {bare:,.0f}/s (emptying: {emptied / bare:.0%})"
     p50, p99 = 1000 * median(found), 1000 * found[math.ceil(0.99 * len(found)) - 1]
     return [
-        show(f"{events:,} events delivered", f"{delivered:,.0f}/s", "300/s", delivered >= 300),
-        show(f"Against a bare loop of {THREADS} threads", share, "80%", delivered >= 0.8 * bare),
-        show("Idle queue to a watcher", f"p99 {p99:.1f} ms (p50 {p50:.1f} ms)", "100 ms", p99 <= 100),
+        Figure(f"{events:,} events delivered", f"{delivered:,.0f}/s", "300/s", delivered >= 300),
+        Figure(f"Against a bare loop of {THREADS} threads", share, "80%", delivered >= 0.8 * bare),
+        Figure("Idle queue to a watcher", f"p99 {p99:.1f} ms (p50 {p50:.1f} ms)", "100 ms", p99 <= 100),
     ]
 
 
 def cordons(count):
     found = cordon_times(count)
     figure = f"{found[-1]:.1f} s (half in {median(found):.1f} s)"
-    return [show(f"{count} warned nodes, all cordoned", figure, "15 s", found[-1] <= 15)]
+    return [Figure(f"{count} warned nodes, all cordoned", figure, "15 s", found[-1] <= 15)]
 
 
 def main():
@@ -204,8 +206,10 @@ def main():
     if min(sizes.events, sizes.rounds, sizes.samples) < 1:
         parser.error("--events, --rounds and --samples must be at least 1")
     isolate()
-    met = delivery(sizes.events, sizes.rounds, sizes.samples) + (cordons(sizes.nodes) if sizes.nodes else [])
-    return 0 if all(met) else 1
+    status = report(delivery(sizes.events, sizes.rounds, sizes.samples))
+    if sizes.nodes:
+        status |= report(cordons(sizes.nodes))
+    return status
 
 
 if __name__ == "__main__":

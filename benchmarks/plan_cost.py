@@ -21,6 +21,7 @@ from collections import Counter
 
 import highspy
 
+from benchmarks.figures import Figure, report
 from benchmarks.workloads import workload
 from tenon.model.documents import Document
 from tenon.model.manifests import Manifests
@@ -86,8 +87,11 @@ def cost_of(plan):
     return plan.price_per_hour
 
 
-def rows(pools, sizes):
-    """Each is a line to print, and whether its target is met."""
+def median_and_worst(ratios):
+    return f"{statistics.median(ratios):.3f} / {max(ratios):.3f}" if ratios else "-"
+
+
+def figures(pools, sizes):
     for kind in ("services", "unique", "diverse"):
         for pods, seeds in sizes:
             to_bound, to_first_fit = [], []
@@ -97,18 +101,15 @@ def rows(pools, sizes):
                 to_bound.append(cost / plain_bound(problem))
                 if pods <= MOST_FOR_FIRST_FIT:
                     to_first_fit.append(cost / first_fit_cost(problem))
+            name = f"{pods:,} {kind} pods, {seeds} seeds"
+            value = f"bound {median_and_worst(to_bound)}, first fit {median_and_worst(to_first_fit)}"
             if kind != "diverse":
                 most = 1.05 if pods < 1000 else 1.02
-                target, met = f"target at most {most} of the bound", max(to_bound) <= most
+                yield Figure(name, value, f"at most {most} of the bound", max(to_bound) <= most)
+            elif to_first_fit:
+                yield Figure(name, value, "at most 1 of first fit", max(to_first_fit) <= 1)
             else:
-                target, met = (
-                    "target at most 1 of first fit" * bool(to_first_fit),
-                    max(to_first_fit, default=0) <= 1,
-                )
-            bound, plain = (
-                f"{statistics.median(r):.3f} / {max(r):.3f}" if r else "-" for r in (to_bound, to_first_fit)
-            )
-            yield f"{kind:<10}{pods:>7,}{seeds:>7}{bound:>17}{plain:>17}   {target}", met
+                yield Figure(name, value)
 
 
 def main():
@@ -120,12 +121,7 @@ def main():
     )
     parser.add_argument("--small", action="store_true", help="few pods and seeds, for a smoke run")
     arguments = parser.parse_args()
-    pools, all_met = workload_pools(arguments.prices), True
-    print(f"{'workload':<10}{'pods':>7}{'seeds':>7}{'of the bound':>17}{'of first fit':>17}")
-    for line, met in rows(pools, SMALL_SIZES if arguments.small else SIZES):
-        print(line + "  MISSED" * (not met), flush=True)
-        all_met &= met
-    return int(not all_met)
+    return report(figures(workload_pools(arguments.prices), SMALL_SIZES if arguments.small else SIZES))
 
 
 if __name__ == "__main__":

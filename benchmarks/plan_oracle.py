@@ -22,6 +22,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+from benchmarks.figures import Figure, report
 from tenon.scheduler.solve import solve
 from tests.support.oracle import running_oracle
 from tests.support.oracle_objects import planned_objects
@@ -32,6 +33,15 @@ def fingerprint(objects, plan, free):
     refused = [each.pod for each in plan.unschedulable]
     shown = [objects, list(planned_objects(objects, plan)), plan.placements, refused, free]
     return hashlib.sha256(json.dumps(shown, sort_keys=True).encode()).hexdigest()
+
+
+def figures(clusters, totals):
+    faulty, bound, tried = totals["faulty"], totals["bound"], totals["tried"]
+    yield Figure(f"Faulty plans, of {clusters:,}", str(faulty), "0", faulty == 0)
+    yield Figure("Placements accepted", f"{totals['placed']:,}, with {totals['nodes']:,} new nodes")
+    yield Figure("Pods rightly called unschedulable", f"{totals['unschedulable']:,}")
+    share = f"{bound:,} of {tried:,} ({bound / max(1, tried):.1%})"
+    yield Figure(f"Pods that bind freely, in {totals['free']:,} clusters", share)
 
 
 def main():
@@ -65,16 +75,7 @@ def main():
                 placed=len(plan.placements), unschedulable=len(plan.unschedulable), nodes=len(plan.nodes)
             )
             totals.update(free=free, tried=free * len(plan.placements), bound=int(passed[key]))
-    print(f"{arguments.clusters:,} clusters, {totals['faulty']} faulty plans (target 0)")
-    print(
-        f"accepted: {totals['placed']:,} placements with {totals['nodes']:,} new nodes, "
-        f"and {totals['unschedulable']:,} pods called unschedulable"
-    )
-    print(
-        f"placed freely, {totals['free']:,} clusters: {totals['bound']:,} of {totals['tried']:,} pods bind "
-        f"({totals['bound'] / max(1, totals['tried']):.1%})"
-    )
-    return int(totals["faulty"] > 0)
+    return report(figures(arguments.clusters, totals))
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ import sys
 import time
 from dataclasses import replace
 
+from benchmarks.figures import Figure, report
 from benchmarks.plan_cost import cost_of, read_problem, workload_pools
 from benchmarks.workloads import workload
 from tenon.model import labels
@@ -67,14 +68,13 @@ def full_nodes(count):
 
 
 def figures(pools, peer, shrink):
-    """Each is what was measured, the figure, its target, and whether that is met."""
     timed(read_problem(workload("diverse", 100), pools))
     pods = 150_000 // shrink
     seconds = timed(read_problem(workload("services", pods), pools))
     megabytes = (
         resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
     )
-    yield (
+    yield Figure(
         f"{pods:,} services pods",
         f"{seconds:.2f} s, {megabytes:.0f} MB",
         "under 1,000 MB",
@@ -88,17 +88,17 @@ def figures(pools, peer, shrink):
             f", {rate / theirs:.1f} times Karpenter's {theirs:,.0f}" if theirs else ""
         )
         least = 0 if pods < 5000 else 10 * theirs if theirs else 5 * PUBLISHED_RATE
-        yield (
+        yield Figure(
             f"{pods:,} diverse pods",
             figure,
-            f"at least {least:,.0f} pods/s" if least else "none",
+            f"at least {least:,.0f} pods/s" if least else "",
             rate >= least,
         )
 
     for kind in ("services", "unique", "diverse"):
         few, many = (median_seconds(pools, kind, pods // shrink) for pods in (2000, 20_000))
         what = f"{kind}, {2000 // shrink:,} to {20_000 // shrink:,} pods"
-        yield (
+        yield Figure(
             what,
             f"{few:.2f} s to {many:.2f} s, {many / few:.1f} times",
             "at most 12 times",
@@ -110,7 +110,7 @@ def figures(pools, peer, shrink):
         replace(read_problem(workload("diverse", 1000, seed), pools), nodes=nodes) for seed in (1, 2, 3)
     )
     seconds = statistics.median(map(timed, problems))
-    yield f"1,000 pods, {len(nodes):,} full nodes", f"{seconds:.2f} s", "at most 5 s", seconds <= 5
+    yield Figure(f"1,000 pods, {len(nodes):,} full nodes", f"{seconds:.2f} s", "at most 5 s", seconds <= 5)
 
 
 def main():
@@ -123,11 +123,7 @@ def main():
     )
     parser.add_argument("--small", action="store_true", help="a tenth of the pods, for a smoke run")
     arguments = parser.parse_args()
-    pools, all_met = workload_pools(arguments.prices), True
-    for what, figure, target, met in figures(pools, arguments.peer, 10 if arguments.small else 1):
-        print(f"{what:<34}{figure:<46}target {target}{'' if met else '  MISSED'}", flush=True)
-        all_met &= met
-    return int(not all_met)
+    return report(figures(workload_pools(arguments.prices), arguments.peer, 10 if arguments.small else 1))
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ from statistics import median
 import grpc
 import structlog
 
+from benchmarks.figures import Figure, report
 from tenon.sandbox import seed
 from tenon.server.services.instance_types import build_reply
 from tenon.v1 import cloud_provider_pb2 as pb
@@ -34,11 +35,6 @@ from tests.support.server import running_server, server_process
 
 CLIENTS = 50
 _READS = ("Describe", "Get", "List", "Receive")
-
-
-def show(what: str, figure: str, target: str, met: bool) -> bool:
-    print(f"{what:<42}{figure:<46}target {target}{'' if met else '  MISSED'}", flush=True)
-    return met
 
 
 def median_ms(work, runs: int) -> float:
@@ -56,7 +52,7 @@ def add_zones(app) -> None:
         ec2.create_subnet(VpcId=seed.VPC, AvailabilityZone=zone, CidrBlock=f"10.200.{number}.0/24")
 
 
-def catalog() -> list[bool]:
+def catalog() -> list[Figure]:
     with running_server(prepare=add_zones) as server:
         call = server.channel.unary_unary("/tenon.v1.CloudProviderService/GetInstanceTypes")
         reply = call(b"")
@@ -68,9 +64,11 @@ def catalog() -> list[bool]:
     zones = len({offering.zone for each in types for offering in each.offerings})
     size = f"{len(reply) / 2**20:.2f} MiB, {len(types)} types, {zones} zones"
     return [
-        show("GetInstanceTypes: AWS calls in 100 warm", str(calls), "0", calls == 0),
-        show("GetInstanceTypes: warm, afresh", f"{warm:.1f} ms, {afresh:.0f} ms", "1/5", warm * 5 <= afresh),
-        show("GetInstanceTypes: reply", size, "4 MiB", len(reply) < 4 << 20 and zones == 6),
+        Figure("GetInstanceTypes: AWS calls in 100 warm", str(calls), "0", calls == 0),
+        Figure(
+            "GetInstanceTypes: warm, afresh", f"{warm:.1f} ms, {afresh:.0f} ms", "1/5", warm * 5 <= afresh
+        ),
+        Figure("GetInstanceTypes: reply", size, "4 MiB", len(reply) < 4 << 20 and zones == 6),
     ]
 
 
@@ -90,7 +88,7 @@ def peak_megabytes(pid: int | str) -> float:
     return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
 
-def launches(count: int) -> list[bool]:
+def launches(count: int) -> list[Figure]:
     with (
         sandbox_process() as aws,
         server_process("-f", "examples/pools", "--warm-worker", environment=aws.environment) as server,
@@ -119,13 +117,13 @@ def launches(count: int) -> list[bool]:
         children = Path(f"/proc/{server.process.pid}/task").glob("*/children")
         workers = sum(peak_megabytes(pid) for each in children for pid in each.read_text().split())
     return [
-        show(
+        Figure(
             "Create: mutating calls each, warm", f"{mutating / 20:g}, in {warm:.0f} ms", "1", mutating == 20
         ),
-        show(
+        Figure(
             f"{count} Creates under faults", f"{len(launched)} instances, {seconds:.0f} s", str(count), exact
         ),
-        show(
+        Figure(
             "Peak memory of the server",
             f"{megabytes:.0f} MB; idle worker {workers:.0f} MB",
             "250 MB",
@@ -142,7 +140,7 @@ def main() -> int:
     arguments = parser.parse_args()
     isolate()
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("warning"))
-    return 0 if all(catalog() + launches(arguments.creates)) else 1
+    return report(catalog() + launches(arguments.creates))
 
 
 if __name__ == "__main__":

@@ -31,6 +31,7 @@ from pathlib import Path
 import grpc
 import yaml
 
+from benchmarks.figures import Figure, report
 from benchmarks.workloads import workload
 from tenon.model import labels
 from tenon.v1 import cloud_provider_pb2 as provider_pb
@@ -104,15 +105,14 @@ def latencies(server, sizes):
 
 
 def figures(prices, rate, diverse, services):
-    """Each is what was measured, the figure, its target, and whether that is met."""
     example = ("-f", "examples/pools", "-f", "examples/workloads/shop.yaml")
     seconds = statistics.median([run_command(*prices, *example)[0] for _ in range(4)][1:])
-    yield "cold start", f"{seconds:.1f} s", "at most 6 s", seconds <= 6
+    yield Figure("cold start", f"{seconds:.1f} s", "at most 6 s", seconds <= 6)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "services.json")
         path.write_text(as_json(workload("services", services)))
         seconds, megabytes = run_command(*prices, "-f", path, "-o", "json")
-    yield (
+    yield Figure(
         f"{services:,} services pods",
         f"{megabytes:.0f} MB, {seconds:.1f} s",
         "under 1,000 MB",
@@ -124,7 +124,7 @@ def figures(prices, rate, diverse, services):
             texts = (write(workload("diverse", diverse, seed)) for seed in (1, 2, 3))
             seconds = statistics.median(simulate(server.address, text, diverse) for text in texts)
             figure = f"{diverse / seconds:,.0f} pods/s, {seconds:.2f} s"
-            yield (
+            yield Figure(
                 f"{diverse:,} diverse pods, gRPC, {form}",
                 figure,
                 f"at least {rate:,.0f} pods/s",
@@ -133,7 +133,7 @@ def figures(prices, rate, diverse, services):
         for name, times in latencies(server, {"services": services, "diverse": diverse}).items():
             p99 = sorted(times)[int(0.99 * len(times))]
             figure = f"p99 {p99:.1f} ms, max {max(times):.0f} ms of {len(times):,}"
-            yield f"{name} meanwhile", figure, "p99 at most 100 ms", p99 <= 100
+            yield Figure(f"{name} meanwhile", figure, "p99 at most 100 ms", p99 <= 100)
 
 
 def main():
@@ -149,13 +149,8 @@ def main():
     isolate()
     prices = ("--prices", arguments.prices.resolve()) if arguments.prices else ()
     rate = 5 * arguments.peer_rate if arguments.peer_rate else 2.5 * PUBLISHED_RATE
-    all_met = True
-    for what, figure, target, met in figures(
-        prices, rate, *((2000, 15_000) if arguments.small else (20_000, 150_000))
-    ):
-        print(f"{what:<34}{figure:<36}target {target}{'' if met else '  MISSED'}", flush=True)
-        all_met &= met
-    return int(not all_met)
+    diverse, services = (2000, 15_000) if arguments.small else (20_000, 150_000)
+    return report(figures(prices, rate, diverse, services))
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+from benchmarks.figures import Figure, report
 from benchmarks.soak_load import FAMILIES, Load
 from benchmarks.soak_verdict import faults, memory_growth
 from tenon.sandbox import seed
@@ -148,6 +149,19 @@ def soak(operations, kills, seed_number):
         return load, found | {"tracebacks in the server's log": servers.tracebacks()}, samples
 
 
+def figures(books, found, samples, operations):
+    yield Figure("instances launched", f"{sum(map(len, books.launched.values())):,}")
+    for what, offenders in found.items():
+        examples = " ".join(map(str, list(offenders)[:3]))
+        yield Figure(what, f"{len(offenders)}  {examples}", "0", not offenders)
+    yield Figure("interruptions that nobody sent", str(len(books.heard - books.sent)))
+    if operations >= LEAST_OPERATIONS_FOR_MEMORY:
+        early, late, rate = memory_growth(samples)
+        value = f"{rate:.0f}, from {early / 2**20:.1f} MiB to {late / 2**20:.1f} MiB"
+        most = MOST_BYTES_AN_OPERATION
+        yield Figure("memory growth, bytes an operation", value, f"at most {most}", rate <= most)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--operations", type=int, default=10_000)
@@ -159,19 +173,9 @@ def main():
     isolate()
     began = time.monotonic()
     load, found, samples = soak(given.operations, given.kills, given.seed)
-    books, passed = load.books, not any(found.values())
     mix = ", ".join(f"{count:,} {kind}s" for kind, count in sorted(load.counts.items()))
     print(f"{mix}; {given.kills} kills and one failover, in {time.monotonic() - began:.0f} s")
-    print(f"{sum(map(len, books.launched.values())):,} instances launched")
-    for what, offenders in found.items():
-        print(f"{what:<34}{len(offenders):>6}  target 0  {' '.join(map(str, list(offenders)[:3]))}".rstrip())
-    print(f"{'interruptions that nobody sent':<34}{len(books.heard - books.sent):>6}")
-    if given.operations >= LEAST_OPERATIONS_FOR_MEMORY:
-        early, late, rate = memory_growth(samples)
-        passed &= rate <= MOST_BYTES_AN_OPERATION
-        sizes = f"{early / 2**20:.1f} MiB to {late / 2**20:.1f} MiB"
-        print(f"{'memory growth, bytes an op':<34}{rate:>6.0f}  target {MOST_BYTES_AN_OPERATION}  {sizes}")
-    return 0 if passed else 1
+    return report(figures(load.books, found, samples, given.operations))
 
 
 if __name__ == "__main__":
