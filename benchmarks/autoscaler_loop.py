@@ -62,7 +62,9 @@ def serve_tenon(pipe, groups: int) -> None:
 def serve_nothing(pipe) -> None:
     handler = grpc.unary_unary_rpc_method_handler(lambda _request, _context: b"")
     server = grpc.server(ThreadPoolExecutor(8))
-    server.add_registered_method_handlers(SERVICE.full_name, {each.name: handler for each in SERVICE.methods})
+    server.add_registered_method_handlers(
+        SERVICE.full_name, {method.name: handler for method in SERVICE.methods}
+    )
     port = server.add_insecure_port("127.0.0.1:0")
     server.start()
     pipe.send(f"127.0.0.1:{port}")
@@ -99,10 +101,12 @@ def populate(channel, nodes: int) -> list[tuple[str, bytes]]:
     instances = CloudProviderServiceStub(channel).List(v1.ListRequest()).instances
     assert len(instances) == nodes == sum(map(client.target, groups))
     defaults = {"scaleDownUtilizationThreshold": 0.5, "scaleDownUnneededDuration": {"seconds": 600}}
-    for index, each in enumerate(instances):
-        node = pb.ExternalGrpcNode(providerID=each.provider_id, name=f"node-{index}", labels=each.labels)
+    for index, instance in enumerate(instances):
+        node = pb.ExternalGrpcNode(
+            providerID=instance.provider_id, name=f"node-{index}", labels=instance.labels
+        )
         options = pb.NodeGroupAutoscalingOptionsRequest(
-            id=client.group_of(each.provider_id), defaults=defaults
+            id=client.group_of(instance.provider_id), defaults=defaults
         )
         calls.append(("NodeGroupForNode", pb.NodeGroupForNodeRequest(node=node)))
         calls += [("NodeGroupGetOptions", options)] * (4 if index % 5 < 3 else 3)
@@ -112,7 +116,10 @@ def populate(channel, nodes: int) -> list[tuple[str, bytes]]:
 def loop_seconds(channels, calls: list[tuple[str, bytes]]) -> list[float]:
     """How long the loop takes on each channel."""
     stubs = [
-        {each.name: channel.unary_unary(f"/{SERVICE.full_name}/{each.name}") for each in SERVICE.methods}
+        {
+            method.name: channel.unary_unary(f"/{SERVICE.full_name}/{method.name}")
+            for method in SERVICE.methods
+        }
         for channel in channels
     ]
     seconds = [0.0] * len(stubs)

@@ -95,7 +95,9 @@ def main() -> int:
         if not path.is_file():
             parser.error(f"{path} is not a file")
 
-    catalog = {each.name: each for each in map(Hardware.from_api, instance_types().values()) if each}
+    catalog = {
+        hardware.name: hardware for hardware in map(Hardware.from_api, instance_types().values()) if hardware
+    }
     rows = [json.loads(line) for line in options.table.read_text().splitlines()[: options.limit] if line]
     pairs = [
         (describe(catalog[row["name"]], plain_class(), Sizing("us-east-1")), row)
@@ -107,8 +109,8 @@ def main() -> int:
     print(f"{len(pairs)} of the table's {len(rows)} types compared")
     mismatches = compare(pairs)
     status = report(field_figures(mismatches, len(pairs)))
-    for each in mismatches.get(options.show, ()):
-        print(f"{each.instance_type}: {each.ours}, published {each.published}")
+    for mismatch in mismatches.get(options.show, ()):
+        print(f"{mismatch.instance_type}: {mismatch.ours}, published {mismatch.published}")
     if options.prices:
         report(price_figures(catalog, options.prices))
     return 0 if options.limit else status

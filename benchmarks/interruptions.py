@@ -63,17 +63,19 @@ def launch(server, name, count):
         pb.CreateRequest(name=f"{name}-{start}", count=min(500, count - start))
         for start in range(0, count, 500)
     )
-    launched = [each for request in requests for each in server.provider.Create(request).instances]
+    launched = [instance for request in requests for instance in server.provider.Create(request).instances]
 
     def are_running():
-        return all(each.state == "running" for each in server.provider.List(pb.ListRequest()).instances)
+        return all(
+            instance.state == "running" for instance in server.provider.List(pb.ListRequest()).instances
+        )
 
     eventually(are_running, "the instances to run", LIMIT_SECONDS, pause=0.5)
     return launched
 
 
 def events_for(instance_ids, count):
-    return [kind(each) for kind in KINDS for each in instance_ids][:count]
+    return [kind(instance_id) for kind in KINDS for instance_id in instance_ids][:count]
 
 
 def await_empty(aws):
@@ -119,7 +121,7 @@ def tenon_rates(aws, server, bodies):
         began = time.perf_counter()
         aws.enqueue(bodies)
         while len(seen) < len(bodies):
-            ids = [each.id for each in next(watch).interruptions]
+            ids = [interruption.id for interruption in next(watch).interruptions]
             seen.update(ids)
             unacknowledged += ids
             pool.submit(acknowledge)
@@ -150,13 +152,13 @@ def cordon_times(count):
         kube = cluster.kube
         with polling_server(aws, "--handle-interruptions", "--kubeconfig", cluster.kubeconfig) as server:
             world = World(cluster, aws, server)
-            machines = [Machine(world, each) for each in launch(server, "warned", count)]
+            machines = [Machine(world, instance) for instance in launch(server, "warned", count)]
             with ThreadPoolExecutor(4) as pool:
                 list(pool.map(Machine.register, machines))
                 list(pool.map(Machine.run_pod, machines * 3))
             version = kube.call("GET", NODES, query={"limit": 1})["metadata"]["resourceVersion"]
             cordoned, began = {}, time.perf_counter()
-            aws.enqueue([spot(each.id) for each in machines])
+            aws.enqueue([spot(machine.id) for machine in machines])
             while time.perf_counter() - began < LIMIT_SECONDS:
                 with kube.watch(NODES, version) as events:
                     for node in (event["object"] for event in events):

@@ -52,7 +52,7 @@ def workload_pools(prices):
 
 
 def read_problem(objects, pools):
-    return read_scenario([Document(each) for each in objects], pools).problem
+    return read_scenario([Document(obj) for obj in objects], pools).problem
 
 
 def plain_bound(problem):
@@ -60,12 +60,12 @@ def plain_bound(problem):
     solver = highspy.Highs()
     solver.silent()
     counts = []
-    for each in narrowed(source.instance_types, source.pool.requirements):
-        if prices := [offering.price_per_hour for offering in each.offerings if offering.available]:
-            counts.append((solver.addVariable(obj=min(prices)), each.allocatable))
+    for instance_type in narrowed(source.instance_types, source.pool.requirements):
+        if prices := [offering.price_per_hour for offering in instance_type.offerings if offering.available]:
+            counts.append((solver.addVariable(obj=min(prices)), instance_type.allocatable))
     for name, unit in ((CPU, 1000), (MEMORY, 2**30), (PODS, 1)):
         daemons, pods = (
-            sum(1 if name == PODS else each.template.requests[name] for each in group)
+            sum(1 if name == PODS else member.template.requests[name] for member in group)
             for group in (problem.daemon_sets, problem.pending)
         )
         solver.addConstr(

@@ -30,7 +30,7 @@ from tests.support.random_clusters import random_cluster
 
 
 def fingerprint(objects, plan, free):
-    refused = [each.pod for each in plan.unschedulable]
+    refused = [refusal.pod for refusal in plan.unschedulable]
     shown = [objects, list(planned_objects(objects, plan)), plan.placements, refused, free]
     return hashlib.sha256(json.dumps(shown, sort_keys=True).encode()).hexdigest()
 

@@ -63,7 +63,10 @@ def full_nodes(count):
         own = Labels({labels.HOSTNAME: f"node-{node}", labels.ZONE: f"us-east-1{'abc'[node % 3]}"})
         pods = (Labels(group="abcdefg"[(node + i) % 7], pod=f"{node}-{i}") for i in range(PODS_PER_NODE))
         yield ExistingNode(
-            f"node-{node}", own, room, pods=tuple(PodTemplate("default", each, size) for each in pods)
+            f"node-{node}",
+            own,
+            room,
+            pods=tuple(PodTemplate("default", pod_labels, size) for pod_labels in pods),
         )
 
 

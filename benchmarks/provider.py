@@ -61,7 +61,7 @@ def catalog() -> list[Figure]:
         calls = sum(n for action, n in server.aws.calls.counts().items() if not action.startswith("sqs:"))
         afresh = median_ms(lambda: build_reply(server.app.cloud.catalog.plain_view(), (), True), 7)
     types = pb.GetInstanceTypesResponse.FromString(reply).instance_types
-    zones = len({offering.zone for each in types for offering in each.offerings})
+    zones = len({offering.zone for instance_type in types for offering in instance_type.offerings})
     size = f"{len(reply) / 2**20:.2f} MiB, {len(types)} types, {zones} zones"
     return [
         Figure("GetInstanceTypes: AWS calls in 100 warm", str(calls), "0", calls == 0),
@@ -107,15 +107,17 @@ def launches(count: int) -> list[Figure]:
         seconds = time.perf_counter() - began
         aws.faults.clear()
         launched = aws.instances()[before:]
-        most = max(Counter(each.tags["tenon:name"] for each in launched).values())
-        exact = len(launched) == count and most == 1 and told == {each.provider_id for each in launched}
+        most = max(Counter(instance.tags["tenon:name"] for instance in launched).values())
+        exact = (
+            len(launched) == count and most == 1 and told == {instance.provider_id for instance in launched}
+        )
 
         for pool in ("", "default", "enclaves", "kvm", "raid0"):
             server.provider.GetInstanceTypes(pb.GetInstanceTypesRequest(node_pool=pool))
         server.provider.List(pb.ListRequest())
         megabytes = peak_megabytes(server.process.pid)
         children = Path(f"/proc/{server.process.pid}/task").glob("*/children")
-        workers = sum(peak_megabytes(pid) for each in children for pid in each.read_text().split())
+        workers = sum(peak_megabytes(pid) for task in children for pid in task.read_text().split())
     return [
         Figure(
             "Create: mutating calls each, warm", f"{mutating / 20:g}, in {warm:.0f} ms", "1", mutating == 20

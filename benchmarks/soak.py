@@ -26,7 +26,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.figures import Figure, report
-from benchmarks.soak_load import FAMILIES, Load
+from benchmarks.soak_load import FAMILIES, SoakClient
 from benchmarks.soak_verdict import faults, memory_growth
 from tenon.sandbox import seed
 from tests.support.control_plane import control_plane
@@ -72,7 +72,7 @@ class Servers:
             time.sleep(0.05)
 
     def tracebacks(self):
-        return [line for each in self._started for line in each.log().splitlines() if "Traceback" in line]
+        return [line for server in self._started for line in server.log().splitlines() if "Traceback" in line]
 
 
 def progress(text):
@@ -113,7 +113,7 @@ def settle(aws, load):
     deadline = time.monotonic() + CALM_SECONDS
     time.sleep(LAG_SECONDS)
     while True:
-        found = faults(load.books, aws.instances(), load.listed())
+        found = faults(load.history, aws.instances(), load.listed())
         found["messages left on the queue"] = range(sum(aws.queue_depth()))
         if not any(found.values()) or time.monotonic() > deadline:
             return found
@@ -126,7 +126,7 @@ def soak(operations, kills, seed_number):
         either = requirement("karpenter.sh/capacity-type", "spot", "on-demand")
         manifests.write_text(as_text(pool_manifest(requirements=[either]), class_manifest()))
         cluster, aws = stack.enter_context(control_plane()), stack.enter_context(sandbox_process())
-        load = Load(aws, operations)
+        load = SoakClient(aws, operations)
         servers = Servers(stack, aws, load, manifests)
         servers.serve_from(servers.start())
         break_things(aws)
@@ -149,12 +149,12 @@ def soak(operations, kills, seed_number):
         return load, found | {"tracebacks in the server's log": servers.tracebacks()}, samples
 
 
-def figures(books, found, samples, operations):
-    yield Figure("instances launched", f"{sum(map(len, books.launched.values())):,}")
+def figures(history, found, samples, operations):
+    yield Figure("instances launched", f"{sum(map(len, history.launched.values())):,}")
     for what, offenders in found.items():
         examples = " ".join(map(str, list(offenders)[:3]))
         yield Figure(what, f"{len(offenders)}  {examples}", "0", not offenders)
-    yield Figure("interruptions that nobody sent", str(len(books.heard - books.sent)))
+    yield Figure("interruptions that nobody sent", str(len(history.heard - history.sent)))
     if operations >= LEAST_OPERATIONS_FOR_MEMORY:
         early, late, rate = memory_growth(samples)
         value = f"{rate:.0f}, from {early / 2**20:.1f} MiB to {late / 2**20:.1f} MiB"
@@ -175,7 +175,7 @@ def main():
     load, found, samples = soak(given.operations, given.kills, given.seed)
     mix = ", ".join(f"{count:,} {kind}s" for kind, count in sorted(load.counts.items()))
     print(f"{mix}; {given.kills} kills and one failover, in {time.monotonic() - began:.0f} s")
-    return report(figures(load.books, found, samples, given.operations))
+    return report(figures(load.history, found, samples, given.operations))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The soak's autoscaler. It writes down what it was told."""
+"""The soak's client, which calls Tenon as an autoscaler would and records the answers."""
 
 import random
 import threading
@@ -21,7 +21,7 @@ _NOTICE_SECONDS = 1
 
 
 @dataclass
-class Books:
+class ClientHistory:
     # Instance ids, by the name that they were launched under.
     launched: dict = field(default_factory=dict)
     deleted: set = field(default_factory=set)
@@ -32,9 +32,9 @@ class Books:
     surprises: list = field(default_factory=list)
 
 
-class Load:
+class SoakClient:
     def __init__(self, aws, operations):
-        self.books, self.counts, self.stopping = Books(), Counter(), threading.Event()
+        self.history, self.counts, self.stopping = ClientHistory(), Counter(), threading.Event()
         # The stub of the server to call, which changes with each restart.
         self.provider = None
         self._aws, self._operations = aws, operations
@@ -51,7 +51,7 @@ class Load:
                 if error.code() == accept:
                     return None
                 if error.code() not in _PASSING or time.monotonic() > deadline:
-                    self.books.surprises.append(f"{method}: {error.code().name}: {error.details()}")
+                    self.history.surprises.append(f"{method}: {error.code().name}: {error.details()}")
                     return None
             self.stopping.wait(0.4)
         return None
@@ -86,11 +86,11 @@ class Load:
         )
         reply = self.call("Create", request, accept=grpc.StatusCode.RESOURCE_EXHAUSTED)
         instances = list(reply.instances) if reply else []
-        self.books.launched[name] = set(map(id_of, instances))
+        self.history.launched[name] = set(map(id_of, instances))
         if instances and chance.random() < 0.05:
             again = self.call("Create", request)
-            if again and set(map(id_of, again.instances)) != self.books.launched[name]:
-                self.books.surprises.append(f"Create: a repeat of {name} gave other instances")
+            if again and set(map(id_of, again.instances)) != self.history.launched[name]:
+                self.history.surprises.append(f"Create: a repeat of {name} gave other instances")
         with self._lock:
             self._fleet += instances
 
@@ -98,16 +98,16 @@ class Load:
         self.call(
             "Delete", pb.DeleteRequest(provider_id=instance.provider_id), accept=grpc.StatusCode.NOT_FOUND
         )
-        self.books.deleted.add(id_of(instance))
+        self.history.deleted.add(id_of(instance))
 
     def _interrupt(self, instance, chance):
         kinds = ["scheduled-change", "state-change"]
         if instance.capacity_type == labels.SPOT:
             kinds += ["spot-interruption", "rebalance-recommendation"] * 2
         kind = chance.choice(kinds)
-        self.books.sent.add((id_of(instance), kind))
+        self.history.sent.add((id_of(instance), kind))
         if kind == "state-change":
-            self.books.deleted.add(id_of(instance))
+            self.history.deleted.add(id_of(instance))
         self._aws.interrupt(kind, id_of(instance), sns=chance.random() < 0.1)
 
     def listen(self):
@@ -116,20 +116,27 @@ class Load:
         while not self.stopping.wait(0.3):
             reply = self.call("GetInterruptions", pb.GetInterruptionsRequest(wait_seconds=1))
             now, pending = time.monotonic(), reply.interruptions if reply else ()
-            first_seen = {each.id: first_seen.get(each.id, now) for each in pending}
-            noted = [each for each in pending if now - first_seen[each.id] >= _NOTICE_SECONDS]
-            for each in noted:
-                self._note(each)
+            first_seen = {interruption.id: first_seen.get(interruption.id, now) for interruption in pending}
+            noted = [
+                interruption
+                for interruption in pending
+                if now - first_seen[interruption.id] >= _NOTICE_SECONDS
+            ]
+            for interruption in noted:
+                self._note(interruption)
             if noted:
-                self.call("AckInterruptions", pb.AckInterruptionsRequest(ids=[each.id for each in noted]))
+                self.call(
+                    "AckInterruptions",
+                    pb.AckInterruptionsRequest(ids=[interruption.id for interruption in noted]),
+                )
 
     def _note(self, interruption):
         name = pb.InterruptionKind.Name(interruption.kind).removeprefix("INTERRUPTION_KIND_")
         pair = (id_of(interruption), name.lower().replace("_", "-"))
         with self._lock:
-            if pair in self.books.sent and pair not in self.books.heard:
+            if pair in self.history.sent and pair not in self.history.heard:
                 self._doomed.append(interruption)
-            self.books.heard.add(pair)
+            self.history.heard.add(pair)
 
     def listed(self):
         reply = self.call("List", pb.ListRequest())

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from benchmarks.soak_load import Books
+from benchmarks.soak_load import ClientHistory
 from benchmarks.soak_verdict import faults, memory_growth
 
 WARNING = ("i-1", "spot-interruption")
@@ -37,7 +37,7 @@ def test_each_kind_of_fault_is_told_apart(states, told, listed, found):
         SimpleNamespace(id=f"i-{n}", state=state, tags={"tenon:name": "a"})
         for n, state in enumerate(states, 1)
     ]
-    verdict = faults(Books(launched={"a": {"i-1"}}, **told), truth, listed)
+    verdict = faults(ClientHistory(launched={"a": {"i-1"}}, **told), truth, listed)
     assert [kind for kind, offenders in verdict.items() if offenders] == found
 
 

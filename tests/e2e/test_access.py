@@ -15,7 +15,7 @@ from grpc_health.v1.health_pb2_grpc import HealthStub
 from tenon.sandbox import seed
 from tenon.sandbox.aws import Sandbox
 from tenon.sandbox.remote.client import RemoteSandbox
-from tenon.sandbox.remote.listener import Listener
+from tenon.sandbox.remote.listener import HttpListener
 from tenon.v1 import cloud_provider_pb2 as pb
 from tenon.v1.cloud_provider_pb2_grpc import CloudProviderServiceStub
 from tenon.v1.scheduler_pb2 import SimulateRequest
@@ -53,7 +53,7 @@ def test_a_metrics_port_that_is_taken_is_status_2():
 def aws_in_this_process():
     """Served over HTTP, so that a test can hold a call of another process's."""
     aws = Sandbox()
-    with Listener("127.0.0.1:0", aws.layer.respond) as listener:
+    with HttpListener("127.0.0.1:0", aws.layer.respond) as listener:
         threading.Thread(target=listener.serve_forever, daemon=True).start()
         yield aws, RemoteSandbox(listener.url).environment | {"TENON_CLUSTER_NAME": seed.CLUSTER}
         listener.shutdown()

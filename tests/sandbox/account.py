@@ -63,7 +63,10 @@ class Account:
 
     @cached_property
     def subnets(self):
-        return {each["AvailabilityZone"]: each["SubnetId"] for each in self.ec2.describe_subnets()["Subnets"]}
+        return {
+            subnet["AvailabilityZone"]: subnet["SubnetId"]
+            for subnet in self.ec2.describe_subnets()["Subnets"]
+        }
 
     def add_subnet(self, zone, block="10.0.0.0/24"):
         made = self.ec2.create_subnet(VpcId=seed.VPC, AvailabilityZone=zone, CidrBlock=block)
@@ -104,7 +107,10 @@ class Account:
         return self.fleet(*pools, **options)["Instances"][0]["InstanceIds"][0]
 
     def listed(self, **query):
-        return [each["Instances"][0] for each in self.ec2.describe_instances(**query)["Reservations"]]
+        return [
+            reservation["Instances"][0]
+            for reservation in self.ec2.describe_instances(**query)["Reservations"]
+        ]
 
     def receive(self, **options):
         options = {"MaxNumberOfMessages": 10} | options

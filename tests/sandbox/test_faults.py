@@ -71,7 +71,7 @@ def test_botocore_retries_through_faults_with_one_token(monkeypatch):
     aws.faults.lose_replies(count=1)
     fleet = aws.sandbox.session().client("ec2").create_fleet(**request)
 
-    assert fleet["Instances"][0]["InstanceIds"] == [each.id for each in aws.sandbox.instances()]
+    assert fleet["Instances"][0]["InstanceIds"] == [instance.id for instance in aws.sandbox.instances()]
     assert aws.sandbox.calls["ec2:CreateFleet"] == 3
 
 
@@ -85,7 +85,7 @@ def test_under_lag_a_new_instance_is_unknown_to_every_call_for_a_while(aws):
         with refused("InvalidInstanceID.NotFound"):
             call(InstanceIds=ids)
     aws.clock.advance(1000)
-    assert [each["InstanceId"] for each in aws.listed()] == ids
+    assert [instance["InstanceId"] for instance in aws.listed()] == ids
 
 
 def test_under_lag_a_new_template_cannot_be_launched_yet(aws):

@@ -37,8 +37,8 @@ def test_template_options_reach_the_instance(aws):
     assert shown["MetadataOptions"] == {"HttpTokens": "required", "HttpPutResponseHopLimit": 2}
     assert shown["Monitoring"] == {"State": "enabled"}
     assert shown["IamInstanceProfile"]["Arn"].endswith("/sandbox-node")
-    assert [each["GroupId"] for each in shown["SecurityGroups"]] == [group]
-    assert [each["DeviceName"] for each in shown["BlockDeviceMappings"]] == ["/dev/xvdb"]
+    assert [attached["GroupId"] for attached in shown["SecurityGroups"]] == [group]
+    assert [mapping["DeviceName"] for mapping in shown["BlockDeviceMappings"]] == ["/dev/xvdb"]
     assert (shown["Placement"]["AvailabilityZone"], shown["InstanceLifecycle"]) == (B, "spot")
     assert (tags["origin"], tags["both"], tags["aws:ec2:fleet-id"]) == ("template", "<&>", fleet["FleetId"])
     assert aws.sandbox.instances()[0].user_data == "#!/bin/bash\necho é"
@@ -207,7 +207,7 @@ def test_the_fleet_chooses_by_its_strategy(aws, capacity_type, strategy, launche
         "SpotOptions" if capacity_type == "spot" else "OnDemandOptions": {"AllocationStrategy": strategy}
     }
     aws.fleet(*RANKED, count=3, capacity_type=capacity_type, **options)
-    assert Counter(each.instance_type for each in aws.sandbox.instances()) == launched
+    assert Counter(instance.instance_type for instance in aws.sandbox.instances()) == launched
 
 
 def test_types_without_a_price_are_ranked_by_size(aws):
@@ -219,7 +219,7 @@ def test_a_pool_without_capacity_is_reported_beside_the_launch_that_replaced_it(
     aws.faults.no_capacity("c5.*", A, "spot", remaining=1)
     fleet = aws.fleet(("c5.large", A), ("m5.large", C), count=3, capacity_type="spot")
 
-    assert [(each["InstanceType"], len(each["InstanceIds"])) for each in fleet["Instances"]] == [
+    assert [(launched["InstanceType"], len(launched["InstanceIds"])) for launched in fleet["Instances"]] == [
         ("c5.large", 1),
         ("m5.large", 2),
     ]

@@ -14,7 +14,7 @@ def where(name, *values):
 
 def test_instance_types_come_in_pages_of_a_hundred(aws):
     pages = [page["InstanceTypes"] for page in aws.ec2.get_paginator("describe_instance_types").paginate()]
-    names = [each["InstanceType"] for page in pages for each in page]
+    names = [record["InstanceType"] for page in pages for record in page]
     assert max(map(len, pages)) == 100
     assert len(set(names)) == len(names) > 1000
     with refused("InvalidParameterValue"):
@@ -24,14 +24,14 @@ def test_instance_types_come_in_pages_of_a_hundred(aws):
 def test_types_are_filtered_by_feature(aws):
     query = where("processor-info.supported-features", "nested-virtualization")
     found = aws.ec2.describe_instance_types(InstanceTypes=["m5.large", "m8i.large"], **query)
-    assert [each["InstanceType"] for each in found["InstanceTypes"]] == ["m8i.large"]
+    assert [record["InstanceType"] for record in found["InstanceTypes"]] == ["m8i.large"]
 
 
 def test_zones_offer_different_types(aws):
     found = aws.ec2.describe_instance_type_offerings(
         LocationType="availability-zone", **where("instance-type", "m7i.large")
     )
-    zones = {each["Location"] for each in found["InstanceTypeOfferings"]}
+    zones = {offering["Location"] for offering in found["InstanceTypeOfferings"]}
     assert A in zones
     assert "us-east-1e" not in zones
 
@@ -39,9 +39,9 @@ def test_zones_offer_different_types(aws):
 def test_the_seeded_subnets_are_those_of_the_contract(aws):
     subnets = aws.ec2.describe_subnets(**where("tag:karpenter.sh/discovery", "sandbox"))["Subnets"]
     names = {
-        each["AvailabilityZone"]: tag["Value"]
-        for each in subnets
-        for tag in each["Tags"]
+        subnet["AvailabilityZone"]: tag["Value"]
+        for subnet in subnets
+        for tag in subnet["Tags"]
         if tag["Key"] == "Name"
     }
     assert names == {f"us-east-1{letter}": f"sandbox-us-east-1{letter}" for letter in "abc"}
@@ -61,7 +61,9 @@ def test_given_prices_are_served_and_spot_is_a_fixed_share(aws):
     spot = aws.ec2.describe_spot_price_history(AvailabilityZone=A)["SpotPriceHistory"]
 
     assert on_demand == {name: price for name, price in PRICES.items() if "metal" not in name}
-    shares = {each["InstanceType"]: float(each["SpotPrice"]) / PRICES[each["InstanceType"]] for each in spot}
+    shares = {
+        price["InstanceType"]: float(price["SpotPrice"]) / PRICES[price["InstanceType"]] for price in spot
+    }
     assert shares == pytest.approx(dict.fromkeys(PRICES, seed.SPOT_SHARE))
 
 
@@ -77,7 +79,7 @@ def test_paging_skips_no_instance_when_others_go_meanwhile(aws):
     for page in aws.ec2.get_paginator("describe_instances").paginate(
         MaxResults=5, **where("instance-state-name", "running")
     ):
-        seen.append([each["Instances"][0]["InstanceId"] for each in page["Reservations"]])
+        seen.append([reservation["Instances"][0]["InstanceId"] for reservation in page["Reservations"]])
         aws.ec2.terminate_instances(InstanceIds=seen[-1])
     assert seen == [ids[:5], ids[5:10], ids[10:]]
 
@@ -102,7 +104,7 @@ def test_a_long_listing_pages_unasked(aws):
 def test_instances_are_filtered(aws, query, teams):
     for team in ("a.b", "a*b", "c"):
         aws.launch(TagSpecifications=tagged("instance", team=team))
-    assert [each["Tags"][0]["Value"] for each in aws.listed(**query)] == teams
+    assert [instance["Tags"][0]["Value"] for instance in aws.listed(**query)] == teams
 
 
 @pytest.mark.parametrize(
@@ -155,5 +157,7 @@ def test_tags_are_added_and_removed_after_launch(aws):
 def test_a_release_moves_the_latest_image_and_keeps_the_old_one(aws):
     old = aws.image()
     aws.sandbox.release_images()
-    dates = [each["CreationDate"] for each in aws.ec2.describe_images(ImageIds=[old, aws.image()])["Images"]]
+    dates = [
+        image["CreationDate"] for image in aws.ec2.describe_images(ImageIds=[old, aws.image()])["Images"]
+    ]
     assert dates[0] < dates[1]

@@ -11,7 +11,7 @@ from botocore.exceptions import ConnectionClosedError
 
 from tenon.sandbox.aws import Sandbox
 from tenon.sandbox.remote.client import RemoteSandbox
-from tenon.sandbox.remote.listener import Listener
+from tenon.sandbox.remote.listener import HttpListener
 from tests.sandbox.account import Account, refused, tagged
 from tests.support.sandbox_process import SANDBOX_AWS, sandbox_process
 
@@ -37,7 +37,7 @@ def remote(process):
 
 def test_the_catalog_reads_the_same_over_http_as_in_process(remote, aws):
     query = {"InstanceTypes": ["p5.48xlarge", "inf2.xlarge", "c6gd.medium"]}
-    here, there = (each.ec2.describe_instance_types(**query)["InstanceTypes"] for each in (aws, remote))
+    here, there = (account.ec2.describe_instance_types(**query)["InstanceTypes"] for account in (aws, remote))
     assert here == there
     assert remote.ec2.describe_spot_price_history()["SpotPriceHistory"][0]["SpotPrice"] == "0.035000"
 
@@ -51,7 +51,7 @@ def test_a_lost_reply_closes_the_connection_and_the_truth_can_be_asked(remote):
 
     newest = remote.sandbox.instances("running")[-1]
     assert newest.tags["team"] == "a"
-    assert newest.id not in [each["InstanceId"] for each in remote.listed()]
+    assert newest.id not in [instance["InstanceId"] for instance in remote.listed()]
     [call] = remote.sandbox.calls.recent("ec2:CreateFleet")
     assert call.params["TagSpecifications"] == request["TagSpecifications"]
     assert remote.sandbox.calls["ec2:CreateFleet"] == 1
@@ -74,7 +74,9 @@ def test_every_fault_arrives_as_it_was_given(remote):
 def test_events_are_queued_in_bulk(remote):
     ids = remote.sandbox.interrupt_many("spot-interruption", [f"i-{n}" for n in range(2000)])
     remote.sandbox.enqueue(["junk"])
-    assert [json.loads(each["Body"])["id"] for each in remote.receive(VisibilityTimeout=1000)] == ids[:10]
+    assert [json.loads(message["Body"])["id"] for message in remote.receive(VisibilityTimeout=1000)] == ids[
+        :10
+    ]
     assert remote.sandbox.queue_depth() == (1991, 10)
 
 
@@ -122,9 +124,9 @@ def test_one_connection_serves_many_requests_until_one_is_not_http(remote):
     "address", ["0.0.0.0:0", ":0", "[::]:0", "host.invalid:0", "127.0.0.1", "127.0.0.1:65536"]
 )
 def test_only_a_loopback_address_is_listened_on(monkeypatch, address):
-    monkeypatch.setattr(Listener, "server_bind", lambda _: pytest.fail("it went on to bind"))
+    monkeypatch.setattr(HttpListener, "server_bind", lambda _: pytest.fail("it went on to bind"))
     with pytest.raises(ValueError, match="loopback only"):
-        Listener(address, None)
+        HttpListener(address, None)
 
 
 def test_sigterm_ends_the_process_cleanly():

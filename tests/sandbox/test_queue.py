@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 from tenon.sandbox import seed
-from tenon.sandbox.services.queue import Queue
+from tenon.sandbox.services.queue import SqsQueue
 from tests.sandbox.account import refused
 from tests.support.clock import SkippingClock
 
@@ -15,7 +15,7 @@ NO_QUEUE = "AWS.SimpleQueueService.NonExistentQueue"
 
 
 def bodies(messages):
-    return [each["Body"] for each in messages]
+    return [message["Body"] for message in messages]
 
 
 def test_a_message_returns_after_its_visibility_and_only_the_newest_receipt_deletes_it(aws):
@@ -52,7 +52,7 @@ def test_a_batch_can_fail_in_part(aws):
         {"Id": "bad", "ReceiptHandle": "x"},
     ]
     result = aws.sqs.delete_message_batch(QueueUrl=aws.queue, Entries=entries)
-    assert ([each["Id"] for each in result["Successful"]], result["Failed"][0]["Code"]) == (
+    assert ([entry["Id"] for entry in result["Successful"]], result["Failed"][0]["Code"]) == (
         ["good"],
         "ReceiptHandleIsInvalid",
     )
@@ -86,7 +86,7 @@ def test_a_long_poll_holds_up_no_other_call_and_gets_what_arrives(aws):
 
 
 def test_closing_ends_a_poll_that_would_wait_for_ever():
-    queue = Queue(SkippingClock())
+    queue = SqsQueue(SkippingClock())
     with ThreadPoolExecutor() as threads:
         poll = threads.submit(queue.receive, 1, float("inf"), 30)
         queue.close()
@@ -126,7 +126,7 @@ def test_messages_expire(aws):
 
 
 def steps_to_take_ten(depth):
-    queue, steps = Queue(SkippingClock()), []
+    queue, steps = SqsQueue(SkippingClock()), []
     for _ in range(depth):
         queue.send("")
     queue.receive(depth // 2, 0, 1000)

@@ -32,14 +32,16 @@ def launch(aws, user_data=None):
 
 def node_of(cluster, instance):
     nodes = cluster.must("GET", NODES)["items"]
-    return next((each for each in nodes if each["spec"].get("providerID") == instance.provider_id), None)
+    return next((node for node in nodes if node["spec"].get("providerID") == instance.provider_id), None)
 
 
 def readiness(cluster, instance):
     """The Node's readiness and the keys of its taints."""
     if node := node_of(cluster, instance):
-        ready = next(each["status"] for each in node["status"]["conditions"] if each["type"] == "Ready")
-        return ready, [each["key"] for each in node["spec"].get("taints", ())]
+        ready = next(
+            condition["status"] for condition in node["status"]["conditions"] if condition["type"] == "Ready"
+        )
+        return ready, [taint["key"] for taint in node["spec"].get("taints", ())]
     return None
 
 
@@ -70,7 +72,7 @@ def test_a_node_lives_as_long_as_its_instance_and_runs_its_pods(cluster):
 
         evicted, _ = (run_pod(cluster, name, instance) for name in ("evicted", "stranded"))
         assert ("Ready", "True") in [
-            (each["type"], each["status"]) for each in evicted["status"]["conditions"]
+            (condition["type"], condition["status"]) for condition in evicted["status"]["conditions"]
         ]
         eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "evicted"}}
         cluster.must("POST", f"{PODS}/evicted/eviction", eviction)
@@ -95,7 +97,7 @@ def test_faults_and_bad_user_data_cost_only_their_own_nodes(aws, cluster, monkey
     eventually(lambda: readiness(cluster, healthy) == ("True", []))
     assert readiness(cluster, unready) == ("False", ["node.kubernetes.io/not-ready"])
     assert (readiness(cluster, absent), readiness(cluster, invalid)) == (None, None)
-    assert [each["instance"] for each in warnings if "instance" in each] == [invalid.id]
+    assert [warning["instance"] for warning in warnings if "instance" in warning] == [invalid.id]
 
 
 def test_a_stopped_instance_keeps_a_node_that_is_not_ready(aws, cluster):

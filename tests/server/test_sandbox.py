@@ -54,7 +54,7 @@ def create(server, name, **fields):
 
 
 def events(server):
-    return [json.loads(each["Body"]) for each in server.account.receive()]
+    return [json.loads(message["Body"]) for message in server.account.receive()]
 
 
 def test_the_protocol_the_command_and_the_sandbox_know_the_same_faults():
@@ -88,11 +88,11 @@ def test_each_fault_is_injected_shown_and_cleared_alone(server, arguments, shown
     other = "duplicates" if kind.startswith("never") else "never-ready"
     sandbox(server, f"inject {other}")
     sandbox(server, f"inject {arguments}")
-    assert [each.kind for each in server.aws.faults.active()] == [other, kind]
+    assert [fault.kind for fault in server.aws.faults.active()] == [other, kind]
     assert shown in sandbox(server, "status").stdout
 
     sandbox(server, f"clear {kind}")
-    assert [each.kind for each in server.aws.faults.active()] == [other]
+    assert [fault.kind for fault in server.aws.faults.active()] == [other]
     assert sandbox(server, "clear").stdout == "No fault is in force.\n"
 
 
@@ -179,7 +179,7 @@ def test_an_instance_is_interrupted_by_any_of_its_names(server):
     first, newest = server.aws.instances()[-2:]
     for target in ("pair", first.id, first.provider_id, first.private_dns_name, ""):
         sandbox(server, f"interrupt rebalance-recommendation {target}")
-    assert [each["detail"]["instance-id"] for each in events(server)] == [
+    assert [event["detail"]["instance-id"] for event in events(server)] == [
         first.id,
         newest.id,
         *[first.id] * 3,

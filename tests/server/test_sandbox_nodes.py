@@ -70,7 +70,7 @@ def test_a_node_of_each_family_has_what_create_promised(server, request, alias, 
 
     assert_kept(promised, node)
     assert node["metadata"]["labels"].items() >= {"team": "a", "karpenter.sh/nodepool": "default"}.items()
-    taints = {(each["key"], each.get("value", ""), each["effect"]) for each in node["spec"]["taints"]}
+    taints = {(taint["key"], taint.get("value", ""), taint["effect"]) for taint in node["spec"]["taints"]}
     assert taints == {("team", "a", "NoSchedule"), ("new", "", "NoExecute")}
 
 

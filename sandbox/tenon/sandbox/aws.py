@@ -10,27 +10,27 @@ from functools import partial
 
 import boto3
 
-from tenon.sandbox.calls import PERMISSIONS_FILE, Calls
+from tenon.sandbox.calls import PERMISSIONS_FILE, AwsCallLog
 from tenon.sandbox.consistency import Consistency
-from tenon.sandbox.ec2.catalog import Catalog
+from tenon.sandbox.ec2.catalog import Ec2Catalog
 from tenon.sandbox.ec2.fleets import Fleets
 from tenon.sandbox.ec2.hardware import Estimate, crude_price
-from tenon.sandbox.ec2.images import Images
-from tenon.sandbox.ec2.instance import Instance
-from tenon.sandbox.ec2.instances import Instances
-from tenon.sandbox.ec2.launcher import Launcher
-from tenon.sandbox.ec2.network import Network
+from tenon.sandbox.ec2.images import Ec2Images
+from tenon.sandbox.ec2.instance import Ec2Instance
+from tenon.sandbox.ec2.instances import Ec2Instances
+from tenon.sandbox.ec2.launcher import Ec2Launcher
+from tenon.sandbox.ec2.network import Vpc
 from tenon.sandbox.ec2.tags import Tags
-from tenon.sandbox.ec2.templates import Templates
+from tenon.sandbox.ec2.templates import Ec2LaunchTemplates
 from tenon.sandbox.faults import Faults
 from tenon.sandbox.nodes.api import NodeApi
 from tenon.sandbox.nodes.registrar import Registrar
-from tenon.sandbox.service import Clock, SystemClock, handlers
+from tenon.sandbox.service import SystemClock, TimeSource, handlers
 from tenon.sandbox.services.eks import Eks
-from tenon.sandbox.services.events import Events
+from tenon.sandbox.services.events import EventBridge
 from tenon.sandbox.services.iam import Iam, Sts
 from tenon.sandbox.services.pricing import Pricing
-from tenon.sandbox.services.queue import Depth
+from tenon.sandbox.services.queue import QueueDepth
 from tenon.sandbox.services.sqs import Sqs
 from tenon.sandbox.services.ssm import Ssm
 from tenon.sandbox.wire.layer import Layer
@@ -45,7 +45,7 @@ _SETTLES_AS = {
 }
 
 
-class Interruption(StrEnum):
+class EventKind(StrEnum):
     SPOT_INTERRUPTION = "spot-interruption"
     REBALANCE_RECOMMENDATION = "rebalance-recommendation"
     SCHEDULED_CHANGE = "scheduled-change"
@@ -58,25 +58,25 @@ class Sandbox:
         prices: Mapping[str, float] | None = None,
         estimate: Estimate | None = None,
         *,
-        clock: Clock | None = None,
+        clock: TimeSource | None = None,
         seed: int = 0,
     ) -> None:
-        """`prices` are on-demand, by type. Fleets rank a type without one by `estimate`."""
+        """`prices` are on-demand prices by type. Fleets use `estimate` for a type that has none."""
         self._clock = clock = clock or SystemClock()
         self._lock = threading.RLock()
         self._background = ExitStack()
         self.faults = Faults(seed)
-        self.calls = Calls(os.environ.get(PERMISSIONS_FILE))
+        self.calls = AwsCallLog(os.environ.get(PERMISSIONS_FILE))
 
         consistency = Consistency(clock, self.faults)
         self._sqs = Sqs(clock, self.faults)
-        self._events = Events(clock, self._sqs.deliver)
-        self._instances = Instances(clock, consistency, self._events.state_change)
-        network, images, iam = Network(), Images(clock), Iam(clock, consistency)
+        self._events = EventBridge(clock, self._sqs.deliver)
+        self._instances = Ec2Instances(clock, consistency, self._events.state_change)
+        network, images, iam = Vpc(), Ec2Images(clock), Iam(clock, consistency)
         self._ssm = Ssm(images)
-        catalog = Catalog(prices or {}, estimate or crude_price, clock)
-        templates = Templates(clock, consistency)
-        launcher = Launcher(network, images, self._instances, iam, self.faults, clock)
+        catalog = Ec2Catalog(prices or {}, estimate or crude_price, clock)
+        templates = Ec2LaunchTemplates(clock, consistency)
+        launcher = Ec2Launcher(network, images, self._instances, iam, self.faults, clock)
         fleets = Fleets(templates, network, catalog, launcher, self.faults)
         tags = Tags(
             {
@@ -101,14 +101,14 @@ class Sandbox:
     def session(self) -> boto3.Session:
         return session_for(partial(self.layer.respond, in_process=True))
 
-    def instances(self, state: str | None = None) -> list[Instance]:
-        """The truth, oldest first, however far reads lag. Recently terminated instances are included."""
+    def instances(self, state: str | None = None) -> list[Ec2Instance]:
+        """The instances, oldest first and recently terminated ones included. No lag applies."""
         with self._lock:
             return [instance for instance in self._instances.all() if state in (None, instance.state)]
 
     def interrupt(
         self,
-        kind: Interruption | str,
+        kind: EventKind | str,
         instance_id: str,
         *,
         start: datetime | None = None,
@@ -119,22 +119,22 @@ class Sandbox:
 
         Only a state change touches the instance. `start` is when a scheduled change begins.
         """
-        match Interruption(kind):
-            case Interruption.SPOT_INTERRUPTION:
+        match EventKind(kind):
+            case EventKind.SPOT_INTERRUPTION:
                 return self._events.spot_warning(instance_id, sns)
-            case Interruption.REBALANCE_RECOMMENDATION:
+            case EventKind.REBALANCE_RECOMMENDATION:
                 return self._events.rebalance(instance_id, sns)
-            case Interruption.SCHEDULED_CHANGE:
+            case EventKind.SCHEDULED_CHANGE:
                 start = start or self._clock.now() + DEFAULT_NOTICE
                 return self._events.scheduled_change(instance_id, start, sns)
-            case Interruption.STATE_CHANGE:
+            case EventKind.STATE_CHANGE:
                 if state not in _SETTLES_AS:
                     raise ValueError(f"state must be one of {', '.join(_SETTLES_AS)}, not {state!r}")
                 with self._lock:
                     self._instances.halt(instance_id, _SETTLES_AS[state])
                 return self._events.state_change(instance_id, state, sns)
 
-    def interrupt_many(self, kind: Interruption | str, instance_ids: Sequence[str]) -> list[str]:
+    def interrupt_many(self, kind: EventKind | str, instance_ids: Sequence[str]) -> list[str]:
         return [self.interrupt(kind, instance_id) for instance_id in instance_ids]
 
     def enqueue(self, bodies: Sequence[str]) -> None:
@@ -142,16 +142,16 @@ class Sandbox:
         for body in bodies:
             self._sqs.deliver(body)
 
-    def queue_depth(self) -> Depth:
+    def queue_depth(self) -> QueueDepth:
         return self._sqs.depth()
 
     def release_images(self) -> None:
-        """Amazon publishes new node images, so every `latest` alias moves on."""
+        """Publishes new node images, so that every `latest` alias resolves to another image."""
         with self._lock:
             self._ssm.release_images()
 
     def list_deleted_for(self, seconds: float) -> None:
-        """Shortens the hour for which EC2 lists what TerminateInstances ended. `instances` still has it."""
+        """Sets how long DescribeInstances lists an instance after TerminateInstances. Default: an hour."""
         self._instances.deleted_listed_seconds = seconds
 
     def register_nodes(self, api: NodeApi) -> None:

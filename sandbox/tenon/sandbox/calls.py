@@ -1,4 +1,4 @@
-"""What the sandbox has been asked."""
+"""A record of the AWS calls that the sandbox has received."""
 
 import threading
 from collections import Counter, deque
@@ -12,7 +12,7 @@ _MOST_RECENT = 500
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class AwsCall:
     action: str  # The service and the operation: "ec2:CreateFleet".
     params: Record
     by_tenon: bool = False  # As opposed to a test or a user who sets the scene.
@@ -37,17 +37,17 @@ class Call:
         return needed
 
 
-class Calls:
+class AwsCallLog:
     """Counts every attempt, including those that a fault turns away."""
 
     def __init__(self, permissions_file: str | None = None) -> None:
         """Each IAM action that Tenon needs is appended to `permissions_file`, once."""
         self._lock = threading.Lock()
         self._counts = Counter[str]()
-        self._recent = deque[Call](maxlen=_MOST_RECENT)
+        self._recent = deque[AwsCall](maxlen=_MOST_RECENT)
         self._permissions: set[str] = set()
         self._permissions_file = permissions_file
-        self._subscribers: list[Callable[[Call], None]] = []
+        self._subscribers: list[Callable[[AwsCall], None]] = []
 
     def __getitem__(self, action: str) -> int:
         return self.counts()[action]
@@ -56,7 +56,7 @@ class Calls:
         with self._lock:
             return self._counts.copy()
 
-    def recent(self, action: str | None = None) -> list[Call]:
+    def recent(self, action: str | None = None) -> list[AwsCall]:
         """The last few hundred calls, oldest first, or those among them of one action."""
         with self._lock:
             return [call for call in self._recent if action in (None, call.action)]
@@ -71,11 +71,11 @@ class Calls:
             self._counts.clear()
             self._recent.clear()
 
-    def subscribe(self, subscriber: Callable[[Call], None]) -> None:
+    def subscribe(self, subscriber: Callable[[AwsCall], None]) -> None:
         """The subscriber runs on the caller's thread, before the call takes effect."""
         self._subscribers.append(subscriber)
 
-    def record(self, call: Call) -> None:
+    def record(self, call: AwsCall) -> None:
         with self._lock:
             self._counts[call.action] += 1
             self._recent.append(call)

@@ -3,18 +3,18 @@
 import math
 
 from tenon.sandbox.faults import Faults
-from tenon.sandbox.service import Clock
+from tenon.sandbox.service import TimeSource
 
 LONG_AGO = -math.inf
 
 
 class Consistency:
-    def __init__(self, clock: Clock, faults: Faults) -> None:
+    def __init__(self, clock: TimeSource, faults: Faults) -> None:
         self._clock = clock
         self._faults = faults
 
     def visible_from(self) -> float:
-        """When something written now starts to show."""
+        """The monotonic time at which a resource that is created now becomes visible."""
         lag = self._faults.lag()
         return self._clock.monotonic() + lag if lag else LONG_AGO
 

@@ -32,7 +32,7 @@ def _check_share(share: float) -> None:
 
 @dataclass(frozen=True, slots=True)
 class CallFault:
-    """Strikes a share of the matching calls, until `count` have been struck."""
+    """A fault that affects a share of the matching calls, and ends after `count` of them."""
 
     kind: CallFaultKind
     action: str = "*"
@@ -59,7 +59,7 @@ class CallFault:
 
 
 @dataclass(frozen=True, slots=True)
-class NoCapacity:
+class CapacityFault:
     """The matching pools share `remaining` more launches, and then fail with `code`."""
 
     instance_type: str = "*"
@@ -118,9 +118,11 @@ class NodeFault:
     kind: Literal["never-registers", "never-ready"]
 
 
-Fault = CallFault | NoCapacity | Lag | Duplicates | NodeFault
+Fault = CallFault | CapacityFault | Lag | Duplicates | NodeFault
 KINDS: Mapping[str, type[Fault]] = {
-    kind: each for each in get_args(Fault) for kind in get_args(each.__annotations__["kind"])
+    kind: fault_class
+    for fault_class in get_args(Fault)
+    for kind in get_args(fault_class.__annotations__["kind"])
 }
 _Setting = TypeVar("_Setting", Lag, Duplicates, NodeFault)
 
@@ -146,13 +148,13 @@ class FaultControls(ABC):
         remaining: int = 0,
         code: str = "InsufficientInstanceCapacity",
     ) -> None:
-        self.inject(NoCapacity(instance_type, zone, capacity_type, remaining, code))
+        self.inject(CapacityFault(instance_type, zone, capacity_type, remaining, code))
 
     def throttle(self, action: str = "*", *, share: float = 1.0, count: int | None = None) -> None:
         self.inject(CallFault("throttle", action, share, count))
 
     def lose_replies(self, action: str = "*", *, share: float = 1.0, count: int | None = None) -> None:
-        """The call takes effect, and the caller never hears."""
+        """Matching calls take effect, but get no response."""
         self.inject(CallFault("lost-reply", action, share, count))
 
     def hang(self, action: str = "*", *, share: float = 1.0, count: int | None = None) -> None:
@@ -182,7 +184,7 @@ class FaultControls(ABC):
 
 
 class Faults(FaultControls):
-    """The faults in force, and the questions that services ask of them."""
+    """The faults in force, which the services consult on every call."""
 
     def __init__(self, seed: int = 0) -> None:
         self._lock = threading.RLock()
@@ -192,7 +194,7 @@ class Faults(FaultControls):
         self._faults: tuple[Fault, ...] = ()
 
     def inject(self, fault: Fault) -> None:
-        adds_up = isinstance(fault, CallFault | NoCapacity)
+        adds_up = isinstance(fault, CallFault | CapacityFault)
         with self._lock:
             self._faults = (*(old for old in self._faults if adds_up or type(old) is not type(fault)), fault)
 
@@ -254,8 +256,8 @@ class Faults(FaultControls):
                 self._swap(limit, replace(limit, remaining=limit.remaining - 1))
             return None
 
-    def _limits(self, *pool: str) -> list[NoCapacity]:
-        return [fault for fault in self._faults if isinstance(fault, NoCapacity) and fault.covers(*pool)]
+    def _limits(self, *pool: str) -> list[CapacityFault]:
+        return [fault for fault in self._faults if isinstance(fault, CapacityFault) and fault.covers(*pool)]
 
     def _setting(self, kind: type[_Setting]) -> _Setting | None:
         return next((fault for fault in self._faults if isinstance(fault, kind)), None)

@@ -1,4 +1,4 @@
-"""The sandbox neither listens nor connects beyond this machine."""
+"""The check that keeps the sandbox's addresses on this machine."""
 
 from ipaddress import ip_address
 

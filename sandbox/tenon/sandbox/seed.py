@@ -1,4 +1,4 @@
-"""What a new sandbox holds. Cheap to import, so that anything may name these."""
+"""The names and ids of a new sandbox's resources. This module must stay cheap to import."""
 
 import base64
 from types import MappingProxyType

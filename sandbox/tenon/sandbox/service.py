@@ -1,4 +1,4 @@
-"""What every service in the sandbox is made of: actions, errors, paging and time."""
+"""Helpers that the sandbox's services share: actions, errors, paging and time."""
 
 import hashlib
 import time
@@ -24,7 +24,7 @@ class AwsError(Exception):
         self.status = status
 
 
-class Clock(Protocol):
+class TimeSource(Protocol):
     def now(self) -> datetime: ...
 
     def monotonic(self) -> float: ...

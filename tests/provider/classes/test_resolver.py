@@ -61,7 +61,7 @@ def test_a_cached_class_is_answered_while_aws_hangs():
 )
 def test_subnet_terms(world, terms, zones):
     subnets = world.cloud.resolver.resolve(make_class(subnetSelectorTerms=terms)).subnets
-    assert "".join(sorted(each.zone[-1] for each in subnets)) == zones
+    assert "".join(sorted(subnet.zone[-1] for subnet in subnets)) == zones
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ def test_subnet_terms(world, terms, zones):
 )
 def test_an_alias_gives_each_type_the_image_for_its_hardware(world, alias, instance_type, part):
     node_class = make_class(alias=alias)
-    found = next(each for each in world.cloud.view(node_class).types if each.name == instance_type)
+    found = next(offered for offered in world.cloud.view(node_class).types if offered.name == instance_type)
     image = image_for(world.cloud.resolver.resolve(node_class).images, found.labels)
     assert part in world.ec2.describe_images(ImageIds=[image.id])["Images"][0]["Name"]
 
@@ -84,8 +84,8 @@ def test_an_alias_gives_each_type_the_image_for_its_hardware(world, alias, insta
 def test_the_newest_matching_image_serves_and_other_architectures_are_unsuitable(world):
     *_, newest = (register(world, name) for name in ("mine-b", "mine-a"))
     node_class = make_class(amiFamily="AL2023", amiSelectorTerms=[{"name": "mine-*"}])
-    assert [each.id for each in world.cloud.resolver.resolve(node_class).images] == [newest]
-    unsuitable = {each.name: each.unsuitable for each in world.cloud.view(node_class).types}
+    assert [image.id for image in world.cloud.resolver.resolve(node_class).images] == [newest]
+    unsuitable = {offered.name: offered.unsuitable for offered in world.cloud.view(node_class).types}
     assert (unsuitable["m5.large"], unsuitable["m7g.large"]) == ("", "none of the class's images suits it")
 
 
@@ -93,7 +93,7 @@ def test_an_image_can_be_named_by_an_ssm_parameter(world):
     image = register(world, "by-parameter", "arm64")
     world.user("ssm").put_parameter(Name="/my/image", Value=image, Type="String")
     node_class = make_class(amiFamily="Custom", amiSelectorTerms=[{"ssmParameter": "/my/image"}])
-    assert [(each.id, each.arch) for each in world.cloud.resolver.resolve(node_class).images] == [
+    assert [(image.id, image.arch) for image in world.cloud.resolver.resolve(node_class).images] == [
         (image, "arm64")
     ]
 

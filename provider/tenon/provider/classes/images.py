@@ -25,7 +25,7 @@ class Image:
 
 
 def image_for(images: Iterable[Image], type_labels: Mapping[str, str]) -> Image | None:
-    """`images` are in order of preference."""
+    """The first of `images` that suits the instance type's architecture and accelerators."""
     needs = _STANDARD
     if labels.GPU_COUNT in type_labels:
         needs = _NVIDIA

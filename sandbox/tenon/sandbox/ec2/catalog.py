@@ -1,4 +1,4 @@
-"""What the region offers, and at what price."""
+"""The region's zones, instance types, offerings and spot prices."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -8,7 +8,7 @@ import orjson
 from tenon.sandbox import seed
 from tenon.sandbox.ec2 import hardware
 from tenon.sandbox.ec2.filters import Fields, matcher, pick
-from tenon.sandbox.service import AwsError, Clock, Record, action, page_size, paged
+from tenon.sandbox.service import AwsError, Record, TimeSource, action, page_size, paged
 
 _TYPE_FIELDS: Fields[Record] = {
     "instance-type": lambda record: record["InstanceType"],
@@ -38,14 +38,14 @@ _LOCATIONS = {
 _PRODUCT = "Linux/UNIX"
 
 
-class Catalog:
-    def __init__(self, prices: Mapping[str, float], estimate: hardware.Estimate, clock: Clock) -> None:
+class Ec2Catalog:
+    def __init__(self, prices: Mapping[str, float], estimate: hardware.Estimate, clock: TimeSource) -> None:
         self._prices = prices
         self._estimate = estimate
         self._priced_at = clock.now().replace(microsecond=0)
 
     def price(self, instance_type: str, capacity_type: str) -> float:
-        """What a fleet ranks by. A type that does not exist costs nothing, so it is tried and refused."""
+        """The price that fleets rank by. An unknown type costs 0, so that it is tried and refused."""
         record = hardware.instance_types().get(instance_type)
         on_demand = self._prices.get(instance_type) or (self._estimate(record) if record else 0.0)
         return on_demand * seed.SPOT_SHARE if capacity_type == "spot" else on_demand
@@ -112,7 +112,7 @@ class Catalog:
 
 
 def _query(params: Record) -> bytes:
-    """What all pages of one listing share, so that the listing is filtered once."""
+    """A cache key that all pages of one listing share, so that it is filtered once."""
     return orjson.dumps({key: params[key] for key in ("Filters", "InstanceTypes") if key in params})
 
 

@@ -66,5 +66,5 @@ def _matches(pattern: re.Pattern[str], value: object) -> bool:
     if isinstance(value, str):
         return pattern.fullmatch(value) is not None
     if isinstance(value, list):
-        return any(_matches(pattern, each) for each in value)
+        return any(_matches(pattern, item) for item in value)
     return value is not None and _matches(pattern, str(value).lower())

@@ -1,4 +1,4 @@
-"""Instant fleets: which pools are tried, in what order, and what is said of those that fail."""
+"""CreateFleet for instant fleets: the order in which pools are tried, and the errors reported."""
 
 import math
 import uuid
@@ -6,10 +6,10 @@ from collections import deque
 from collections.abc import Iterator
 
 from tenon.sandbox.ec2 import tags
-from tenon.sandbox.ec2.catalog import Catalog
-from tenon.sandbox.ec2.launcher import Launcher, Pool
-from tenon.sandbox.ec2.network import Network
-from tenon.sandbox.ec2.templates import Templates
+from tenon.sandbox.ec2.catalog import Ec2Catalog
+from tenon.sandbox.ec2.launcher import Ec2CapacityPool, Ec2Launcher
+from tenon.sandbox.ec2.network import Vpc
+from tenon.sandbox.ec2.templates import Ec2LaunchTemplates
 from tenon.sandbox.ec2.tokens import Tokens
 from tenon.sandbox.faults import Faults
 from tenon.sandbox.service import AwsError, Record, action
@@ -33,7 +33,12 @@ _STRATEGIES = {
 
 class Fleets:
     def __init__(
-        self, templates: Templates, network: Network, catalog: Catalog, launcher: Launcher, faults: Faults
+        self,
+        templates: Ec2LaunchTemplates,
+        network: Vpc,
+        catalog: Ec2Catalog,
+        launcher: Ec2Launcher,
+        faults: Faults,
     ) -> None:
         self._templates = templates
         self._network = network
@@ -77,8 +82,8 @@ class Fleets:
             fleet["Instances"] += launched.values()
         return fleet
 
-    def _rank(self, pool: Pool, strategy: str) -> tuple[float, float]:
-        """Every pool is bottomless until a fault limits it, so price settles most choices."""
+    def _rank(self, pool: Ec2CapacityPool, strategy: str) -> tuple[float, float]:
+        """Capacity is unlimited until a fault limits it, so most strategies choose by price."""
         first = 0.0
         if strategy.endswith("prioritized"):
             first = pool.override.get("Priority", math.inf)
@@ -86,7 +91,7 @@ class Fleets:
             first = -self._faults.capacity_left(*pool.key)
         return first, self._catalog.price(pool.instance_type, pool.capacity_type)
 
-    def _pools(self, params: Record, capacity_type: str) -> list[Pool]:
+    def _pools(self, params: Record, capacity_type: str) -> list[Ec2CapacityPool]:
         configs = params["LaunchTemplateConfigs"]
         if len(configs) > _MOST_CONFIGS:
             raise AwsError(
@@ -97,7 +102,7 @@ class Fleets:
             raise AwsError("InvalidFleetConfig", "The fleet configuration contains duplicate instance pools.")
         return pools
 
-    def _pools_of(self, config: Record, capacity_type: str) -> Iterator[Pool]:
+    def _pools_of(self, config: Record, capacity_type: str) -> Iterator[Ec2CapacityPool]:
         specification = config.get("LaunchTemplateSpecification", {})
         template = self._templates.referred_to(specification)
         if "Version" not in specification:
@@ -112,7 +117,7 @@ class Fleets:
             subnet = self._network.subnet(override["SubnetId"])
             if override.get("AvailabilityZone", subnet.zone) != subnet.zone:
                 raise AwsError("InvalidParameterValue", f"The subnet {subnet.id} is in {subnet.zone}.")
-            yield Pool(template, override, instance_type, subnet, capacity_type)
+            yield Ec2CapacityPool(template, override, instance_type, subnet, capacity_type)
 
 
 def _counts(target: Record) -> dict[str, int]:
@@ -137,7 +142,7 @@ def _strategy(params: Record, capacity_type: str) -> str:
     return strategy
 
 
-def _entry(pool: Pool) -> Record:
+def _entry(pool: Ec2CapacityPool) -> Record:
     """EC2 echoes the override as it was given, and names the template by id alone."""
     specification = {"LaunchTemplateId": pool.template.id, "Version": "1"}
     return {

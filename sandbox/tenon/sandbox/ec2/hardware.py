@@ -37,7 +37,7 @@ def features(record: Mapping[str, Any]) -> list[str]:
 
 
 def crude_price(record: Mapping[str, Any]) -> float:
-    """Good only for putting small types before large ones."""
+    """A rough price, good only for ranking small types before large ones."""
     gpus = sum(gpu["Count"] or 1 for gpu in record.get("GpuInfo", {}).get("Gpus", ()))
     return float(0.03 * record["VCpuInfo"]["DefaultVCpus"] + 4e-6 * record["MemoryInfo"]["SizeInMiB"] + gpus)
 

@@ -7,14 +7,14 @@ from datetime import datetime
 from tenon.sandbox import seed
 from tenon.sandbox.ec2 import tags
 from tenon.sandbox.ec2.filters import Fields, matcher, pick
-from tenon.sandbox.service import AwsError, Clock, Record, action, page_size, paged, stable_id
+from tenon.sandbox.service import AwsError, Record, TimeSource, action, page_size, paged, stable_id
 
 AMAZON = "602401143452"
 _NO_IMAGE = "InvalidAMIID.NotFound"
 
 
 @dataclass(slots=True)
-class Image:
+class Ec2Image:
     name: str
     architecture: str
     created: datetime
@@ -52,7 +52,7 @@ class Image:
         }
 
 
-_FIELDS: Fields[Image] = {
+_FIELDS: Fields[Ec2Image] = {
     "image-id": lambda image: image.id,
     "name": lambda image: image.name,
     "architecture": lambda image: image.architecture,
@@ -62,15 +62,15 @@ _FIELDS: Fields[Image] = {
 }
 
 
-class Images:
-    def __init__(self, clock: Clock) -> None:
+class Ec2Images:
+    def __init__(self, clock: TimeSource) -> None:
         self._clock = clock
-        self._images: dict[str, Image] = {}
+        self._images: dict[str, Ec2Image] = {}
 
-    def publish(self, image: Image) -> str:
+    def publish(self, image: Ec2Image) -> str:
         return self._images.setdefault(image.id, image).id
 
-    def image(self, image_id: str) -> Image:
+    def image(self, image_id: str) -> Ec2Image:
         if not image_id.startswith("ami-"):
             raise AwsError("InvalidAMIID.Malformed", f'Invalid id: "{image_id}" (expecting "ami-...")')
         return pick(self._images, [image_id], _NO_IMAGE)[0]
@@ -80,7 +80,7 @@ class Images:
         owners = set(params.get("Owners", ()))
         now = self._clock.now()
 
-        def is_listed(image: Image) -> bool:
+        def is_listed(image: Ec2Image) -> bool:
             if owners and not owners & {image.owner, image.owner_alias}:
                 return False
             hidden = image.owner != seed.ACCOUNT and image.deprecated and image.deprecated <= now
@@ -88,11 +88,11 @@ class Images:
 
         named = filter(is_listed, pick(self._images, params.get("ImageIds"), _NO_IMAGE))
         found = list(filter(matcher(params, _FIELDS, tags.tags_of), named))
-        return paged("Images", found, params, page_size(params, 1000), Image.record)
+        return paged("Images", found, params, page_size(params, 1000), Ec2Image.record)
 
     @action
     def register_image(self, params: Record) -> Record:
-        image = Image(
+        image = Ec2Image(
             params["Name"],
             params.get("Architecture", "x86_64"),
             self._clock.now(),

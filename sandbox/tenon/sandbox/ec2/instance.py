@@ -1,4 +1,4 @@
-"""An instance as it really is, and as DescribeInstances shows it."""
+"""An EC2 instance's state, and its DescribeInstances record."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ def state_record(state: str) -> Record:
 
 
 @dataclass(frozen=True, slots=True)
-class Instance:
+class Ec2Instance:
     id: str
     instance_type: str
     zone: str

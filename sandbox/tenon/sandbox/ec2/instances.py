@@ -10,16 +10,16 @@ from dataclasses import dataclass, replace
 from tenon.sandbox import seed
 from tenon.sandbox.consistency import Consistency
 from tenon.sandbox.ec2.filters import Fields, matcher
-from tenon.sandbox.ec2.instance import Instance, state_record
-from tenon.sandbox.ec2.network import Subnet
-from tenon.sandbox.service import AwsError, Clock, Record, action, page_size, page_start
+from tenon.sandbox.ec2.instance import Ec2Instance, state_record
+from tenon.sandbox.ec2.network import Ec2Subnet
+from tenon.sandbox.service import AwsError, Record, TimeSource, action, page_size, page_start
 
 TERMINATED_SHOWN_SECONDS = 3600
 _MOST_TERMINATED_SHOWN = 20_000
 _MOST_IDS = 1000
 _ID = re.compile(r"i-[0-9a-f]{8}(?:[0-9a-f]{9})?")
 _ON_THE_WAY = {"stopped": "stopping", "terminated": "shutting-down"}
-_FIELDS: Fields[Instance] = {
+_FIELDS: Fields[Ec2Instance] = {
     "instance-id": lambda instance: instance.id,
     "instance-state-name": lambda instance: instance.state,
     "instance-type": lambda instance: instance.instance_type,
@@ -35,8 +35,8 @@ _FIELDS: Fields[Instance] = {
 @dataclass(slots=True)
 class _Slot:
     serial: int
-    instance: Instance
-    subnet: Subnet
+    instance: Ec2Instance
+    subnet: Ec2Subnet
     visible_from: float
     terminated_at: float = math.inf
     # Set if it was TerminateInstances that ended it.
@@ -51,11 +51,11 @@ class _Slot:
         self.instance = replace(self.instance, tags=tags)
 
 
-class Instances:
+class Ec2Instances:
     def __init__(
-        self, clock: Clock, consistency: Consistency, announce: Callable[[str, str], object]
+        self, clock: TimeSource, consistency: Consistency, announce: Callable[[str, str], object]
     ) -> None:
-        """`announce` hears an instance's id and each state that it enters after running."""
+        """`announce` is called with an instance's id and each state that it enters after running."""
         self._clock = clock
         self._consistency = consistency
         self._announce = announce
@@ -64,13 +64,13 @@ class Instances:
         self._terminated = deque[_Slot]()
         self.deleted_listed_seconds: float = TERMINATED_SHOWN_SECONDS
 
-    def add(self, instance: Instance, subnet: Subnet) -> None:
+    def add(self, instance: Ec2Instance, subnet: Ec2Subnet) -> None:
         self._forget_old()
         self._slots[instance.id] = _Slot(
             next(self._serial), instance, subnet, self._consistency.visible_from()
         )
 
-    def all(self) -> list[Instance]:
+    def all(self) -> list[Ec2Instance]:
         self._forget_old()
         return [slot.instance for slot in self._slots.values()]
 
@@ -140,12 +140,12 @@ class Instances:
     def _named(self, ids: list[str]) -> list[_Slot]:
         if len(ids) > _MOST_IDS:
             raise AwsError("InvalidParameterValue", f"A call takes at most {_MOST_IDS} instance ids.")
-        if malformed := [each for each in ids if not _ID.fullmatch(each)]:
+        if malformed := [instance_id for instance_id in ids if not _ID.fullmatch(instance_id)]:
             raise AwsError("InvalidInstanceID.Malformed", f'Invalid id: "{malformed[0]}"')
-        if missing := [each for each in ids if not self._shows(each)]:
+        if missing := [instance_id for instance_id in ids if not self._shows(instance_id)]:
             subject = f"IDs '{', '.join(missing)}' do" if missing[1:] else f"ID '{missing[0]}' does"
             raise AwsError("InvalidInstanceID.NotFound", f"The instance {subject} not exist")
-        return [self._slots[each] for each in dict.fromkeys(ids)]
+        return [self._slots[instance_id] for instance_id in dict.fromkeys(ids)]
 
     def _shows(self, instance_id: str) -> bool:
         slot = self._slots.get(instance_id)

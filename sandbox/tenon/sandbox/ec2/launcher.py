@@ -6,26 +6,26 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from tenon.sandbox.ec2 import hardware, tags
-from tenon.sandbox.ec2.images import Image, Images
-from tenon.sandbox.ec2.instance import Instance
-from tenon.sandbox.ec2.instances import Instances
-from tenon.sandbox.ec2.network import Network, Subnet
-from tenon.sandbox.ec2.templates import Template, unsaved_template
+from tenon.sandbox.ec2.images import Ec2Image, Ec2Images
+from tenon.sandbox.ec2.instance import Ec2Instance
+from tenon.sandbox.ec2.instances import Ec2Instances
+from tenon.sandbox.ec2.network import Ec2Subnet, Vpc
+from tenon.sandbox.ec2.templates import Ec2LaunchTemplate, unsaved_template
 from tenon.sandbox.faults import Faults
-from tenon.sandbox.service import AwsError, Clock, Record, action
+from tenon.sandbox.service import AwsError, Record, TimeSource, action
 from tenon.sandbox.services.iam import Iam
 
 _METADATA_TAG_KEY = re.compile(r"[\w+\-=,.:@]+", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
-class Pool:
+class Ec2CapacityPool:
     """One override of a fleet, joined with its template."""
 
-    template: Template
+    template: Ec2LaunchTemplate
     override: Record
     instance_type: str
-    subnet: Subnet
+    subnet: Ec2Subnet
     capacity_type: str
 
     @property
@@ -34,17 +34,17 @@ class Pool:
 
 
 @dataclass(frozen=True, slots=True)
-class Launcher:
-    network: Network
-    images: Images
-    instances: Instances
+class Ec2Launcher:
+    network: Vpc
+    images: Ec2Images
+    instances: Ec2Instances
     iam: Iam
     faults: Faults
-    clock: Clock
+    clock: TimeSource
 
     @action
     def run_instances(self, params: Record) -> Record:
-        """For an instance that is not Tenon's, which launches only fleets."""
+        """Lets a test launch an instance that is not Tenon's. Tenon itself calls only CreateFleet."""
         if "LaunchTemplate" in params or params["MaxCount"] != 1:
             raise AwsError(
                 "UnsupportedOperation", "The sandbox runs one instance, with no template. Use a fleet."
@@ -54,10 +54,10 @@ class Launcher:
         )
         market = params.get("InstanceMarketOptions", {}).get("MarketType", "on-demand")
         template = unsaved_template(params, self.clock.now())
-        pool = Pool(template, {}, params.get("InstanceType", "m1.small"), subnet, market)
+        pool = Ec2CapacityPool(template, {}, params.get("InstanceType", "m1.small"), subnet, market)
         return {"Instances": [self.launch(pool, {}, params.get("ClientToken", "")).record()]}
 
-    def launch(self, pool: Pool, call_tags: Mapping[str, str], token: str) -> Instance:
+    def launch(self, pool: Ec2CapacityPool, call_tags: Mapping[str, str], token: str) -> Ec2Instance:
         template, subnet = pool.template, pool.subnet
         image_id = pool.override.get("ImageId") or template.data.get("ImageId")
         if not image_id:
@@ -71,7 +71,7 @@ class Launcher:
         self._take_room(pool)
         if template.id:
             labels |= {"aws:ec2launchtemplate:id": template.id, "aws:ec2launchtemplate:version": "1"}
-        instance = Instance(
+        instance = Ec2Instance(
             id=f"i-0{secrets.token_hex(8)}",
             instance_type=pool.instance_type,
             zone=subnet.zone,
@@ -96,7 +96,7 @@ class Launcher:
         self.instances.add(instance, subnet)
         return instance
 
-    def _security_groups(self, data: Record, subnet: Subnet) -> dict[str, str]:
+    def _security_groups(self, data: Record, subnet: Ec2Subnet) -> dict[str, str]:
         ids = data.get("SecurityGroupIds", [])
         if interfaces := data.get("NetworkInterfaces"):
             if ids:
@@ -123,7 +123,7 @@ class Launcher:
             )
         return name
 
-    def _take_room(self, pool: Pool) -> None:
+    def _take_room(self, pool: Ec2CapacityPool) -> None:
         if pool.capacity_type == "spot" and not self.iam.has_spot_role():
             raise AwsError(
                 "AuthFailure.ServiceLinkedRoleCreationNotPermitted",
@@ -135,7 +135,7 @@ class Launcher:
             raise AwsError(code, "There is no {2} capacity for {0} in {1}.".format(*pool.key))
 
 
-def _check_hardware(pool: Pool, image: Image) -> None:
+def _check_hardware(pool: Ec2CapacityPool, image: Ec2Image) -> None:
     name, zone, capacity_type = pool.key
     data = pool.template.data
     record = hardware.instance_types().get(name)

@@ -16,7 +16,7 @@ _NO_GROUP = "InvalidGroup.NotFound"
 
 
 @dataclass(slots=True)
-class Subnet:
+class Ec2Subnet:
     id: str
     vpc: str
     zone: str
@@ -34,7 +34,7 @@ class Subnet:
         return self.block.num_addresses - _RESERVED_FIRST - 1
 
     def take_address(self) -> str:
-        """Goes round the block, so that a Node's name is not reused at once. One must be free."""
+        """Takes the next free address in turn, so that Node names are not reused soon. One must be free."""
         while True:
             address = str(self.block[_RESERVED_FIRST + self._turn % self._size])
             self._turn += 1
@@ -78,7 +78,7 @@ class SecurityGroup:
         }
 
 
-_SUBNET_FIELDS: Fields[Subnet] = {
+_SUBNET_FIELDS: Fields[Ec2Subnet] = {
     "subnet-id": lambda subnet: subnet.id,
     "vpc-id": lambda subnet: subnet.vpc,
     "availability-zone": lambda subnet: subnet.zone,
@@ -92,9 +92,9 @@ _GROUP_FIELDS: Fields[SecurityGroup] = {
 }
 
 
-class Network:
+class Vpc:
     def __init__(self) -> None:
-        self._subnets: dict[str, Subnet] = {}
+        self._subnets: dict[str, Ec2Subnet] = {}
         self._groups: dict[str, SecurityGroup] = {}
         self._serial = itertools.count()
         for index, zone in enumerate(seed.ZONES):
@@ -102,10 +102,10 @@ class Network:
             self._add_subnet(seed.VPC, zone, IPv4Network(f"10.{100 + index}.0.0/16"), labels)
         self._add_group(seed.VPC, "sandbox", {**seed.DISCOVERY_TAGS, "Name": "sandbox"})
 
-    def subnet(self, subnet_id: str) -> Subnet:
+    def subnet(self, subnet_id: str) -> Ec2Subnet:
         return pick(self._subnets, [subnet_id], _NO_SUBNET)[0]
 
-    def first_subnet(self) -> Subnet:
+    def first_subnet(self) -> Ec2Subnet:
         return self.subnet(stable_id("subnet", "0"))
 
     def group(self, group_id: str) -> SecurityGroup:
@@ -115,7 +115,7 @@ class Network:
     def describe_subnets(self, params: Record) -> Record:
         named = pick(self._subnets, params.get("SubnetIds"), _NO_SUBNET)
         found = list(filter(matcher(params, _SUBNET_FIELDS, tags.tags_of), named))
-        return paged("Subnets", found, params, page_size(params, 1000), Subnet.record)
+        return paged("Subnets", found, params, page_size(params, 1000), Ec2Subnet.record)
 
     @action
     def describe_security_groups(self, params: Record) -> Record:
@@ -152,8 +152,8 @@ class Network:
         del self._groups[self.group(params.get("GroupId", "")).id]
         return {}
 
-    def _add_subnet(self, vpc: str, zone: str, block: IPv4Network, labels: Mapping[str, str]) -> Subnet:
-        subnet = Subnet(stable_id("subnet", str(next(self._serial))), vpc, zone, block, labels)
+    def _add_subnet(self, vpc: str, zone: str, block: IPv4Network, labels: Mapping[str, str]) -> Ec2Subnet:
+        subnet = Ec2Subnet(stable_id("subnet", str(next(self._serial))), vpc, zone, block, labels)
         self._subnets[subnet.id] = subnet
         return subnet
 

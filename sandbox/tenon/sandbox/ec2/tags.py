@@ -63,7 +63,7 @@ def specified(params: Mapping[str, list[Record]], *allowed: str) -> dict[str, di
 
 class Tags:
     def __init__(self, finders: Mapping[str, Callable[[str], Tagged]]) -> None:
-        """`finders` holds, by id prefix, what finds a resource or raises its NotFound."""
+        """`finders` maps an id prefix to a function that returns the resource or raises its NotFound."""
         self._finders = finders
 
     @action

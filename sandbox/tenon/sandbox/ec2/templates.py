@@ -11,7 +11,7 @@ from tenon.sandbox.consistency import LONG_AGO, Consistency
 from tenon.sandbox.ec2 import tags
 from tenon.sandbox.ec2.filters import Fields, matcher
 from tenon.sandbox.ec2.tokens import Tokens
-from tenon.sandbox.service import AwsError, Clock, Record, action, page_size, paged
+from tenon.sandbox.service import AwsError, Record, TimeSource, action, page_size, paged
 
 _NAME = re.compile(r"[A-Za-z0-9().\-/_]{3,128}")
 _MOST_TEMPLATES = 5000
@@ -30,7 +30,7 @@ _TAGGABLE = ("instance", "volume", "network-interface", "spot-instances-request"
 
 
 @dataclass(slots=True)
-class Template:
+class Ec2LaunchTemplate:
     id: str
     name: str
     data: Record
@@ -55,24 +55,24 @@ class Template:
             raise AwsError("InvalidLaunchTemplateId.VersionNotFound", f"There is no version {version}.")
 
 
-_FIELDS: Fields[Template] = {"launch-template-name": lambda template: template.name}
+_FIELDS: Fields[Ec2LaunchTemplate] = {"launch-template-name": lambda template: template.name}
 
 
-class Templates:
-    def __init__(self, clock: Clock, consistency: Consistency) -> None:
+class Ec2LaunchTemplates:
+    def __init__(self, clock: TimeSource, consistency: Consistency) -> None:
         self._clock = clock
         self._consistency = consistency
         self._tokens = Tokens(longest=128)
-        self._by_name: dict[str, Template] = {}
-        self._by_id: dict[str, Template] = {}
+        self._by_name: dict[str, Ec2LaunchTemplate] = {}
+        self._by_id: dict[str, Ec2LaunchTemplate] = {}
 
-    def with_id(self, template_id: str) -> Template:
+    def with_id(self, template_id: str) -> Ec2LaunchTemplate:
         return self._visible(self._by_id, template_id, "InvalidLaunchTemplateId.NotFound")
 
-    def named(self, name: str) -> Template:
+    def named(self, name: str) -> Ec2LaunchTemplate:
         return self._visible(self._by_name, name, "InvalidLaunchTemplateName.NotFoundException")
 
-    def referred_to(self, params: Record) -> Template:
+    def referred_to(self, params: Record) -> Ec2LaunchTemplate:
         if ("LaunchTemplateId" in params) == ("LaunchTemplateName" in params):
             raise AwsError("InvalidParameterCombination", "Give either a launch template's id or its name.")
         if "LaunchTemplateId" in params:
@@ -88,9 +88,11 @@ class Templates:
         named = [
             *map(self.with_id, params.get("LaunchTemplateIds", ())),
             *map(self.named, params.get("LaunchTemplateNames", ())),
-        ] or [each for each in self._by_id.values() if self._consistency.shows(each.visible_from)]
+        ] or [template for template in self._by_id.values() if self._consistency.shows(template.visible_from)]
         found = list(filter(matcher(params, _FIELDS, tags.tags_of), named))
-        return paged("LaunchTemplates", found, params, page_size(params, 200, smallest=1), Template.record)
+        return paged(
+            "LaunchTemplates", found, params, page_size(params, 200, smallest=1), Ec2LaunchTemplate.record
+        )
 
     @action
     def describe_launch_template_versions(self, params: Record) -> Record:
@@ -124,18 +126,20 @@ class Templates:
         self._by_name[name] = self._by_id[template.id] = template
         return {"LaunchTemplate": template.record()}
 
-    def _visible(self, templates: Mapping[str, Template], key: str, code: str) -> Template:
+    def _visible(self, templates: Mapping[str, Ec2LaunchTemplate], key: str, code: str) -> Ec2LaunchTemplate:
         template = templates.get(key)
         if template is None or not self._consistency.shows(template.visible_from):
             raise AwsError(code, f"The specified launch template, {key}, does not exist.")
         return template
 
 
-def unsaved_template(data: Record, now: datetime) -> Template:
-    """Checked launch settings, with no id and no name."""
+def unsaved_template(data: Record, now: datetime) -> Ec2LaunchTemplate:
+    """Validates launch settings, and returns them as a template with no id or name."""
     _check_choices(data)
     user_data = _decode_user_data(data.get("UserData", ""))
-    return Template("", "", data, user_data, tags.specified(data, *_TAGGABLE)["instance"], {}, now, LONG_AGO)
+    return Ec2LaunchTemplate(
+        "", "", data, user_data, tags.specified(data, *_TAGGABLE)["instance"], {}, now, LONG_AGO
+    )
 
 
 def _check_choices(data: Record) -> None:

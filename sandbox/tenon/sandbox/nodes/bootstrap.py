@@ -15,7 +15,7 @@ from typing import Any
 
 import yaml
 
-from tenon.sandbox.nodes.kubelet import BootFailure, Kubelet, options, taint
+from tenon.sandbox.nodes.kubelet import BootFailure, KubeletSettings, options, taint
 from tenon.sandbox.service import Record
 
 _NODE_CONFIG = "application/node.eks.aws"
@@ -31,7 +31,7 @@ _CPU_STEPS = (60, 10, 5, 5)
 
 @dataclass(frozen=True, slots=True)
 class Boot:
-    kubelet: Kubelet
+    kubelet: KubeletSettings
     data_device: str  # The volume that holds the kubelet's directory, unless local disks do.
     script: str  # Whatever else the node is told to do, as text.
     raid0: bool = False
@@ -140,7 +140,7 @@ def _bottlerocket(settings: Record, machine: Record) -> Boot:
     kubelet.eviction_hard |= given.get("eviction-hard", {})
     for key, values in given.get("node-taints", {}).items():
         kubelet.taints += [
-            taint(f"{key}={each}") for each in ([values] if isinstance(values, str) else values)
+            taint(f"{key}={setting}") for setting in ([values] if isinstance(values, str) else values)
         ]
     commands = [
         " ".join(command)
@@ -164,10 +164,10 @@ def _windows(user_data: str, machine: Record) -> Boot:
     return Boot(kubelet, "/dev/sda1", "", windows=True)
 
 
-def _default_kubelet(machine: Record, pods: int) -> Kubelet:
+def _default_kubelet(machine: Record, pods: int) -> KubeletSettings:
     cpus = machine["VCpuInfo"]["DefaultVCpus"]
     millicores = sum(_CPU_STEPS[:cpus]) + max(cpus - len(_CPU_STEPS), 0) * 5 // 2
-    return Kubelet(
+    return KubeletSettings(
         pods, {"cpu": f"{millicores}m", "memory": f"{255 + 11 * pods}Mi", "ephemeral-storage": "1Gi"}
     )
 

@@ -21,11 +21,11 @@ _OPEN_KEYS = {
 
 
 class BootFailure(Exception):
-    """A real instance with this user data would never join."""
+    """Raised for user data with which a real instance would never join the cluster."""
 
 
 @dataclass(slots=True)
-class Kubelet:
+class KubeletSettings:
     max_pods: int
     kube_reserved: dict[str, str]
     system_reserved: dict[str, str] = field(default_factory=dict)
@@ -54,7 +54,7 @@ class Kubelet:
                 case "--node-labels":
                     self.labels |= _pairs(value, "=")
                 case "--register-with-taints":
-                    self.taints = [taint(each) for each in value.split(",") if each]
+                    self.taints = [taint(spec) for spec in value.split(",") if spec]
                 case "--max-pods":
                     self.max_pods = int(value)
                 case "--pods-per-core":
@@ -69,7 +69,7 @@ class Kubelet:
                     self.eviction_hard = _pairs(value, "<")
 
     def check(self) -> None:
-        if not all(isinstance(text, str) for each in self.taints for pair in each.items() for text in pair):
+        if not all(isinstance(text, str) for entry in self.taints for pair in entry.items() for text in pair):
             raise BootFailure("a taint's fields must be text")
         for key in self.labels:
             domain = "." + key.rpartition("/")[0]
@@ -98,12 +98,12 @@ def taint(text: str) -> Record:
 
 def _count_cpus(text: str) -> int:
     """From a list such as `0-2,7`."""
-    spans = [each.split("-") for each in text.split(",") if each]
+    spans = [span.split("-") for span in text.split(",") if span]
     return sum(int(span[-1]) - int(span[0]) + 1 for span in spans)
 
 
 def _pairs(text: str, separator: str) -> dict[str, str]:
-    pairs = [each.split(separator, 1) for each in text.split(",") if each]
+    pairs = [item.split(separator, 1) for item in text.split(",") if item]
     if any(len(pair) < 2 for pair in pairs):
         raise BootFailure(f"the kubelet cannot read {text!r}")
     return {key.strip(): value.strip() for key, value in pairs}

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from tenon.sandbox import seed
 from tenon.sandbox.ec2 import hardware
-from tenon.sandbox.ec2.instance import Instance
+from tenon.sandbox.ec2.instance import Ec2Instance
 from tenon.sandbox.nodes.bootstrap import Boot, boot
 from tenon.sandbox.nodes.resources import resources
 from tenon.sandbox.service import Record
@@ -15,7 +15,7 @@ NOT_READY = "node.kubernetes.io/not-ready"
 _WINDOWS_BUILDS = {"2019": "10.0.17763", "2022": "10.0.20348", "2025": "10.0.26100"}
 
 
-def node_for(instance: Instance) -> Record:
+def node_for(instance: Ec2Instance) -> Record:
     """Raises BootFailure where a real instance would never join."""
     machine = hardware.instance_types()[instance.instance_type]
     booted = boot(instance.user_data, machine)
@@ -33,7 +33,7 @@ def node_for(instance: Instance) -> Record:
             "capacity": capacity,
             "allocatable": allocatable,
             "conditions": [
-                *(condition(f"{each}Pressure", "False") for each in ("Memory", "Disk", "PID")),
+                *(condition(f"{resource}Pressure", "False") for resource in ("Memory", "Disk", "PID")),
                 condition("Ready", str(ready)) | {"reason": "KubeletReady" if ready else "KubeletNotReady"},
             ],
             "addresses": [
@@ -59,8 +59,8 @@ def timestamp() -> str:
     return f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
-def _given_labels(instance: Instance, booted: Boot, name: str) -> dict[str, str]:
-    """Those of the kubelet itself, and then those of the cloud controller."""
+def _given_labels(instance: Ec2Instance, booted: Boot, name: str) -> dict[str, str]:
+    """The labels that the kubelet and the cloud controller add to a Node."""
     system = "windows" if booted.windows else "linux"
     architecture = "arm64" if instance.architecture == "arm64" else "amd64"
     labels = {

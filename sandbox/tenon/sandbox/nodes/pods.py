@@ -1,4 +1,4 @@
-"""Plays the kubelet for pods: a bound pod runs at once, and a deleted one stops at once."""
+"""Simulates the kubelet for pods: a bound pod runs at once, and a deleted one stops at once."""
 
 import threading
 from collections import defaultdict
@@ -11,7 +11,7 @@ _BOUND = {"fieldSelector": "spec.nodeName!="}
 _OVERTAKEN = (404, 409, 422)  # The pod has gone, or another has taken its name.
 
 
-class Pods:
+class PodRunner:
     def __init__(self, api: NodeApi) -> None:
         self._api = api
         self._lock = threading.Lock()
@@ -60,10 +60,10 @@ class Pods:
         status = {
             "phase": "Running",
             "startTime": timestamp(),
-            "conditions": [condition(each, "True") for each in ("Initialized", "ContainersReady", "Ready")],
+            "conditions": [condition(name, "True") for name in ("Initialized", "ContainersReady", "Ready")],
             "containerStatuses": [
-                {"name": each["name"], "image": each["image"], **running}
-                for each in pod["spec"]["containers"]
+                {"name": container["name"], "image": container["image"], **running}
+                for container in pod["spec"]["containers"]
             ],
         }
         self._write("PATCH", pod, "/status", {"metadata": {"uid": pod["metadata"]["uid"]}, "status": status})

@@ -8,11 +8,11 @@ from typing import Self
 
 import structlog
 
-from tenon.sandbox.ec2.instance import Instance
+from tenon.sandbox.ec2.instance import Ec2Instance
 from tenon.sandbox.nodes.api import NodeApi, NodeApiError
 from tenon.sandbox.nodes.kubelet import BootFailure
 from tenon.sandbox.nodes.node import NOT_READY, RUNTIME, condition, node_for
-from tenon.sandbox.nodes.pods import Pods
+from tenon.sandbox.nodes.pods import PodRunner
 from tenon.sandbox.service import Record
 
 _NODES = "/api/v1/nodes"
@@ -26,12 +26,12 @@ log = structlog.get_logger()
 
 
 class Registrar:
-    """Works in the background for as long as it is entered."""
+    """A context manager whose threads keep the Nodes and their pods up to date."""
 
-    def __init__(self, instances: Callable[[], list[Instance]], api: NodeApi) -> None:
+    def __init__(self, instances: Callable[[], list[Ec2Instance]], api: NodeApi) -> None:
         self._instances = instances
         self._api = api
-        self._pods = Pods(self._api)
+        self._pods = PodRunner(self._api)
         self._stop = threading.Event()
         self._threads = [
             threading.Thread(target=self._repeat, args=(step,), name="sandbox-nodes", daemon=True)
@@ -69,7 +69,7 @@ class Registrar:
     def _reconcile(self) -> None:
         if not self._swept:
             self._sweep()
-        alive = {each.id: each for each in self._instances() if each.state != "terminated"}
+        alive = {instance.id: instance for instance in self._instances() if instance.state != "terminated"}
         for instance_id in self._names.keys() - alive.keys():
             if name := self._names[instance_id]:
                 self._remove(name)
@@ -93,13 +93,13 @@ class Registrar:
             self._next_heartbeat = time.monotonic() + _HEARTBEAT_SECONDS
 
     def _sweep(self) -> None:
-        """The instances of an earlier sandbox went with it, and their names are about to be used again."""
+        """Deletes an earlier sandbox's Nodes, whose instances are gone and whose names will be reused."""
         for node in self._api.call("GET", _NODES)["items"]:
             if node["status"]["nodeInfo"]["containerRuntimeVersion"] == RUNTIME:
                 self._remove(node["metadata"]["name"])
         self._swept = True
 
-    def _register(self, instance: Instance) -> str | None:
+    def _register(self, instance: Ec2Instance) -> str | None:
         if instance.node_fault and instance.node_fault.kind == "never-registers":
             return None
         try:
@@ -111,8 +111,8 @@ class Registrar:
         ready = instance.node_fault is None
         taints = node["spec"].get("taints", [])
         # Admission adds this taint, and there may be no controller to take it off.
-        if ready and any(each["key"] == NOT_READY for each in taints):
-            self._retaint(node, [each for each in taints if each["key"] != NOT_READY])
+        if ready and any(taint["key"] == NOT_READY for taint in taints):
+            self._retaint(node, [taint for taint in taints if taint["key"] != NOT_READY])
         self._kubelets[name] = ready
         self._removed.discard(name)
         self._untended.add(name)
@@ -135,7 +135,7 @@ class Registrar:
         """A stopped instance keeps its Node, as the cloud controller would leave it."""
         status = {"conditions": [condition("Ready", "Unknown") | {"reason": "NodeStatusUnknown"}]}
         if node := self._if_there("PATCH", f"{_NODES}/{name}/status", {"status": status}):
-            others = [each for each in node["spec"].get("taints", ()) if each["key"] != _SHUTDOWN["key"]]
+            others = [taint for taint in node["spec"].get("taints", ()) if taint["key"] != _SHUTDOWN["key"]]
             self._retaint(node, [*others, _SHUTDOWN])
         del self._kubelets[name]
 
@@ -152,7 +152,7 @@ class Registrar:
         self._untended.add(name)
 
     def _heartbeat(self) -> None:
-        """Only a controller manager reads these, and without one they would slow every benchmark."""
+        """Renews the Nodes' Leases if a controller manager runs. Nothing else reads them."""
         if not self._if_there("GET", f"{_LEASES.format('kube-system')}/kube-controller-manager"):
             return
         leases = _LEASES.format("kube-node-lease")

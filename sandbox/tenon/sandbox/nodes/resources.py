@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from kubernetes.utils.quantity import parse_quantity
 
-from tenon.sandbox.ec2.instance import Instance
+from tenon.sandbox.ec2.instance import Ec2Instance
 from tenon.sandbox.nodes.bootstrap import Boot
 from tenon.sandbox.nodes.kubelet import BootFailure
 from tenon.sandbox.service import Record
@@ -27,7 +27,7 @@ _ENCLAVE_PLUGIN = "aws-nitro-enclaves-k8s-dp"
 _GPUS = {"NVIDIA": "nvidia.com/gpu", "AMD": "amd.com/gpu", "Habana": "habana.ai/gaudi"}
 
 
-def resources(instance: Instance, machine: Record, boot: Boot) -> tuple[dict[str, str], dict[str, str]]:
+def resources(instance: Ec2Instance, machine: Record, boot: Boot) -> tuple[dict[str, str], dict[str, str]]:
     """Capacity and allocatable, as a Node's status spells them."""
     kubelet = boot.kubelet
     enclave_cpus, enclave_memory = _enclave_allocation(instance, machine, boot.script)
@@ -45,7 +45,7 @@ def resources(instance: Instance, machine: Record, boot: Boot) -> tuple[dict[str
     for name in ("cpu", "memory", _STORAGE):
         threshold = kubelet.eviction_hard.get(_SIGNALS.get(name, ""), "0")
         held = (kubelet.kube_reserved.get(name, "0"), kubelet.system_reserved.get(name, "0"), threshold)
-        left = capacity[name] - sum(_amount(str(each), capacity[name]) for each in held)
+        left = capacity[name] - sum(_amount(str(amount), capacity[name]) for amount in held)
         if name == "cpu" and kubelet.reserved_cpus:
             left = cpus - kubelet.reserved_cpus
         if left < 0:
@@ -54,14 +54,14 @@ def resources(instance: Instance, machine: Record, boot: Boot) -> tuple[dict[str
     return _spelled(capacity), _spelled(allocatable)
 
 
-def _memory(instance: Instance, machine: Record) -> int:
+def _memory(instance: Ec2Instance, machine: Record) -> int:
     mebibytes = machine["MemoryInfo"]["SizeInMiB"] - _GRAVITON_OVERHEAD_MIB * (
         instance.architecture == "arm64"
     )
     return int(mebibytes - math.ceil(mebibytes * _OVERHEAD_SHARE)) * _MI
 
 
-def _storage(instance: Instance, machine: Record, boot: Boot) -> int:
+def _storage(instance: Ec2Instance, machine: Record, boot: Boot) -> int:
     disks = machine.get("InstanceStorageInfo", {})
     if boot.raid0 and disks.get("NvmeSupport", "unsupported") != "unsupported":
         return int(disks["TotalSizeInGB"]) * 10**9
@@ -72,7 +72,7 @@ def _storage(instance: Instance, machine: Record, boot: Boot) -> int:
     return int(volumes.get(boot.data_device) or (50 if boot.windows else _IMAGE_VOLUME_GIB)) * _GI
 
 
-def _enclave_allocation(instance: Instance, machine: Record, script: str) -> tuple[int, int]:
+def _enclave_allocation(instance: Ec2Instance, machine: Record, script: str) -> tuple[int, int]:
     """The CPUs and bytes that the allocator takes. It fails, taking nothing, where they cannot be had."""
     found = [pattern.findall(script) for pattern in _ALLOCATOR.values()]
     if not (instance.enclaves and all(found) and "nitro-enclaves-allocator" in script):
@@ -94,7 +94,7 @@ def _hugepages(script: str, enclave_memory: int) -> dict[str, int]:
     return {f"hugepages-{_binary(size)}": total for size, total in pages.items() if total}
 
 
-def _devices(instance: Instance, machine: Record, boot: Boot, enclave_cpus: int) -> dict[str, int]:
+def _devices(instance: Ec2Instance, machine: Record, boot: Boot, enclave_cpus: int) -> dict[str, int]:
     """What the usual device plugins would report, had each been installed."""
     devices = Counter[str]()
     labels = boot.kubelet.labels

@@ -1,4 +1,4 @@
-"""The controls of a sandbox in another process, spelled as those of one in this process."""
+"""A client for a sandbox in another process, with the same methods as `Sandbox`."""
 
 import http.client
 from collections import Counter
@@ -12,17 +12,17 @@ import orjson
 from pydantic import TypeAdapter
 
 from tenon.sandbox import seed
-from tenon.sandbox.calls import Call
-from tenon.sandbox.ec2.instance import Instance
+from tenon.sandbox.calls import AwsCall
+from tenon.sandbox.ec2.instance import Ec2Instance
 from tenon.sandbox.faults import Fault, FaultControls
 from tenon.sandbox.loopback import is_loopback
 from tenon.sandbox.remote.controls import PREFIX
-from tenon.sandbox.services.queue import Depth
+from tenon.sandbox.services.queue import QueueDepth
 from tenon.sandbox.wire.session import SessionAt
 
 _TIMEOUT_SECONDS = 120
 _FAULTS = TypeAdapter(tuple[Fault, ...])
-_INSTANCES = TypeAdapter(list[Instance])
+_INSTANCES = TypeAdapter(list[Ec2Instance])
 
 
 class RemoteFaults(FaultControls):
@@ -49,8 +49,8 @@ class RemoteCalls:
     def counts(self) -> Counter[str]:
         return Counter(self._ask("calls/counts"))
 
-    def recent(self, action: str | None = None) -> list[Call]:
-        return [Call(**call) for call in self._ask("calls/recent", action=action)]
+    def recent(self, action: str | None = None) -> list[AwsCall]:
+        return [AwsCall(**call) for call in self._ask("calls/recent", action=action)]
 
     def permissions(self) -> set[str]:
         return set(self._ask("calls/permissions"))
@@ -60,7 +60,7 @@ class RemoteCalls:
 
 
 class RemoteSandbox:
-    """Thread-safe. A refused control raises ValueError, and an unheard one ConnectionError."""
+    """Thread-safe. Raises ValueError if the sandbox refuses, and ConnectionError if it is unreachable."""
 
     def __init__(self, url: str) -> None:
         address = urlsplit(url)
@@ -72,7 +72,7 @@ class RemoteSandbox:
 
     @property
     def environment(self) -> dict[str, str]:
-        """What points an AWS client at this sandbox."""
+        """The environment variables that point an AWS client at this sandbox."""
         return {
             "AWS_ENDPOINT_URL": self.url,
             "AWS_REGION": seed.REGION,
@@ -85,7 +85,7 @@ class RemoteSandbox:
     def session(self) -> boto3.Session:
         return SessionAt(self.url)
 
-    def instances(self, state: str | None = None) -> list[Instance]:
+    def instances(self, state: str | None = None) -> list[Ec2Instance]:
         return _INSTANCES.validate_python(self._ask("instances", state=state))
 
     def interrupt(
@@ -107,8 +107,8 @@ class RemoteSandbox:
     def enqueue(self, bodies: Iterable[str]) -> None:
         self._ask("enqueue", bodies=list(bodies))
 
-    def queue_depth(self) -> Depth:
-        return Depth(*self._ask("queue-depth"))
+    def queue_depth(self) -> QueueDepth:
+        return QueueDepth(*self._ask("queue-depth"))
 
     def release_images(self) -> None:
         self._ask("release-images")

@@ -35,7 +35,7 @@ class Controls:
         self._controls = {PREFIX + name: validate_call(control) for name, control in controls.items()}
 
     def respond(self, request: Request) -> Response:
-        """Whatever is not a control is an AWS call."""
+        """Answers a control request, and passes any other on as an AWS call."""
         if not request.path.startswith(PREFIX):
             return self._sandbox.layer.respond(request)
         control = self._controls.get(request.path)
@@ -47,7 +47,9 @@ class Controls:
         try:
             return _reply(200, control(**orjson.loads(request.body or b"{}")))
         except ValidationError as error:
-            problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+            problems = (
+                f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}" for problem in error.errors()
+            )
             return _reply(400, {"error": "; ".join(problems)})
         except (TypeError, ValueError) as error:
             return _reply(400, {"error": str(error)})

@@ -18,7 +18,7 @@ _FRAMING = {"content-length", "transfer-encoding", "connection"}
 log = structlog.get_logger()
 
 
-class Listener(socketserver.ThreadingTCPServer):
+class HttpListener(socketserver.ThreadingTCPServer):
     allow_reuse_address = True
     daemon_threads = True
     request_queue_size = 1024
@@ -41,7 +41,7 @@ def _loopback(address: str) -> tuple[str, int]:
 
 
 class _Connection(socketserver.StreamRequestHandler):
-    server: Listener
+    server: HttpListener
     disable_nagle_algorithm = True
 
     def handle(self) -> None:

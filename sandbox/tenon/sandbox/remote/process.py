@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from tenon.sandbox.aws import Sandbox
 from tenon.sandbox.nodes.api import NodeApi
 from tenon.sandbox.remote.controls import Controls
-from tenon.sandbox.remote.listener import Listener
+from tenon.sandbox.remote.listener import HttpListener
 
 
 def serve(sandbox: Sandbox, address: str, nodes: NodeApi | None) -> None:
@@ -15,7 +15,7 @@ def serve(sandbox: Sandbox, address: str, nodes: NodeApi | None) -> None:
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         stack.callback(sandbox.close)
         try:
-            listener = stack.enter_context(Listener(address, Controls(sandbox).respond))
+            listener = stack.enter_context(HttpListener(address, Controls(sandbox).respond))
         except OSError as error:
             raise ValueError(f"cannot listen on {address}: {error.strerror}") from error
         if nodes:

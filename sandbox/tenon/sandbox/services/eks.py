@@ -1,4 +1,4 @@
-"""The one cluster, and who may join it."""
+"""The EKS API, for the sandbox's one cluster and its access entries."""
 
 from tenon.sandbox import seed
 from tenon.sandbox.service import AwsError, Record, action

@@ -8,11 +8,11 @@ from email.utils import format_datetime
 import orjson
 
 from tenon.sandbox import seed
-from tenon.sandbox.service import Clock, Record
+from tenon.sandbox.service import Record, TimeSource
 
 
-class Events:
-    def __init__(self, clock: Clock, deliver: Callable[[str], None]) -> None:
+class EventBridge:
+    def __init__(self, clock: TimeSource, deliver: Callable[[str], None]) -> None:
         self._clock = clock
         self._deliver = deliver
 

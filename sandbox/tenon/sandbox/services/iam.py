@@ -1,11 +1,11 @@
-"""Roles and instance profiles, and who the caller is."""
+"""The IAM and STS APIs: roles, instance profiles and the caller's identity."""
 
 import re
 from dataclasses import dataclass
 
 from tenon.sandbox import seed
 from tenon.sandbox.consistency import LONG_AGO, Consistency
-from tenon.sandbox.service import AwsError, Clock, Record, action, stable_id
+from tenon.sandbox.service import AwsError, Record, TimeSource, action, stable_id
 
 _NAME = re.compile(r"[\w+=,.@-]{1,128}", re.ASCII)
 
@@ -25,9 +25,9 @@ class _Profile:
 
 
 class Iam:
-    """IAM reads its own writes at once. It is EC2 that learns late of a profile."""
+    """IAM shows a new profile at once. The lag fault delays only EC2's view of it."""
 
-    def __init__(self, clock: Clock, consistency: Consistency) -> None:
+    def __init__(self, clock: TimeSource, consistency: Consistency) -> None:
         self._clock = clock
         self._consistency = consistency
         self._roles: dict[str, Record] = {}
@@ -81,7 +81,7 @@ class Iam:
     def list_instance_profiles(self, params: Record) -> Record:
         records = [profile.record() for profile in self._profiles.values()]
         prefix = params.get("PathPrefix", "/")
-        return {"InstanceProfiles": [each for each in records if each["Path"].startswith(prefix)]}
+        return {"InstanceProfiles": [profile for profile in records if profile["Path"].startswith(prefix)]}
 
     @action
     def add_role_to_instance_profile(self, params: Record) -> Record:

@@ -35,14 +35,17 @@ class Pricing:
 
     @cached_property
     def _products(self) -> list[tuple[dict[str, str], set[tuple[str, str]]]]:
-        """Each product's attributes, as written and as matched, which is without regard to case."""
+        """Each product's attributes, with a lower-case copy for filters to match."""
         types = hardware.instance_types()
         products = [
             {"instanceType": name, **_COMMON, **(_METAL if types[name]["BareMetal"] else _VIRTUAL)}
             for name in self._prices
             if name in types
         ]
-        return [(each, {(key.lower(), value.lower()) for key, value in each.items()}) for each in products]
+        return [
+            (product, {(key.lower(), value.lower()) for key, value in product.items()})
+            for product in products
+        ]
 
     def _price_list_item(self, attributes: Mapping[str, str]) -> str:
         name = attributes["instanceType"]

@@ -9,19 +9,19 @@ from collections import OrderedDict
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tenon.sandbox.service import AwsError, Clock
+from tenon.sandbox.service import AwsError, TimeSource
 
 MOST_MESSAGES = 100_000  # Beyond this the oldest go, so that a queue nobody polls stops growing.
 _GLANCE_SECONDS = 0.1  # Nothing signals the end of a visibility timeout, so a waiting poll looks for it.
 
 
-class Depth(NamedTuple):
+class QueueDepth(NamedTuple):
     visible: int
     in_flight: int
 
 
 @dataclass(slots=True)
-class Message:
+class SqsMessage:
     id: str
     body: str
     sent_at: float
@@ -30,25 +30,25 @@ class Message:
     hidden_until: float | None = None
 
 
-class Queue:
-    def __init__(self, clock: Clock) -> None:
+class SqsQueue:
+    def __init__(self, clock: TimeSource) -> None:
         self._clock = clock
         self._changed = threading.Condition()
-        self._messages = OrderedDict[str, Message]()  # Oldest first.
-        self._visible = OrderedDict[str, Message]()
+        self._messages = OrderedDict[str, SqsMessage]()  # Oldest first.
+        self._visible = OrderedDict[str, SqsMessage]()
         self._returns: list[tuple[float, str]] = []  # A heap, in which outdated entries are left to lapse.
         self._closed = False
         self.retention_seconds = 4 * 86_400
 
-    def send(self, body: str) -> Message:
-        message = Message(str(uuid.uuid4()), body, self._clock.now().timestamp())
+    def send(self, body: str) -> SqsMessage:
+        message = SqsMessage(str(uuid.uuid4()), body, self._clock.now().timestamp())
         with self._changed:
             self._messages[message.id] = self._visible[message.id] = message
             self._catch_up()
             self._changed.notify()
         return message
 
-    def receive(self, most: int, wait_seconds: float, visibility_seconds: float) -> list[Message]:
+    def receive(self, most: int, wait_seconds: float, visibility_seconds: float) -> list[SqsMessage]:
         deadline = time.monotonic() + wait_seconds
         with self._changed:
             self._catch_up()
@@ -80,10 +80,10 @@ class Queue:
             if not seconds:
                 self._changed.notify()
 
-    def depth(self) -> Depth:
+    def depth(self) -> QueueDepth:
         with self._changed:
             self._catch_up()
-            return Depth(len(self._visible), len(self._messages) - len(self._visible))
+            return QueueDepth(len(self._visible), len(self._messages) - len(self._visible))
 
     def purge(self) -> None:
         with self._changed:
@@ -97,18 +97,18 @@ class Queue:
             self._closed = True
             self._changed.notify_all()
 
-    def _holder(self, receipt: str) -> Message | None:
+    def _holder(self, receipt: str) -> SqsMessage | None:
         message_id, separator, _ = receipt.partition("#")
         if not separator:
             raise AwsError("ReceiptHandleIsInvalid", "The receipt handle is not valid.", 404)
         message = self._messages.get(message_id)
         return message if message and message.receipt == receipt else None
 
-    def _hide(self, message: Message, seconds: float) -> None:
+    def _hide(self, message: SqsMessage, seconds: float) -> None:
         message.hidden_until = self._clock.monotonic() + seconds
         heapq.heappush(self._returns, (message.hidden_until, message.id))
 
-    def _drop(self, message: Message) -> None:
+    def _drop(self, message: SqsMessage) -> None:
         del self._messages[message.id]
         self._visible.pop(message.id, None)
 

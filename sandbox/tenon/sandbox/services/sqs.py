@@ -7,8 +7,8 @@ from typing import Any
 
 from tenon.sandbox import seed
 from tenon.sandbox.faults import Faults
-from tenon.sandbox.service import AwsError, Clock, Handler, Record, action
-from tenon.sandbox.services.queue import Depth, Message, Queue
+from tenon.sandbox.service import AwsError, Handler, Record, TimeSource, action
+from tenon.sandbox.services.queue import QueueDepth, SqsMessage, SqsQueue
 
 _NAME = re.compile(r"[\w-]{1,80}", re.ASCII)
 _LARGEST_BODY = 1 << 20
@@ -28,21 +28,21 @@ _EVENTS_MAY_SEND = (
 
 
 class Sqs:
-    def __init__(self, clock: Clock, faults: Faults) -> None:
+    def __init__(self, clock: TimeSource, faults: Faults) -> None:
         self._clock = clock
         self._faults = faults
-        self._queues: dict[str, tuple[Queue, dict[str, str]]] = {}
+        self._queues: dict[str, tuple[SqsQueue, dict[str, str]]] = {}
         attributes = {"MessageRetentionPeriod": _RETENTION[-1], "Policy": _EVENTS_MAY_SEND}
         self.create_queue({"QueueName": seed.QUEUE, "Attributes": attributes})
 
     def deliver(self, body: str) -> None:
-        """As EventBridge does: to the seeded queue, and to nowhere while that is deleted."""
+        """Sends a message to the interruption queue, or drops it if that queue is deleted."""
         if entry := self._queues.get(seed.QUEUE):
             self._send(entry[0], body)
 
-    def depth(self) -> Depth:
+    def depth(self) -> QueueDepth:
         entry = self._queues.get(seed.QUEUE)
-        return entry[0].depth() if entry else Depth(0, 0)
+        return entry[0].depth() if entry else QueueDepth(0, 0)
 
     def close(self) -> None:
         for queue, _ in list(self._queues.values()):
@@ -53,7 +53,7 @@ class Sqs:
         name = params["QueueName"]
         if not _NAME.fullmatch(name):
             raise AwsError("InvalidParameterValue", f"The queue name '{name}' is not valid.")
-        queue = Queue(self._clock)
+        queue = SqsQueue(self._clock)
         attributes = {key: str(default) for key, (default, _) in _SETTINGS.items()}
         attributes["QueueArn"] = f"arn:aws:sqs:{seed.REGION}:{seed.ACCOUNT}:{name}"
         _configure(queue, attributes, params.get("Attributes", {}))
@@ -161,15 +161,15 @@ class Sqs:
                 )
         return {"Successful": successful} | ({"Failed": failed} if failed else {})
 
-    def _send(self, queue: Queue, body: str) -> Message:
+    def _send(self, queue: SqsQueue, body: str) -> SqsMessage:
         if self._faults.duplicates_message():
             queue.send(body)
         return queue.send(body)
 
-    def _at(self, params: Record) -> tuple[Queue, dict[str, str]]:
+    def _at(self, params: Record) -> tuple[SqsQueue, dict[str, str]]:
         return self._named(_name(params))
 
-    def _named(self, name: str) -> tuple[Queue, dict[str, str]]:
+    def _named(self, name: str) -> tuple[SqsQueue, dict[str, str]]:
         if entry := self._queues.get(name):
             return entry
         raise AwsError("QueueDoesNotExist", "The specified queue does not exist.")
@@ -194,7 +194,7 @@ def _number(params: Mapping[str, Any], name: str, allowed: range, default: int |
     return int(value)
 
 
-def _configure(queue: Queue, attributes: dict[str, str], changes: Mapping[str, object]) -> None:
+def _configure(queue: SqsQueue, attributes: dict[str, str], changes: Mapping[str, object]) -> None:
     for name, (default, allowed) in _SETTINGS.items():
         _number(changes, name, allowed, default)
     attributes.update({name: str(value) for name, value in changes.items()})
@@ -206,7 +206,7 @@ def _attributes(attributes: Mapping[str, str], wanted: list[str]) -> Record:
     return {"Attributes": chosen} if chosen else {}
 
 
-def _received(message: Message, wanted: list[str]) -> Record:
+def _received(message: SqsMessage, wanted: list[str]) -> Record:
     attributes = {
         "SentTimestamp": str(int(message.sent_at * 1000)),
         "ApproximateReceiveCount": str(message.receive_count),

@@ -4,7 +4,7 @@ import re
 from datetime import UTC, datetime, timedelta
 
 from tenon.sandbox import seed
-from tenon.sandbox.ec2.images import Image, Images
+from tenon.sandbox.ec2.images import Ec2Image, Ec2Images
 from tenon.sandbox.service import AwsError, Record, action
 
 _FIRST_RELEASE = datetime(2025, 11, 3, tzinfo=UTC)
@@ -30,7 +30,7 @@ _WINDOWS = re.compile(
 
 
 class Ssm:
-    def __init__(self, images: Images) -> None:
+    def __init__(self, images: Ec2Images) -> None:
         self._images = images
         self._own: dict[str, str] = {}
         self._releases = 0
@@ -78,7 +78,7 @@ class Ssm:
         return None if value is None else {"Name": name, "Type": "String", "Value": value, "Version": 1}
 
     def _publish_latest(self) -> None:
-        """So that a selector by name finds the cluster's usual images before SSM has been asked."""
+        """Registers the cluster's usual images, so that a selector by name finds them without SSM."""
         version = seed.KUBERNETES_VERSION
         eks = f"/aws/service/eks/optimized-ami/{version}"
         for arch in ("x86_64", "arm64"):
@@ -86,12 +86,12 @@ class Ssm:
             self._parameter(f"/aws/service/bottlerocket/aws-k8s-{version}/{arch}/latest/image_id")
 
 
-def _public_image(path: str, releases: int) -> Image | None:
+def _public_image(path: str, releases: int) -> Ec2Image | None:
     latest = _FIRST_RELEASE + timedelta(weeks=releases)
 
-    def image(name: str, architecture: str, pinned: str | None, newest: str) -> Image:
+    def image(name: str, architecture: str, pinned: str | None, newest: str) -> Ec2Image:
         created = _FIRST_RELEASE - timedelta(weeks=1) if pinned and pinned != newest else latest
-        return Image(f"{name}{pinned or newest}", architecture, created)
+        return Ec2Image(f"{name}{pinned or newest}", architecture, created)
 
     dated = f"v{latest:%Y%m%d}"
     if match := _AL2023.fullmatch(path):
@@ -106,5 +106,5 @@ def _public_image(path: str, releases: int) -> Image | None:
         return image(name, match["arch"], match["release"], f"1.{50 + releases}.0")
     if match := _WINDOWS.fullmatch(path):
         name = f"{match['name']}-{latest:%Y.%m.%d}"
-        return Image(name, "x86_64", latest, root_device="/dev/sda1", is_windows=True)
+        return Ec2Image(name, "x86_64", latest, root_device="/dev/sda1", is_windows=True)
     return None

@@ -1,1 +1,1 @@
-"""How requests reach the sandbox, and how its answers are spelled."""
+"""AWS's wire protocols: decoding requests, routing them and encoding responses."""

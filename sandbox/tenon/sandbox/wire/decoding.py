@@ -25,7 +25,7 @@ _SCALARS: dict[str, Callable[[str], object]] = {
 
 
 def service_of(request: Request) -> str | None:
-    """One address serves every service, so only the signature tells them apart."""
+    """The service that the request's signature names. All services share one address."""
     scope = _CREDENTIAL_SCOPE.search(request.headers.get("authorization", ""))
     return scope[1] if scope else None
 

@@ -14,7 +14,7 @@ _ACCOUNTS = itertools.count(900_000_000_000)
 
 
 class Moto:
-    """Sandboxes stay apart inside moto by each having an account there, which callers never see."""
+    """Forwards calls to moto, under a hidden account id that keeps sandboxes apart."""
 
     def __init__(self) -> None:
         self._account = str(next(_ACCOUNTS))

@@ -1,4 +1,4 @@
-"""One function from HTTP request to HTTP response: it applies the faults, then finds who answers."""
+"""Answers an AWS request: applies the faults, then calls the service's handler or moto."""
 
 import re
 import threading
@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from botocore import xform_name
 from botocore.model import OperationModel
 
-from tenon.sandbox.calls import Call, Calls
+from tenon.sandbox.calls import AwsCall, AwsCallLog
 from tenon.sandbox.faults import CallFault, Faults
 from tenon.sandbox.service import AwsError, Handler, Record
 from tenon.sandbox.wire.decoding import decode, service_of
@@ -44,7 +44,7 @@ class Layer:
         services: Mapping[str, Mapping[str, Handler]],
         lock: threading.RLock,
         faults: Faults,
-        calls: Calls,
+        calls: AwsCallLog,
     ) -> None:
         self._services = services
         self._lock = lock
@@ -66,7 +66,7 @@ class Layer:
             protocol = model.protocol
             operation, params = decode(model, request)
             action = f"{service}:{operation.name}"
-            call = Call(action, params, "tenon" in request.headers.get("user-agent", "").split())
+            call = AwsCall(action, params, "tenon" in request.headers.get("user-agent", "").split())
             self._calls.record(call)
             self._faults.wait_if_hung(action)
             self._admit(call)
@@ -83,7 +83,7 @@ class Layer:
             raise ReplyLost(action)
         return response
 
-    def _admit(self, call: Call) -> None:
+    def _admit(self, call: AwsCall) -> None:
         if fault := self._faults.refusal(call.action):
             raise _error_for(fault, call.action)
         for permission in call.permissions:

@@ -1,4 +1,4 @@
-"""HTTP as the layer sees it, whether or not a socket is involved."""
+"""HTTP requests and responses, the same in process and over a socket."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

@@ -37,7 +37,7 @@ _LARGEST = 2**32 - 1
 
 
 @dataclass(frozen=True)
-class Where:
+class SandboxAddressOptions:
     remote: RemoteOptions = field(default_factory=RemoteOptions)
     sandbox_url: str = option("", "Control a `tenon sandbox aws` instead of a server's own.", metavar="URL")
 
@@ -82,7 +82,7 @@ def register(cli: typer.Typer) -> None:
 
 
 @with_options
-def status(form: OutputOptions, where: Where) -> None:
+def status(form: OutputOptions, where: SandboxAddressOptions) -> None:
     """Show the faults in force, the true instances, the queue and the calls so far."""
     from tenon.v1 import sandbox_pb2 as pb
 
@@ -102,7 +102,9 @@ def status(form: OutputOptions, where: Where) -> None:
 
 
 @with_options
-def inject(kind: Annotated[FaultKind, typer.Argument()], options: FaultOptions, where: Where) -> None:
+def inject(
+    kind: Annotated[FaultKind, typer.Argument()], options: FaultOptions, where: SandboxAddressOptions
+) -> None:
     """Put a fault in force."""
     from tenon.server.services.sandbox import numbered
     from tenon.v1 import sandbox_pb2 as pb
@@ -112,7 +114,7 @@ def inject(kind: Annotated[FaultKind, typer.Argument()], options: FaultOptions, 
 
 
 @with_options
-def clear(where: Where, kind: Annotated[FaultKind | None, typer.Argument()] = None) -> None:
+def clear(where: SandboxAddressOptions, kind: Annotated[FaultKind | None, typer.Argument()] = None) -> None:
     """End the faults of one kind, or all of them."""
     from tenon.server.services.sandbox import numbered
     from tenon.v1 import sandbox_pb2 as pb
@@ -125,7 +127,7 @@ def clear(where: Where, kind: Annotated[FaultKind | None, typer.Argument()] = No
 def interrupt(
     kind: Annotated[InterruptionKind, typer.Argument()],
     event: EventOptions,
-    where: Where,
+    where: SandboxAddressOptions,
     target: Annotated[
         str,
         typer.Argument(help="A provider id, instance id, Node or launch name. Default: the newest instance."),
@@ -147,7 +149,7 @@ def interrupt(
 
 
 @with_options
-def release_images(where: Where) -> None:
+def release_images(where: SandboxAddressOptions) -> None:
     """Publish new node images, so that instances of `latest` aliases drift."""
     from tenon.v1 import sandbox_pb2 as pb
 
@@ -173,7 +175,7 @@ def aws(options: ProcessOptions) -> None:
         raise InvalidInput(str(error)) from None
 
 
-def _ask(where: Where, method: str, request: object) -> Any:
+def _ask(where: SandboxAddressOptions, method: str, request: object) -> Any:
     if where.sandbox_url:
         return _ask_process(where.sandbox_url, method, request)
     import grpc
@@ -210,7 +212,7 @@ def _print_faults(faults: Iterable["pb.Fault"]) -> None:
     def settings(fault: pb.Fault) -> str:
         return " ".join(f"{key.name.replace('_', '-')}={value}" for key, value in fault.ListFields()[1:])
 
-    if rows := [(spelled(pb.FaultKind, each.kind), settings(each)) for each in faults]:
+    if rows := [(spelled(pb.FaultKind, fault.kind), settings(fault)) for fault in faults]:
         print_table(("FAULT", "SETTINGS"), rows)
     else:
         print("No fault is in force.")

@@ -1,4 +1,4 @@
-"""SandboxService."""
+"""The RPCs that inject faults and events into the sandbox, and show its state."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from tenon.model.clock import Clock
 from tenon.model.errors import InvalidInput, NotFound
 from tenon.provider import NAME
 from tenon.sandbox import seed
-from tenon.sandbox.ec2.instance import Instance
+from tenon.sandbox.ec2.instance import Ec2Instance
 from tenon.sandbox.faults import KINDS, Fault
 from tenon.server.sandbox import connect_nodes
 from tenon.v1 import sandbox_pb2 as pb
@@ -65,12 +65,12 @@ class SandboxService:
         details = self._details(kind, request)
         targets = self._targets(request.target)
         try:
-            for each in targets:
-                self._sandbox.interrupt(kind, each.id, sns=request.sns, **details)
+            for instance in targets:
+                self._sandbox.interrupt(kind, instance.id, sns=request.sns, **details)
         except ValueError as error:
             raise InvalidInput(str(error)) from None
-        reply = pb.InterruptResponse(provider_ids=[each.provider_id for each in targets])
-        if kind in _SPOT_ONLY and any(each.capacity_type != "spot" for each in targets):
+        reply = pb.InterruptResponse(provider_ids=[instance.provider_id for instance in targets])
+        if kind in _SPOT_ONLY and any(instance.capacity_type != "spot" for instance in targets):
             reply.warnings.append("AWS sends this to spot instances only, and this one is on demand")
         if not self._sandbox.calls["sqs:ReceiveMessage"]:
             reply.warnings.append(f"nothing polls the queue; serve with --interruption-queue {seed.QUEUE}")
@@ -81,7 +81,7 @@ class SandboxService:
         return pb.ReleaseImagesResponse()
 
     def _faults(self) -> list[pb.Fault]:
-        return [_fault_message(each) for each in self._sandbox.faults.active()]
+        return [_fault_message(fault) for fault in self._sandbox.faults.active()]
 
     def _details(self, kind: str, request: pb.InterruptRequest) -> dict[str, Any]:
         if request.state and kind != "state-change":
@@ -94,12 +94,13 @@ class SandboxService:
             raise InvalidInput("must be from now to a year", field="startsIn")
         return {"start": self._clock.now() + request.starts_in.ToTimedelta()}
 
-    def _targets(self, target: str) -> list[Instance]:
+    def _targets(self, target: str) -> list[Ec2Instance]:
         found = [
-            each
-            for each in self._sandbox.instances()
-            if each.state != "terminated"
-            and target in (each.id, each.provider_id, each.private_dns_name, each.tags.get(NAME))
+            instance
+            for instance in self._sandbox.instances()
+            if instance.state != "terminated"
+            and target
+            in (instance.id, instance.provider_id, instance.private_dns_name, instance.tags.get(NAME))
         ]
         if not target:
             found = self._sandbox.instances("running")[-1:]
@@ -124,7 +125,7 @@ def _fault_from(message: pb.Fault) -> Fault:
     kind = spelled(pb.FaultKind, message.kind)
     given: dict[str, Any] = {field.name: value for field, value in message.ListFields()}
     given["kind"] = kind
-    if surplus := sorted(given.keys() - {each.name for each in fields(KINDS[kind])}):
+    if surplus := sorted(given.keys() - {field.name for field in fields(KINDS[kind])}):
         raise InvalidInput(f"a fault of kind {kind} takes no {surplus[0].replace('_', ' ')}")
     if kind == "lag" and "seconds" not in given:
         raise InvalidInput("a fault of kind lag needs its seconds")
@@ -139,7 +140,7 @@ def _fault_message(fault: Fault) -> pb.Fault:
     return pb.Fault(**values | {"kind": numbered(pb.FaultKind, fault.kind)})
 
 
-def _instance_message(instance: Instance) -> pb.SandboxInstance:
+def _instance_message(instance: Ec2Instance) -> pb.SandboxInstance:
     return pb.SandboxInstance(
         provider_id=instance.provider_id,
         name=instance.tags.get(NAME, ""),
