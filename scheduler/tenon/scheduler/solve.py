@@ -29,7 +29,7 @@ def solve(
     with _no_garbage_collection():
         world = World(problem, Progress(progress, len(problem.pending)))
         stand_ins = StandIns(world)
-        state = max(_layouts(world, stand_ins, packer), key=lambda each: merit(world, each))
+        state = max(_layouts(world, stand_ins, packer), key=lambda layout: merit(world, layout))
         plan = _plan(world, state, stand_ins)
     world.progress.finish()
     return plan
@@ -53,7 +53,7 @@ def _plan(world: World, state: State, stand_ins: StandIns) -> Plan:
     writer = NodeWriter(world, state, stand_ins)
     planned = writer.planned()
     node_names = {node: node.name for node in world.existing} | {
-        node: each.name for node, each in planned.items()
+        node: described.name for node, described in planned.items()
     }
     names = {kind: iter(kind.names) for kind in world.kinds}
     placements = tuple([Placement(next(names[kind]), node_names[node]) for kind, node, _ in state.seats])

@@ -48,7 +48,7 @@ class World:
         self.problem, self.progress = problem, progress
         groups = _by_template(pod for pod in problem.pending if not pod.template.blocked)
         pending = _distinct_rules(template for template, _ in groups)
-        daemons = _distinct_rules(each.template for each in problem.daemon_sets)
+        daemons = _distinct_rules(daemon_set.template for daemon_set in problem.daemon_sets)
         bound = (pod for node in problem.nodes for pod in chain(node.pods, node.terminating))
         repelling = _distinct_rules(pod for pod in bound if pod.rules.anti_affinity)
         progress.tick()
@@ -62,7 +62,7 @@ class World:
         progress.tick()
 
         taints = chain(
-            *(node.taints for node in problem.nodes), *(each.pool.taints for each in problem.pools)
+            *(node.taints for node in problem.nodes), *(source.pool.taints for source in problem.pools)
         )
         soft_taints = not all(taint.is_hard for taint in taints)
         self._rulebook = Rulebook(problem.namespaces, pending, [*daemons, *repelling], soft_taints)
@@ -87,7 +87,7 @@ class World:
     def launch(self, offer: int) -> Node:
         catalog, crew = self.catalog, self.catalog.crews[offer]
         if crew not in self._crew_feeds:
-            self._crew_feeds[crew] = self._feeds(each.template for each in crew.daemon_sets)
+            self._crew_feeds[crew] = self._feeds(daemon_set.template for daemon_set in crew.daemon_sets)
         name = f"<new {next(self._serials)}>"
         return Node(name, catalog.offers[offer], offer, catalog.rooms[offer], self._crew_feeds[crew])
 
@@ -114,7 +114,7 @@ class World:
     def _existing(self, node: ExistingNode) -> Node:
         self.progress.tick()
         requests = [pod.requests for pod in chain(node.pods, node.terminating)]
-        used = {name: sum([each.get(name, 0) for each in requests]) for name in self.catalog.resources}
+        used = {name: sum([request.get(name, 0) for request in requests]) for name in self.catalog.resources}
         used[PODS] = len(requests)
         room = tuple(min(max(0, node.allocatable[name] - amount), HUGE - 1) for name, amount in used.items())
         feeds = self._feeds(node.pods)

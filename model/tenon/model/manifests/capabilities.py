@@ -23,9 +23,9 @@ def capability_warnings(
     if not node_class.enclaves_enabled:
         left_off[labels.NITRO_ENCLAVES] = left_off[labels.NITRO_SANDBOX] = _ENCLAVE
     selected = {
-        left_off[each.key]: each.key
-        for each in requirements
-        if each.key in left_off and each.allows("true") and not each.allows("false")
+        left_off[requirement.key]: requirement.key
+        for requirement in requirements
+        if requirement.key in left_off and requirement.allows("true") and not requirement.allows("false")
     }
     return [
         f"{subject} selects {key}, but EC2NodeClass/{node_class.name} leaves it off, "

@@ -24,10 +24,10 @@ class Manifests:
 
     @classmethod
     def of(cls, *objects: NodePool | NodeClass) -> "Manifests":
-        ordered = sorted(objects, key=lambda each: each.name)
+        ordered = sorted(objects, key=lambda manifest: manifest.name)
         return cls(
-            FrozenMap({each.name: each for each in ordered if isinstance(each, NodePool)}),
-            FrozenMap({each.name: each for each in ordered if isinstance(each, NodeClass)}),
+            FrozenMap({manifest.name: manifest for manifest in ordered if isinstance(manifest, NodePool)}),
+            FrozenMap({manifest.name: manifest for manifest in ordered if isinstance(manifest, NodeClass)}),
         )
 
     @classmethod

@@ -59,10 +59,10 @@ def _as_list(value: object) -> list[object]:
     return value
 
 
-def _as_mapping(value: object, member: Callable[[object], object] = lambda each: each) -> dict[str, object]:
+def _as_mapping(value: object, member: Callable[[object], object] = lambda item: item) -> dict[str, object]:
     if not isinstance(value, dict):
         raise InvalidInput(f"expected a mapping, not {describe(value)}")
-    return {str(key): member(each) for key, each in value.items()}
+    return {str(key): member(item) for key, item in value.items()}
 
 
 _READERS: dict[str, Callable[[object], object]] = {

@@ -81,7 +81,10 @@ class NodePool:
             object_annotations=FrozenMap(
                 {k: v for k, v in metadata.annotations.items() if k != _LAST_APPLIED}
             ),
-            requirements=(*(each.parsed() for each in node.requirements), *template.implied_requirements()),
+            requirements=(
+                *(requirement.parsed() for requirement in node.requirements),
+                *template.implied_requirements(),
+            ),
             taints=tuple(taint.parsed() for taint in node.taints),
             startup_taints=tuple(taint.parsed() for taint in node.startup_taints),
             limits=Resources.parse(spec.limits),
@@ -173,7 +176,7 @@ class _NodeMetadata(Schema):
     def implied_requirements(self) -> list[Requirement]:
         """A label such as the architecture cannot be stuck on; it holds only on the types that have it."""
         stated = (Requirement.one_of(key, value).with_current_key() for key, value in self.labels.items())
-        return sorted(each for each in stated if each.key in labels.WELL_KNOWN)
+        return sorted(requirement for requirement in stated if requirement.key in labels.WELL_KNOWN)
 
 
 class _NodeSpec(Schema):

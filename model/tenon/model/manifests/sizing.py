@@ -29,8 +29,8 @@ def sizing_of(node_class: NodeClass) -> str:
     fields = node_class.model_dump(mode="json", by_alias=True, exclude_defaults=True, include=_PLAIN_FIELDS)
     fields["kubelet"] = {k: v for k, v in node_class.kubelet.config().items() if k in _KUBELET_FIELDS}
     fields["blockDeviceMappings"] = [
-        {"deviceName": each.device_name, "rootVolume": each.root_volume, "ebs": _volume(each.ebs)}
-        for each in node_class.block_device_mappings
+        {"deviceName": device.device_name, "rootVolume": device.root_volume, "ebs": _volume(device.ebs)}
+        for device in node_class.block_device_mappings
     ]
     return json.dumps({key: value for key, value in fields.items() if value}, sort_keys=True)
 

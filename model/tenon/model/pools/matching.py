@@ -17,12 +17,17 @@ _OWNER_KEYS = frozenset({labels.NODE_POOL, labels.NODE_CLASS})
 
 def combined(pool: NodePool | None, given: Iterable[Requirement]) -> tuple[Requirement, ...]:
     """The pool's requirements and the caller's, under their current keys."""
-    current = (each.with_current_key() for each in (*(pool.requirements if pool else ()), *given))
-    return tuple(replace(each, key=labels.ZONE) if each.key == labels.EBS_ZONE else each for each in current)
+    current = (
+        requirement.with_current_key() for requirement in (*(pool.requirements if pool else ()), *given)
+    )
+    return tuple(
+        replace(requirement, key=labels.ZONE) if requirement.key == labels.EBS_ZONE else requirement
+        for requirement in current
+    )
 
 
 def tenancy_for(requirements: Sequence[Requirement]) -> str:
-    asked = [each for each in requirements if each.key == labels.TENANCY]
+    asked = [requirement for requirement in requirements if requirement.key == labels.TENANCY]
     return next((name for name in ("default", "dedicated") if all(r.allows(name) for r in asked)), "default")
 
 
@@ -33,17 +38,17 @@ def _is_hardware(key: str) -> bool:
 def pool_labels(pool: NodePool | None, requirements: Sequence[Requirement]) -> dict[str, str]:
     """The labels that do not come from the hardware, with a value chosen where the pool leaves it open."""
     chosen: dict[str, str] = {}
-    open_keys = {each.key for each in pool.requirements} if pool else set()
+    open_keys = {requirement.key for requirement in pool.requirements} if pool else set()
     if pool:
         chosen = {k: v for k, v in pool.labels.items() if not _is_hardware(labels.ALIASES.get(k, k))}
         chosen |= {labels.NODE_POOL: pool.name, labels.NODE_CLASS: pool.node_class}
     by_key = defaultdict(list)
-    for each in requirements:
-        if not _is_hardware(each.key):
-            by_key[each.key].append(each)
+    for requirement in requirements:
+        if not _is_hardware(requirement.key):
+            by_key[requirement.key].append(requirement)
     for key, asked in by_key.items():
         values = possible_values(asked) if key in open_keys and key not in chosen else [chosen.get(key)]
-        if not values or not all(each.allows(values[0]) for each in asked):
+        if not values or not all(requirement.allows(values[0]) for requirement in asked):
             meant = key not in open_keys and labels.suggestion(key, [*labels.WELL_KNOWN, *chosen, *open_keys])
             hint = f"; did you mean {meant}?" if meant and key not in chosen else ""
             raise InvalidInput(

@@ -117,10 +117,10 @@ def _threshold(threshold: str, capacity: int) -> int:
 
 
 def _devices(hardware: Hardware, family: AmiFamily) -> dict[str, int]:
-    neuron = [each for each in hardware.accelerators if each.neuron_cores]
+    neuron = [device for device in hardware.accelerators if device.neuron_cores]
     found = {
-        "aws.amazon.com/neuron": sum(each.units for each in neuron),
-        "aws.amazon.com/neuroncore": sum(each.units * each.neuron_cores for each in neuron),
+        "aws.amazon.com/neuron": sum(device.units for device in neuron),
+        "aws.amazon.com/neuroncore": sum(device.units * device.neuron_cores for device in neuron),
         "vpc.amazonaws.com/efa": hardware.network.efa_interfaces,
         "vpc.amazonaws.com/pod-eni": _branch_interfaces(hardware),
     }

@@ -101,7 +101,9 @@ class Hardware:
         return cls(
             name=sys.intern(raw["InstanceType"]),
             arch=known[0],
-            usage_classes=tuple(each for each in _BOUGHT if each in raw.get("SupportedUsageClasses", ())),
+            usage_classes=tuple(
+                usage_class for usage_class in _BOUGHT if usage_class in raw.get("SupportedUsageClasses", ())
+            ),
             is_metal=raw.get("BareMetal", False),
             is_burstable=raw.get("BurstablePerformanceSupported", False),
             hypervisor=_kebab(raw.get("Hypervisor", "")),

@@ -43,7 +43,9 @@ class View:
 
 
 def build_view(region: Region, prices: Prices, outlook: Outlook) -> View:
-    return View(tuple(_instance_type(each, region, prices, outlook) for each in region.hardware.values()))
+    return View(
+        tuple(_instance_type(hardware, region, prices, outlook) for hardware in region.hardware.values())
+    )
 
 
 def _instance_type(hardware: Hardware, region: Region, prices: Prices, outlook: Outlook) -> InstanceType:
@@ -99,14 +101,14 @@ def with_shortages(view: View, shortages: Shortages, full_zones: frozenset[str])
     if not shortages.pools and not full_zones:
         return view
 
-    def updated(each: InstanceType) -> InstanceType:
+    def updated(instance_type: InstanceType) -> InstanceType:
         offerings = tuple(
             replace(offering, exhausted=True, available=False)
             if offering.zone in full_zones
-            or shortages.covers(each.name, offering.zone, offering.capacity_type)
+            or shortages.covers(instance_type.name, offering.zone, offering.capacity_type)
             else offering
-            for offering in each.offerings
+            for offering in instance_type.offerings
         )
-        return each.with_offerings(offerings)
+        return instance_type.with_offerings(offerings)
 
     return View(tuple(map(updated, view.types)))

@@ -94,4 +94,8 @@ def spot_role(clients: Clients, pools: Iterable[NodePool]) -> Iterator[Finding]:
 
 
 def _allows_spot(pool: NodePool) -> bool:
-    return all(each.allows(labels.SPOT) for each in pool.requirements if each.key == labels.CAPACITY_TYPE)
+    return all(
+        requirement.allows(labels.SPOT)
+        for requirement in pool.requirements
+        if requirement.key == labels.CAPACITY_TYPE
+    )

@@ -85,11 +85,12 @@ def _requests(cloud: Cloud, order: FleetRequest, has_profile: bool) -> dict[str,
     alone = {key: value for key, value in data.items() if key != "UserData"} | {
         "InstanceType": instance_type.name,
         "NetworkInterfaces": [
-            each | {"SubnetId": order.subnets[offering.zone].id} for each in data["NetworkInterfaces"]
+            interface | {"SubnetId": order.subnets[offering.zone].id}
+            for interface in data["NetworkInterfaces"]
         ],
         "TagSpecifications": [
             *data["TagSpecifications"],
-            *(each for each in fleet["TagSpecifications"] if each["ResourceType"] != "fleet"),
+            *(tagging for tagging in fleet["TagSpecifications"] if tagging["ResourceType"] != "fleet"),
         ],
     }
     if not has_profile:
@@ -113,10 +114,10 @@ def clean_up(cloud: Cloud) -> Iterator[Finding]:
     """The policy allows these only on what carries Tenon's tag, so they are tried on the real thing."""
     ec2: Any = cloud.clients.ec2
     cloud.inventory.refresh()
-    instances = [each.id for each in cloud.inventory.live()[:1]]
+    instances = [instance.id for instance in cloud.inventory.live()[:1]]
     with calling("ec2:DescribeLaunchTemplates"):
         owned = ec2.describe_launch_templates(Filters=[where(f"tag:{tags.CLUSTER}", cloud.cluster.name)])
-    templates = [each["LaunchTemplateId"] for each in owned["LaunchTemplates"][:1]]
+    templates = [template["LaunchTemplateId"] for template in owned["LaunchTemplates"][:1]]
     probes: dict[str, Callable[[], object]] = {}
     if instances:
         mark = tag_list({f"{tags.MARK_PREFIX}doctor": "true"})

@@ -23,7 +23,7 @@ def surplus(records: Iterable[Record]) -> list[str]:
         if record.instance.name and record.count:
             by_name[record.instance.name].append(record)
     found = []
-    for sharing in (each for each in by_name.values() if len(each) > 1):
+    for sharing in (namesakes for namesakes in by_name.values() if len(namesakes) > 1):
         kept = {record.instance.id for record in rightful(sharing)}
         found += [
             r.instance.id for r in sharing if r.instance.id not in kept and not r.instance.is_terminating

@@ -16,41 +16,47 @@ def shortlists(
 ) -> dict[str, list[InstanceType]]:
     """The types to offer in each capacity type, cheapest first, and spot before on-demand."""
     # A capacity type's minValues is met by the fallback, since one fleet buys only one.
-    varied = [each for each in requirements if each.min_values and each.key != labels.CAPACITY_TYPE]
-    ordinary = [each for each in types if not _is_exotic(each)]
+    varied = [
+        requirement
+        for requirement in requirements
+        if requirement.min_values and requirement.key != labels.CAPACITY_TYPE
+    ]
+    ordinary = [instance_type for instance_type in types if not _is_exotic(instance_type)]
     if ordinary and not unmet_min_values(ordinary, varied):
         types = ordinary
     on_demand = _cheapest_first(types, labels.ON_DEMAND, float("inf"))
     ceiling = _price(on_demand[0]) if on_demand and not varied else float("inf")
     found = {labels.SPOT: _cheapest_first(types, labels.SPOT, ceiling), labels.ON_DEMAND: on_demand}
-    lists = {kind: _cut(each, varied) for kind, each in found.items() if each}
-    usable = {kind: each for kind, each in lists.items() if not unmet_min_values(each, varied)}
+    lists = {kind: _cut(listed, varied) for kind, listed in found.items() if listed}
+    usable = {kind: listed for kind, listed in lists.items() if not unmet_min_values(listed, varied)}
     if not usable:
         why = unmet_min_values(next(iter(lists.values())), varied) if lists else "try again in 3 minutes"
         raise NoCapacity(f"EC2 lately had too little of what this claim allows; {why}")
     return usable
 
 
-def _is_exotic(each: InstanceType) -> bool:
-    special = labels.GPU_COUNT in each.labels or labels.ACCELERATOR_COUNT in each.labels
-    return special or each.labels.get(labels.SIZE, "").startswith("metal")
+def _is_exotic(instance_type: InstanceType) -> bool:
+    special = labels.GPU_COUNT in instance_type.labels or labels.ACCELERATOR_COUNT in instance_type.labels
+    return special or instance_type.labels.get(labels.SIZE, "").startswith("metal")
 
 
-def _price(each: InstanceType) -> float:
-    return min(offering.price_per_hour for offering in each.offerings)
+def _price(instance_type: InstanceType) -> float:
+    return min(offering.price_per_hour for offering in instance_type.offerings)
 
 
 def _cheapest_first(types: Iterable[InstanceType], capacity_type: str, ceiling: float) -> list[InstanceType]:
     found = [
-        replace(each, offerings=offerings)
-        for each in types
+        replace(instance_type, offerings=offerings)
+        for instance_type in types
         if (
             offerings := tuple(
-                o for o in each.offerings if o.capacity_type == capacity_type and o.price_per_hour <= ceiling
+                o
+                for o in instance_type.offerings
+                if o.capacity_type == capacity_type and o.price_per_hour <= ceiling
             )
         )
     ]
-    return sorted(found, key=lambda each: (_price(each), each.name))
+    return sorted(found, key=lambda instance_type: (_price(instance_type), instance_type.name))
 
 
 def _cut(types: list[InstanceType], varied: Sequence[Requirement]) -> list[InstanceType]:
@@ -58,9 +64,16 @@ def _cut(types: list[InstanceType], varied: Sequence[Requirement]) -> list[Insta
     needed: set[str] = set()
     for requirement in varied:
         seen: set[str] = set()
-        for each in types:
-            if len(seen) < requirement.min_values and (new := label_values([each], requirement.key) - seen):
+        for instance_type in types:
+            if len(seen) < requirement.min_values and (
+                new := label_values([instance_type], requirement.key) - seen
+            ):
                 seen |= new
-                needed.add(each.name)
-    kept = {each.name for each in sorted(types, key=lambda each: each.name not in needed)[:MOST_TYPES]}
-    return [each for each in types if each.name in kept]
+                needed.add(instance_type.name)
+    kept = {
+        instance_type.name
+        for instance_type in sorted(types, key=lambda instance_type: instance_type.name not in needed)[
+            :MOST_TYPES
+        ]
+    }
+    return [instance_type for instance_type in types if instance_type.name in kept]

@@ -19,7 +19,7 @@ def check_claim(claim: Claim) -> None:
         raise InvalidInput(problem, field="name")
     if not 1 <= claim.count <= MOST_INSTANCES:
         raise InvalidInput(f"must be from 1 to {MOST_INSTANCES}", field="count")
-    if any(each.key == labels.HOSTNAME for each in claim.requirements):
+    if any(requirement.key == labels.HOSTNAME for requirement in claim.requirements):
         raise InvalidInput(f"a new node's {labels.HOSTNAME} cannot be chosen", field="requirements")
 
 
@@ -35,9 +35,9 @@ def replayed(claim: Claim, records: Sequence[Record]) -> Launch:
         problem = f"which is of NodePool {first.node_pool}"
     elif records[0].count not in (0, claim.count):
         problem = f"with a count of {records[0].count}"
-    elif not all(all_match(requirements, each.labels) for each in living):
+    elif not all(all_match(requirements, instance.labels) for instance in living):
         problem = "which does not meet these requirements"
-    elif not all(each.allocatable.holds(claim.resources) for each in living if each.allocatable):
+    elif not all(instance.allocatable.holds(claim.resources) for instance in living if instance.allocatable):
         problem = "which is too small for these resources"
     if problem:
         raise NameUsed(

@@ -89,7 +89,7 @@ def request_for(order: FleetRequest) -> dict[str, Any]:
                     "LaunchTemplateName": template_name(blueprint),
                     "Version": "1",
                 },
-                "Overrides": [_override(order, each) for each in overrides],
+                "Overrides": [_override(order, override) for override in overrides],
             }
             for blueprint, overrides in order.overrides.items()
         ],
@@ -121,7 +121,9 @@ def _pool_of(order: FleetRequest, raw: Any) -> CapacityPool | None:
 
 
 def _launched(order: FleetRequest, answer: Any) -> Iterator[Launched]:
-    images = {t.name: blueprint.image_id for blueprint, each in order.overrides.items() for t, _ in each}
+    images = {
+        t.name: blueprint.image_id for blueprint, overrides in order.overrides.items() for t, _ in overrides
+    }
     for raw in answer.get("Instances", ()):
         pool = _pool_of(order, raw) or CapacityPool(raw.get("InstanceType", ""), "", order.capacity_type)
         subnet = order.subnets.get(pool.zone)

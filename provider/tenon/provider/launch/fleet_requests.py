@@ -67,7 +67,7 @@ class FleetRequests:
             self._profiles.for_role(resolved.role) if resolved.role else bare_name(resolved.instance_profile)
         )
         common = Common(cluster, node_class, resolved.security_groups, profile, tenancy)
-        selected = {each.key for each in combined(None, claim.requirements)}
+        selected = {requirement.key for requirement in combined(None, claim.requirements)}
         wishes = Wishes(own_labels, (*pool.taints, *pool.startup_taints), selected, claim.resources[EFA] > 0)
         promised = FrozenMap({**own_labels, labels.TENANCY: tenancy})
         stamp = LaunchTags(

@@ -106,7 +106,7 @@ class Launcher:
             if isinstance(result, Launch):
                 return result
             failures += result
-            if result and not any(each.code in errors.NO_CAPACITY for each in result):
+            if result and not any(failure.code in errors.NO_CAPACITY for failure in result):
                 break  # On-demand would fail alike, or would cost more for a passing fault.
         raise _error_of(failures)
 
@@ -172,25 +172,27 @@ class Launcher:
         fleet.remember_shortages(order, outcome, self._unavailable)
         if not outcome.launched:
             attempts.number += 1
-            if lagging := next((each for each in outcome.failures if _is_lag(each.code, each.message)), None):
+            if lagging := next(
+                (failure for failure in outcome.failures if _is_lag(failure.code, failure.message)), None
+            ):
                 raise _NotYetVisible(f"ec2:CreateFleet: {lagging.code}: {lagging.message}")
             return outcome.failures
         attempts.answered = True
         self._inventory.add(
             self._records.build(
                 order.stamp,
-                each.pool,
-                each.image_id,
-                id=each.instance_id,
+                launched.pool,
+                launched.image_id,
+                id=launched.instance_id,
                 state="pending",
                 launched_at=self._clock.now(),
-                subnet_id=each.subnet_id,
+                subnet_id=launched.subnet_id,
                 security_group_ids=frozenset(order.common.security_groups),
             )
-            for each in outcome.launched
-            if each.pool.zone and not self._inventory.known(each.instance_id)
+            for launched in outcome.launched
+            if launched.pool.zone and not self._inventory.known(launched.instance_id)
         )
-        if unplaced := [each.instance_id for each in outcome.launched if not each.pool.zone]:
+        if unplaced := [launched.instance_id for launched in outcome.launched if not launched.pool.zone]:
             # Stand-ins for EC2 may leave the zone out of their answer.
             self._inventory.refresh_ids(unplaced)
         records = rightful(self._inventory.named(claim.name))
@@ -209,11 +211,11 @@ def _is_lag(code: str, message: str) -> bool:
 
 
 def _error_of(failures: Sequence[Failure]) -> TenonError:
-    if other := next((each for each in failures if each.code not in errors.NO_CAPACITY), None):
+    if other := next((failure for failure in failures if failure.code not in errors.NO_CAPACITY), None):
         return errors.error_for("ec2:CreateFleet", other.code, other.message)
-    counts = Counter(each.code for each in failures)
+    counts = Counter(failure.code for failure in failures)
     told = ", ".join(f"{code} in {count} of the pools tried" for code, count in counts.most_common())
-    if vague := next((each for each in failures if each.code in errors.UNSUPPORTED), None):
+    if vague := next((failure for failure in failures if failure.code in errors.UNSUPPORTED), None):
         told += f"; {vague.message}"
     if errors.NO_SPOT_ROLE in counts:
         told += "; run `aws iam create-service-linked-role --aws-service-name spot.amazonaws.com`"

@@ -51,7 +51,7 @@ class Limits:
                 if not fitting:
                     raise _limit_exceeded(pool, settled, count, types)
                 chosen = choose(fitting)
-                offered = [each for shortlist in chosen.values() for each in shortlist]
+                offered = [instance_type for shortlist in chosen.values() for instance_type in shortlist]
                 # A hold is for the largest type that EC2 might pick, so most of it comes back. Waiting for
                 # that neither refuses a claim that fits nor narrows it to dearer types.
                 if len(_within(offered, count, self._headroom(pool, holds))) == len(offered):

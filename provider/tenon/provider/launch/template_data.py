@@ -23,7 +23,7 @@ def template_data(blueprint: LaunchTemplateSpec) -> dict[str, Any]:
         ImageId=blueprint.image_id,
         IamInstanceProfile={"Name": common.instance_profile},
         UserData=base64.b64encode(user_data.encode()).decode(),
-        BlockDeviceMappings=[_block_device(each) for each in node_class.block_devices],
+        BlockDeviceMappings=[_block_device(device) for device in node_class.block_devices],
         NetworkInterfaces=_interfaces(blueprint),
         Monitoring={"Enabled": node_class.detailed_monitoring},
         Placement={"Tenancy": common.tenancy} if common.tenancy != "default" else None,

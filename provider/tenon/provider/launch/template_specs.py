@@ -66,16 +66,18 @@ def split(
     """`types` come cheapest first, so it is the dearest templates that are left out if there are too many."""
     keys = sorted(filter(labels.kubelet_may_set, {*labels.CAPABILITIES, *wishes.selected}))
     groups: defaultdict[tuple[str, int, bool, int, object], list[Override]] = defaultdict(list)
-    for each in types:
-        image = image_for(resolved.images, each.labels)
-        if image is None or each.name not in hardware:
+    for instance_type in types:
+        image = image_for(resolved.images, instance_type.labels)
+        if image is None or instance_type.name not in hardware:
             continue
-        raid0 = uses_raid0(hardware[each.name], common.node_class)
-        efa_count = each.capacity[EFA] if wishes.efa else 0
-        for offering in each.offerings:
+        raid0 = uses_raid0(hardware[instance_type.name], common.node_class)
+        efa_count = instance_type.capacity[EFA] if wishes.efa else 0
+        for offering in instance_type.offerings:
             own = offering.labels
-            telling = tuple(own.get(key, each.labels.get(key)) for key in keys)
-            groups[image.id, each.capacity[PODS], raid0, efa_count, telling].append((each, offering))
+            telling = tuple(own.get(key, instance_type.labels.get(key)) for key in keys)
+            groups[image.id, instance_type.capacity[PODS], raid0, efa_count, telling].append(
+                (instance_type, offering)
+            )
     blueprints: defaultdict[LaunchTemplateSpec, list[Override]] = defaultdict(list)
     for (image_id, max_pods, raid0, efa_count, _), overrides in list(groups.items())[:MOST_TEMPLATES]:
         node_labels = {**_true_of_all(overrides), **wishes.labels}
@@ -86,6 +88,8 @@ def split(
 
 
 def _true_of_all(overrides: Sequence[Override]) -> dict[str, str]:
-    of_types = set.intersection(*(set(each.items()) for each in {t.labels for t, _ in overrides}))
+    of_types = set.intersection(
+        *(set(type_labels.items()) for type_labels in {t.labels for t, _ in overrides})
+    )
     of_offerings = set.intersection(*(set(offering.labels.items()) for _, offering in overrides))
     return dict(of_types) | {key: value for key, value in of_offerings if value}

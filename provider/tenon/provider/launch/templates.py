@@ -49,7 +49,7 @@ class Templates:
         self.noted_deletions: frozenset[str] = frozenset()
 
     def ensure(self, blueprints: Sequence[LaunchTemplateSpec]) -> None:
-        missing = [each for each in blueprints if not self._touch(template_name(each))]
+        missing = [blueprint for blueprint in blueprints if not self._touch(template_name(blueprint))]
         if missing:
             with ThreadPoolExecutor(_PARALLEL_CREATES, thread_name_prefix="template") as creating:
                 # Each gets a copy of the context, which holds the caller's deadline.

@@ -92,7 +92,7 @@ def _node_config(part: Part) -> dict[str, Any]:
         documents = parse_documents(_unpacked(part.body), "")
     except InvalidInput as error:
         raise Unmergeable(f"its NodeConfig cannot be read, at line {error.line or 1} of that part") from None
-    if [each.kind for each in documents] != ["NodeConfig"]:
+    if [document.kind for document in documents] != ["NodeConfig"]:
         raise Unmergeable(f"nodeadm reads exactly one NodeConfig from each MIME part of type {NODE_CONFIG}")
     if not str(documents[0].data.get("apiVersion")).startswith("node.eks.aws/"):
         raise Unmergeable("its NodeConfig needs apiVersion: node.eks.aws/v1alpha1")

@@ -20,7 +20,7 @@ class Affinity(PodRule):
     def allowed(self, counts: Counts, reach: Mask) -> Mask:
         census = counts[self.tally]
         # The first pod of a group that selects itself has nobody to join, and may go anywhere.
-        if self._selects_itself and all(counts[each].is_empty for each in self._siblings):
+        if self._selects_itself and all(counts[sibling].is_empty for sibling in self._siblings):
             return census.counted
         return census.occupied | self.tally.daemon_offers & census.counted
 

@@ -36,8 +36,8 @@ class NodeAffinity:
 
 def meeting_all(sites: Sites, requirements: Iterable[Requirement]) -> Mask:
     mask = sites.everything
-    for each in requirements:
-        mask &= sites.meeting(each)
+    for requirement in requirements:
+        mask &= sites.meeting(requirement)
     return mask
 
 
@@ -53,18 +53,18 @@ def unmet_terms(sites: Sites, terms: tuple[NodeTerm, ...], among: Mask) -> Itera
 def first_unmet(sites: Sites, requirements: Iterable[Requirement], among: Mask) -> str:
     """Name the requirement that removes the last of `among`, and what could be had instead."""
     beside = ""
-    for each in requirements:
-        if not among & sites.meeting(each):
-            shown = replace(each, key="metadata.name") if each.key == NAME else each
-            return f"{shown} ({beside}{_instead(sites, each, among)})"
-        if among & ~sites.meeting(each):
-            beside = f"beside {each}, "
-        among &= sites.meeting(each)
+    for requirement in requirements:
+        if not among & sites.meeting(requirement):
+            shown = replace(requirement, key="metadata.name") if requirement.key == NAME else requirement
+            return f"{shown} ({beside}{_instead(sites, requirement, among)})"
+        if among & ~sites.meeting(requirement):
+            beside = f"beside {requirement}, "
+        among &= sites.meeting(requirement)
     return "a node selector term that is empty, and so matches no node"
 
 
 def _requirements(term: NodeTerm) -> list[Requirement]:
-    return [*term.labels, *(replace(each, key=NAME) for each in term.fields)]
+    return [*term.labels, *(replace(requirement, key=NAME) for requirement in term.fields)]
 
 
 def _instead(sites: Sites, unmet: Requirement, among: Mask) -> str:

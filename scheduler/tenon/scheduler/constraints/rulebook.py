@@ -44,7 +44,7 @@ class Profile:
         self.required = self.pod_rules + self.spreads
         self.between_pods = (
             *self.required,
-            *(each for each in self.preferences if isinstance(each, PodRule)),
+            *(preference for preference in self.preferences if isinstance(preference, PodRule)),
         )
         self.may_wait = any(isinstance(rule, Skew | Affinity) for rule in self.required)
 
@@ -84,17 +84,17 @@ class Rulebook:
         )
         weighted = list(self._pod_rules(pod))
         preferences: list[tuple[int, Preference]] = [
-            *((_SPREAD_WEIGHT, self._skew(pod, each)) for each in rules.spread if not each.required),
+            *((_SPREAD_WEIGHT, self._skew(pod, spread)) for spread in rules.spread if not spread.required),
             *((term.weight, NodeAffinity(Labels(), (term,))) for term in rules.preferred_nodes),
-            *(each for each in weighted if each[0]),
+            *(pair for pair in weighted if pair[0]),
         ]
         if self._soft_taints:
             preferences.append((_TAINT_WEIGHT, Taints(rules.tolerations, hard=False)))
         return Profile(
             node_rules,
             tuple(rule for weight, rule in weighted if not weight),
-            tuple(self._skew(pod, each) for each in rules.spread if each.required),
-            tuple(rule for _, rule in sorted(preferences, key=lambda each: -each[0])),
+            tuple(self._skew(pod, spread) for spread in rules.spread if spread.required),
+            tuple(rule for _, rule in sorted(preferences, key=lambda pair: -pair[0])),
         )
 
     def feeds(self, pod: PodTemplate, *, pending: bool = False) -> list[Tally]:
@@ -146,7 +146,7 @@ class Rulebook:
             scope.append(NodeAffinity(rules.node_selector, rules.node_affinity))
         if spread.honor_node_taints:
             scope.append(Taints(rules.tolerations))
-        keys = tuple(each.topology_key for each in rules.spread if each.required == spread.required)
+        keys = tuple(other.topology_key for other in rules.spread if other.required == spread.required)
         itself = self._selected.matches(
             (PodSelector(spread.selector, (pod.namespace,)),), pod.namespace, pod.labels
         )

@@ -37,9 +37,13 @@ class SelectorIndex(Generic[T]):
             return
         spaces = dict.fromkeys(first.namespaces) if first.namespace_selector is None else [None]
         options: list[list[_Key]] = [
-            [(space, (each.key, value)) for space in spaces for value in dict.fromkeys(each.values)]
-            for each in first.labels
-            if each.operator is Operator.IN
+            [
+                (space, (requirement.key, value))
+                for space in spaces
+                for value in dict.fromkeys(requirement.values)
+            ]
+            for requirement in first.labels
+            if requirement.operator is Operator.IN
         ]
         emptiest = min(options, key=lambda keys: sum(len(self._buckets[key]) for key in keys), default=None)
         for key in emptiest or [(space, None) for space in spaces]:
@@ -58,8 +62,10 @@ class SelectorIndex(Generic[T]):
 
     def matches(self, selectors: tuple[PodSelector, ...], namespace: str, labels: Labels) -> bool:
         return all(
-            each.labels is not None and all_match(each.labels, labels) and self._covers(each, namespace)
-            for each in selectors
+            selector.labels is not None
+            and all_match(selector.labels, labels)
+            and self._covers(selector, namespace)
+            for selector in selectors
         )
 
     def _covers(self, selector: PodSelector, namespace: str) -> bool:

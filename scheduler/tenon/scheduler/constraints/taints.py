@@ -25,7 +25,11 @@ class Taints:
 
     def _untolerated(self, taints: tuple[Taint, ...]) -> list[Taint]:
         relevant = (taint for taint in taints if taint.is_hard == self.hard)
-        return [taint for taint in relevant if not any(each.tolerates(taint) for each in self.tolerations)]
+        return [
+            taint
+            for taint in relevant
+            if not any(toleration.tolerates(taint) for toleration in self.tolerations)
+        ]
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +37,7 @@ class Cordon:
     tolerations: tuple[Toleration, ...]
 
     def allowed(self, sites: Sites) -> Mask:
-        tolerated = any(each.tolerates(_CORDON) for each in self.tolerations)
+        tolerated = any(toleration.tolerates(_CORDON) for toleration in self.tolerations)
         return sites.everything if tolerated else sites.everything & ~sites.cordoned
 
     def explain(self, sites: Sites, among: Mask) -> str:

@@ -36,12 +36,12 @@ def fill(stock: Stock, shelves: Indices, room: Floats, weights: Floats, urgency:
         for index in order.tolist():
             if not worth[index]:
                 continue
-            each = float(share[index])
-            wanted = int((_STRIDE - spent) / each) if spent else int(_STRIDE / each) or 1
+            item_share = float(share[index])
+            wanted = int((_STRIDE - spent) / item_share) if spent else int(_STRIDE / item_share) or 1
             if wanted <= 0:
                 break
             got = stock.draw(draft, numbers[index], wanted)
-            spent += got * each
+            spent += got * item_share
             if got < wanted:
                 worth[index] = 0
             if (crowd := crowd_of[index]) < len(stock.crowds):

@@ -11,7 +11,7 @@ def first_fit(wanted: Mapping[Shape, int], shop: Shop) -> list[Purchase] | None:
     """At the end each node becomes the cheapest type that holds it. `None` if limits get in the way."""
     catalog, budget = shop.catalog, shop.budget
     nodes: list[tuple[Load, dict[Shape, int]]] = []
-    for shape in sorted(wanted, key=lambda each: each.size, reverse=True):
+    for shape in sorted(wanted, key=lambda shape: shape.size, reverse=True):
         # A node that has refused this shape will refuse it again.
         index = 0
         for _ in range(wanted[shape]):

@@ -27,10 +27,10 @@ class Moves:
         self._shop, self._budget, self._tick = shop, budget, tick
 
     def improved(self, purchases: list[Purchase], negligible: float) -> list[Purchase]:
-        ranked = sorted(purchases, key=lambda each: -each.waste)
+        ranked = sorted(purchases, key=lambda purchase: -purchase.waste)
         nodes = {
-            number: _Bought(each.offer, each.contents, Load.of(each.contents))
-            for number, each in enumerate(ranked[:_MOST_NODES])
+            number: _Bought(purchase.offer, purchase.contents, Load.of(purchase.contents))
+            for number, purchase in enumerate(ranked[:_MOST_NODES])
         }
         small = [number for number in nodes if sum(n for _, n in nodes[number].contents) <= _MOST_PODS_MOVED]
         for source in sorted(small, key=lambda number: self._cost(nodes[number])):
@@ -38,7 +38,7 @@ class Moves:
             for upsize in (False, True):
                 if source in nodes and self._cost(nodes[source]) > negligible:
                     nodes = self._unloaded(nodes, source, upsize=upsize)
-        return [*ranked[_MOST_NODES:], *(Purchase(each.offer, each.contents) for each in nodes.values())]
+        return [*ranked[_MOST_NODES:], *(Purchase(node.offer, node.contents) for node in nodes.values())]
 
     def _unloaded(self, nodes: dict[int, _Bought], source: int, *, upsize: bool) -> dict[int, _Bought]:
         """Move the source's pods one by one, largest first, and keep the cheapest point on the way."""
@@ -59,7 +59,7 @@ class Moves:
             budget = budget.after(offers[others[target].offer], -1).after(offers[grown.offer])
             others[target] = grown
             left[shape] -= 1
-            contents = tuple((each, n) for each, n in left.items() if n)
+            contents = tuple((kept, n) for kept, n in left.items() if n)
             if not contents:
                 self._budget = budget
                 return others

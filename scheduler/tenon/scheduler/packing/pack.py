@@ -56,8 +56,8 @@ def pack(queue: Sequence[Shape], catalog: Catalog, budget: Budget, tick: Tick) -
             too_many = length
         length = (fits + too_many) // 2
     purchases = _polished(basket, tick)
-    for each in purchases:
-        budget = budget.after(catalog.offers[each.offer])
+    for purchase in purchases:
+        budget = budget.after(catalog.offers[purchase.offer])
     return purchases + _elsewhere([shape for shape in queue if shape in moved], moved, catalog, budget, tick)
 
 
@@ -70,10 +70,10 @@ def _elsewhere(
         originals[moved[shape]].append(shape)
     purchases = pack([moved[shape] for shape in queue], catalog, budget, tick) if queue else []
     return [
-        each._replace(
-            contents=tuple((originals[shape].pop(), 1) for shape, n in each.contents for _ in range(n))
+        purchase._replace(
+            contents=tuple((originals[shape].pop(), 1) for shape, n in purchase.contents for _ in range(n))
         )
-        for each in purchases
+        for purchase in purchases
     ]
 
 
@@ -87,7 +87,7 @@ class _Basket(NamedTuple):
 
 def _all_of(wanted: Counter[Shape], shops: list[Shop], tick: Tick) -> _Basket | None:
     baskets = (_basket(wanted, shop, tick) for shop in shops)
-    return next((each for each in baskets if _contents(each.purchases).total() == wanted.total()), None)
+    return next((basket for basket in baskets if _contents(basket.purchases).total() == wanted.total()), None)
 
 
 def _basket(wanted: Counter[Shape], shop: Shop, tick: Tick) -> _Basket:
@@ -96,7 +96,7 @@ def _basket(wanted: Counter[Shape], shop: Shop, tick: Tick) -> _Basket:
         greedy.buy(batch)
     short = _contents(greedy.purchases).total() < wanted.total()
     if short and wanted.total() <= _FEW and (plain := first_fit(wanted, shop)):
-        offers = [shop.catalog.offers[each.offer] for each in plain]
+        offers = [shop.catalog.offers[purchase.offer] for purchase in plain]
         return _Basket(plain, shop, reduce(Budget.after, offers, shop.budget))
     return _Basket(greedy.purchases, shop, greedy.budget)
 
@@ -104,8 +104,8 @@ def _basket(wanted: Counter[Shape], shop: Shop, tick: Tick) -> _Basket:
 def _polished(basket: _Basket, tick: Tick) -> list[Purchase]:
     purchases, shop, budget = basket
 
-    def cost(each: list[Purchase]) -> float:
-        return fsum(shop.costs[purchase.offer] for purchase in each)
+    def cost(bought: list[Purchase]) -> float:
+        return fsum(shop.costs[purchase.offer] for purchase in bought)
 
     negligible = _NEGLIGIBLE * cost(purchases)
     rebuy = Rebuy(shop, budget, tick)
@@ -124,7 +124,7 @@ def _batches(wanted: Mapping[Shape, int]) -> Iterator[dict[Shape, int]]:
     linked: dict[Mask, list[Mask]] = {}
     for mask in by_mask:
         touching = [reach for reach in linked if reach & mask]
-        masks = [mask, *(each for reach in touching for each in linked.pop(reach))]
+        masks = [mask, *(other for reach in touching for other in linked.pop(reach))]
         linked[union([mask, *touching])] = masks
     for masks in linked.values():
         # Masks with the same cheapest offers come out next to each other.
@@ -137,7 +137,7 @@ def _batches(wanted: Mapping[Shape, int]) -> Iterator[dict[Shape, int]]:
 
 def _contents(purchases: list[Purchase]) -> Counter[Shape]:
     found: Counter[Shape] = Counter()
-    for each in purchases:
-        for shape, copies in each.contents:
+    for purchase in purchases:
+        for shape, copies in purchase.contents:
             found[shape] += copies
     return found

@@ -31,7 +31,7 @@ class Rebuy:
         self._shop, self.budget, self._tick = shop, budget, tick
 
     def improved(self, purchases: list[Purchase], negligible: float) -> list[Purchase]:
-        ranked = sorted(purchases, key=lambda each: -each.waste)
+        ranked = sorted(purchases, key=lambda purchase: -purchase.waste)
         most = _MOST_GROUPS * _GROUP_SIZES[0]
         nodes, settled = dict(enumerate(ranked[:most])), ranked[most:]
         numbers = count(len(nodes))
@@ -68,10 +68,10 @@ class Rebuy:
         catalog, budget = self._shop.catalog, self.budget
         wanted: Counter[Shape] = Counter()
         common = catalog.available
-        for each in group:
-            budget = budget.after(catalog.offers[each.offer], -1)
-            common &= _offers(each)
-            for shape, copies in each.contents:
+        for purchase in group:
+            budget = budget.after(catalog.offers[purchase.offer], -1)
+            common &= _offers(purchase)
+            for shape, copies in purchase.contents:
                 wanted[shape] += copies
         stock = Stock(wanted)
         least_nodes = ceil(stock.nodes_needed().max())
@@ -88,7 +88,7 @@ class Rebuy:
         )
         # Each pod must at least fit one of the nodes. The largest in each resource stand for the rest.
         fits = (stock.sizes.T[stock.sizes.argmax(axis=1)][:, None, :] <= rooms).all(axis=2)
-        found = [each for each in found if fits[:, each].any(axis=1).all()]
+        found = [combination for combination in found if fits[:, combination].any(axis=1).all()]
         for attempt in _attempts(found, rooms, stock.sizes @ stock.left):
             if filled := self._filled(stock, attempt, budget):
                 better, left = filled
@@ -96,8 +96,10 @@ class Rebuy:
                 if after >= before and budget.counted:
                     continue  # The set took more of an offering than there is, and dearer ones stood in.
                 self.budget = left
-                waste = fsum(each.waste for each in group) - (before - after)
-                return [each._replace(waste=waste * self._cost([each]) / after) for each in better]
+                waste = fsum(purchase.waste for purchase in group) - (before - after)
+                return [
+                    purchase._replace(waste=waste * self._cost([purchase]) / after) for purchase in better
+                ]
         return []
 
     def _filled(self, stock: Stock, rooms: Floats, budget: Budget) -> tuple[list[Purchase], Budget] | None:
@@ -116,7 +118,7 @@ class Rebuy:
         if not complete:
             return None
         purchases = []
-        for draft in (each for each in drafts if each.lots):
+        for draft in (draft for draft in drafts if draft.lots):
             if (offer := self._shop.cheapest(draft, budget)) is None:
                 return None
             purchases.append(Purchase(offer, draft.contents()))
@@ -124,7 +126,7 @@ class Rebuy:
         return purchases, budget
 
     def _cost(self, purchases: list[Purchase]) -> float:
-        return fsum(self._shop.costs[each.offer] for each in purchases)
+        return fsum(self._shop.costs[purchase.offer] for purchase in purchases)
 
 
 def _attempts(found: list[tuple[int, ...]], rooms: Floats, demand: Floats) -> Iterator[Floats]:

@@ -105,8 +105,8 @@ class Rounds:
         offers, twins = self._world.catalog.offers, self._stand_ins.in_other_zones(purchase.offer)
         if len(twins) > 1:
             twins = [
-                each for each in twins if all(shape.offers >> each & 1 for shape, _ in purchase.contents)
+                twin for twin in twins if all(shape.offers >> twin & 1 for shape, _ in purchase.contents)
             ]
-        chosen = min(twins, key=lambda each: self._spend_by_zone[offers[each].offering.zone])
+        chosen = min(twins, key=lambda twin: self._spend_by_zone[offers[twin].offering.zone])
         self._spend_by_zone[offers[chosen].offering.zone] += offers[chosen].price
         return chosen

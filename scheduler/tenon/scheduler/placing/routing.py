@@ -71,7 +71,7 @@ class Router:
             while stuck and before < len(self.tickets):
                 before = len(self.tickets)
                 stuck = [kind for kind in stuck if not self._route(kind) and kind.profile.may_wait]
-        for bundle in dict.fromkeys(each for hosts in self._hosts.values() for each in hosts):
+        for bundle in dict.fromkeys(host for hosts in self._hosts.values() for host in hosts):
             bundle.shape = bundle.shape._replace(
                 offers=self._preferred(bundle.shape.size, bundle.shape.offers)
             )

@@ -31,15 +31,15 @@ class StandIns:
             catalog, offer = self._catalog, self._catalog.offers[position]
             same_type = self._like(position) & catalog.sites.by_value(labels.INSTANCE_TYPE)[offer.type.name]
             self._twins[position] = [
-                each
-                for each in members(same_type).tolist()
-                if (other := catalog.offers[each]).price == offer.price
+                twin
+                for twin in members(same_type).tolist()
+                if (other := catalog.offers[twin]).price == offer.price
                 and _without_zone(other.place) == _without_zone(offer.place)
                 # The packer has counted what is left of an offering, and would not see this node.
-                and (each == position or other.offering.count is None)
-                and catalog.rooms[each] == catalog.rooms[position]
+                and (twin == position or other.offering.count is None)
+                and catalog.rooms[twin] == catalog.rooms[position]
                 # Another zone may lack the types that meet minValues.
-                and (each == position or not catalog.min_values.governed >> each & 1)
+                and (twin == position or not catalog.min_values.governed >> twin & 1)
             ]
         return self._twins[position]
 

@@ -71,7 +71,9 @@ def owner_of(objects: Objects, owned: Object) -> Owner | None:
 
 def _references(owned: Object) -> list[Owner]:
     references = owned.metadata.children("ownerReferences")
-    return [(each.text("kind"), f"{owned.namespace}/{each.text('name')}") for each in references]
+    return [
+        (reference.text("kind"), f"{owned.namespace}/{reference.text('name')}") for reference in references
+    ]
 
 
 def _first_present(objects: Objects, references: list[Owner]) -> Owner | None:

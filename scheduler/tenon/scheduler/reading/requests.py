@@ -59,7 +59,8 @@ def _resized(name: str, asked: Amounts, status: Fields) -> Amounts:
 def _is_infeasible(status: Fields) -> bool:
     conditions = status.children("conditions")
     return any(
-        (each.text("type"), each.text("reason")) == ("PodResizePending", "Infeasible") for each in conditions
+        (condition.text("type"), condition.text("reason")) == ("PodResizePending", "Infeasible")
+        for condition in conditions
     )
 
 

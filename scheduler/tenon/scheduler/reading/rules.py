@@ -47,12 +47,13 @@ def read_rules(spec: Fields, namespace: str, own: Labels) -> Rules:
         node_selector=spec.labels("nodeSelector"),
         node_affinity=read_node_selector(nodes, _REQUIRED),
         preferred_nodes=tuple(
-            read_node_term(each.child("preference"), _weight(each)) for each in nodes.children(_PREFERRED)
+            read_node_term(preferred.child("preference"), _weight(preferred))
+            for preferred in nodes.children(_PREFERRED)
         ),
         tolerations=read_tolerations(spec),
         affinity=tuple(_pod_terms(affinity.child("podAffinity"), namespace, own)),
         anti_affinity=tuple(_pod_terms(affinity.child("podAntiAffinity"), namespace, own)),
-        spread=tuple(_spread(each, own) for each in spec.children("topologySpreadConstraints")),
+        spread=tuple(_spread(constraint, own) for constraint in spec.children("topologySpreadConstraints")),
     )
 
 
@@ -88,7 +89,9 @@ def _pod_terms(rules: Fields, namespace: str, own: Labels) -> Iterator[PodTerm]:
     rules.check_spelling(_STRENGTHS)
     rules.check_placing(_AFFINITY)
     weighted = [(term, 0) for term in rules.children(_REQUIRED)]
-    weighted += ((each.child("podAffinityTerm"), _weight(each)) for each in rules.children(_PREFERRED))
+    weighted += (
+        (preferred.child("podAffinityTerm"), _weight(preferred)) for preferred in rules.children(_PREFERRED)
+    )
     for term, weight in weighted:
         term.check_spelling(_POD_TERM)
         by_label, listed = read_selector(term, "namespaceSelector"), sorted(set(term.texts("namespaces")))

@@ -74,7 +74,7 @@ def read_scenario(
         pending=(),
         nodes=tuple(nodes),
         daemon_sets=tuple(workloads.daemon_sets()),
-        namespaces=FrozenMap({name: each.metadata.labels("labels") for name, each in namespaces}),
+        namespaces=FrozenMap({name: namespace.metadata.labels("labels") for name, namespace in namespaces}),
         options=question.options,
         lost_zones=frozenset(question.without_zones),
         warnings=notes.lines(),
@@ -82,14 +82,17 @@ def read_scenario(
     )
     if question.without_zones:
         zones |= {
-            each.zone for pool in empty.pools for kind in pool.instance_types for each in kind.offerings
+            offering.zone
+            for pool in empty.pools
+            for kind in pool.instance_types
+            for offering in kind.offerings
         }
         _must_exist(question.without_zones, zones, "zone", "withoutZones")
-    new = [pod for each in rollouts.values() for pod in each.end.added]
+    new = [pod for rollout in rollouts.values() for pod in rollout.end.added]
     pending = [pod for pod in (*pods, *new) if not pod.node]
     owners = {pod.key: pod.owner[1] for pod in pending if pod.owner}
     claims = {pod.key: pod.claims for pod in pending if pod.claims}
-    problem, *later = (_filled(empty, each, storage.exclusive) for each in moments)
+    problem, *later = (_filled(empty, moment, storage.exclusive) for moment in moments)
     return Scenario(problem, owners, claims, tuple(rollouts), *later)
 
 

@@ -18,7 +18,9 @@ def read_selector(parent: Fields, key: str) -> Selector | None:
     selector = parent.child(key)
     _only(selector, _SELECTOR)
     found = [Requirement.one_of(*pair) for pair in selector.labels("matchLabels").items()]
-    found += (_requirement(each, _SET_OPERATORS) for each in selector.children("matchExpressions"))
+    found += (
+        _requirement(expression, _SET_OPERATORS) for expression in selector.children("matchExpressions")
+    )
     return tuple(sorted(set(found)))
 
 
@@ -38,11 +40,11 @@ def read_pod_selector(term: Fields, own: Labels) -> Selector | None:
 
 def read_node_term(term: Fields, weight: int = 0) -> NodeTerm:
     _only(term, _NODE_TERM)
-    for each in term.children("matchFields"):
-        each.choice("key", ("metadata.name",))
+    for expression in term.children("matchFields"):
+        expression.choice("key", ("metadata.name",))
     return NodeTerm(
-        tuple(_requirement(each, _NODE_OPERATORS) for each in term.children("matchExpressions")),
-        tuple(_requirement(each, ("In", "NotIn")) for each in term.children("matchFields")),
+        tuple(_requirement(expression, _NODE_OPERATORS) for expression in term.children("matchExpressions")),
+        tuple(_requirement(expression, ("In", "NotIn")) for expression in term.children("matchFields")),
         weight,
     )
 

@@ -169,7 +169,12 @@ class Templates:
     @cached_property
     def _default_priority(self) -> int:
         return min(
-            (_value(each) for each in self._priorities.values() if each.root.flag("globalDefault")), default=0
+            (
+                _value(priority_class)
+                for priority_class in self._priorities.values()
+                if priority_class.root.flag("globalDefault")
+            ),
+            default=0,
         )
 
     @staticmethod
@@ -201,7 +206,7 @@ def _unmodelled(spec: Fields) -> list[str]:
 
 def _per_replica_labels(rules: Rules, own: Labels) -> list[str]:
     terms: tuple[PodTerm | Spread, ...] = (*rules.affinity, *rules.anti_affinity, *rules.spread)
-    keys = {each.key for term in terms for each in term.selector or ()}
+    keys = {requirement.key for term in terms for requirement in term.selector or ()}
     return [
         f"selects pods by {key}, which the replicas that the plan makes do not carry"
         for key in _PER_REPLICA

@@ -112,9 +112,13 @@ class Storage:
     def _default_class(self) -> Object | None:
         classes = self._classes.values()
         marked = [
-            each for each in classes if each.metadata.child("annotations").text(_DEFAULT_CLASS) == "true"
+            storage_class
+            for storage_class in classes
+            if storage_class.metadata.child("annotations").text(_DEFAULT_CLASS) == "true"
         ]
-        return max(marked, key=lambda each: each.metadata.text("creationTimestamp"), default=None)
+        return max(
+            marked, key=lambda storage_class: storage_class.metadata.text("creationTimestamp"), default=None
+        )
 
     def _class_of(self, claim_spec: Fields) -> Object | None:
         if claim_spec.has("storageClassName"):
@@ -153,5 +157,8 @@ def _limits(volume: Object, title: str) -> tuple[Volume, ...]:
 def _topology_term(term: Fields) -> NodeTerm:
     expressions = term.children("matchLabelExpressions")
     return NodeTerm(
-        tuple(Requirement.one_of(each.required_text("key"), *each.texts("values")) for each in expressions)
+        tuple(
+            Requirement.one_of(expression.required_text("key"), *expression.texts("values"))
+            for expression in expressions
+        )
     )

@@ -151,7 +151,8 @@ def _pod_spec(workload: Object) -> Fields:
 def _job_size(job: Object) -> int:
     conditions = job.status.children("conditions")
     ended = any(
-        each.text("type") in ("Complete", "Failed") and each.text("status") == "True" for each in conditions
+        condition.text("type") in ("Complete", "Failed") and condition.text("status") == "True"
+        for condition in conditions
     )
     if ended or job.spec.flag("suspend"):
         return 0

@@ -16,24 +16,35 @@ def why_empty(source: PoolOffer, lost_zones: frozenset[str]) -> str:
     if source.not_ready:
         return source.not_ready
     pool, offered = source.pool, offering_keys(source.instance_types)
-    for key in dict.fromkeys(each.key for each in pool.requirements if is_custom(each.key, offered)):
-        asked = [each for each in pool.requirements if each.key == key]
+    for key in dict.fromkeys(
+        requirement.key for requirement in pool.requirements if is_custom(requirement.key, offered)
+    ):
+        asked = [requirement for requirement in pool.requirements if requirement.key == key]
         values = [pool.labels[key]] if key in pool.labels else possible_values(asked)
-        if not any(all(each.allows(value) for each in asked) for value in values):
+        if not any(all(requirement.allows(value) for requirement in asked) for value in values):
             own = f", with its label {key}={pool.labels[key]}," if key in pool.labels else ""
             return f"its requirements{own} contradict each other: {' and '.join(map(str, asked))}"
     owners = owner_labels(pool)
     left = [
-        (each, place)
-        for each in source.instance_types
-        for place in [offering.labels for offering in each.offerings if each.unsuitable or is_sold(offering)]
+        (instance_type, place)
+        for instance_type in source.instance_types
+        for place in [
+            offering.labels
+            for offering in instance_type.offerings
+            if instance_type.unsuitable or is_sold(offering)
+        ]
         or [Labels()]
     ]
     if not left:
         return "its class has no instance type"
-    for requirement in (each for each in pool.requirements if not is_custom(each.key, offered)):
+    for requirement in (
+        requirement for requirement in pool.requirements if not is_custom(requirement.key, offered)
+    ):
         key = COPIED.get(requirement.key, requirement.key)
-        found = [owners.get(key) or place.get(key) or each.labels.get(key) for each, place in left]
+        found = [
+            owners.get(key) or place.get(key) or instance_type.labels.get(key)
+            for instance_type, place in left
+        ]
         left = [pair for pair, value in zip(left, found, strict=True) if requirement.allows(value)]
         if not left:
             known = set(filter(None, found))
@@ -44,9 +55,16 @@ def why_empty(source: PoolOffer, lost_zones: frozenset[str]) -> str:
                 f"(the requirements before it leave {listing(known) or 'no type with that label'}"
                 f"{f'; did you mean {meant}?' if meant else ''})"
             )
-    if any(place.get(labels.ZONE) in lost_zones and not each.unsuitable for each, place in left):
+    if any(
+        place.get(labels.ZONE) in lost_zones and not instance_type.unsuitable for instance_type, place in left
+    ):
         return f"it can launch only in {listing(lost_zones)}, which is taken away"
-    reasons = Counter(each.unsuitable or "it is not offered in the class's zones" for each, _ in left)
+    reasons = Counter(
+        instance_type.unsuitable or "it is not offered in the class's zones" for instance_type, _ in left
+    )
     reason = reasons.most_common(1)[0][0]
-    example = next((each.name for each, _ in left if each.unsuitable == reason), left[0][0].name)
+    example = next(
+        (instance_type.name for instance_type, _ in left if instance_type.unsuitable == reason),
+        left[0][0].name,
+    )
     return f"its class can launch none of the types that it allows ({example}: {reason})"

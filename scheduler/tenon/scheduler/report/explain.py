@@ -29,19 +29,19 @@ class Explainer:
     def __init__(self, world: World, state: State) -> None:
         self._world, self._catalog, self._state = world, world.catalog, state
         self._budget = spent(world, state.planned)
-        self._pools = sorted(world.problem.pools, key=lambda each: (-each.pool.weight, each.pool.name))
+        self._pools = sorted(world.problem.pools, key=lambda source: (-source.pool.weight, source.pool.name))
         self._empty = {
-            each.pool.name: why_empty(each, world.problem.lost_zones)
-            for each in self._pools
-            if each.pool.name not in self._catalog.pools
+            source.pool.name: why_empty(source, world.problem.lost_zones)
+            for source in self._pools
+            if source.pool.name not in self._catalog.pools
         }
 
     def explain(self, kind: Kind) -> Verdict:
         self._world.progress.tick()
-        verdicts = [self._in_pool(kind, each) for each in self._pools]
+        verdicts = [self._in_pool(kind, source) for source in self._pools]
         pools: dict[str, list[str]] = {}
-        for each, verdict in zip(self._pools, verdicts, strict=True):
-            pools.setdefault(verdict.reason, []).append(f"`{each.pool.name}`")
+        for source, verdict in zip(self._pools, verdicts, strict=True):
+            pools.setdefault(verdict.reason, []).append(f"`{source.pool.name}`")
         parts = [f"pool{'s' * (len(names) > 1)} {', '.join(names)}: {why}" for why, names in pools.items()]
         on_nodes = list(self._on_nodes(kind))
         parts += (verdict.reason for verdict in on_nodes)
@@ -132,7 +132,9 @@ class Explainer:
             which += f" with {' and '.join(met)}"
         if not room.max():
             known = {
-                each for position in positions.tolist() for each in catalog.offers[position].type.allocatable
+                resource
+                for position in positions.tolist()
+                for resource in catalog.offers[position].type.allocatable
             }
             meant = None if name in known else labels.suggestion(name, known)
             return f"asks for {asked} {name}; no type {which} has any" + (

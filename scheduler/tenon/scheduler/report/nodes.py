@@ -54,7 +54,11 @@ class NodeWriter:
         taken = {name for node in problem.nodes for name in (node.name, node.labels.get(labels.HOSTNAME))}
         name_keys = (*LOCAL_KEYS, "metadata.name")
         taken.update(
-            value for term in terms for each in term if each.key in name_keys for value in each.values
+            value
+            for term in terms
+            for requirement in term
+            if requirement.key in name_keys
+            for value in requirement.values
         )
         prefix = pool
         if len(pool) > _LONGEST_PREFIX:
@@ -105,7 +109,7 @@ class NodeWriter:
         """The stand-ins without the pods that break minValues, so that Create still accepts the node."""
         used = (0,) * len(node.room)
         found = self._stand_ins.holding(node, used, self._in_same_place(node.offer))
-        for seat in (each for each in self._state.seats if each.node is node):
+        for seat in (seat for seat in self._state.seats if seat.node is node):
             grown = tuple(map(add, used, seat.kind.size))
             if left := self._catalog.min_values.allowed(self._catalog.holding(grown, found & seat.suitable)):
                 used, found = grown, left
@@ -141,7 +145,7 @@ class NodeWriter:
             others.append(catalog.offers[lowest(pick)])
             chosen |= rest & by_type[others[-1].type.name]
             rest &= ~chosen
-        others.sort(key=lambda each: each.price)
+        others.sort(key=lambda other: other.price)
         offered = catalog.offering_keys[offer.pool.name]
         custom = {r.key for r in offer.pool.requirements if is_custom(r.key, offered)} & set(offer.place)
         requirements = (
@@ -155,4 +159,4 @@ class NodeWriter:
             ),
             *(Requirement.one_of(key, offer.place[key]) for key in sorted(custom)),
         )
-        return tuple(Alternative(each.type.name, each.price) for each in others), requirements
+        return tuple(Alternative(other.type.name, other.price) for other in others), requirements

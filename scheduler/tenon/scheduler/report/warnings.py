@@ -16,7 +16,7 @@ def capabilities_left_off(world: World, state: State) -> Iterator[str]:
     # Imported late: the manifests bring in pydantic, which the solver otherwise does without.
     from tenon.model.manifests import capability_warnings
 
-    classes = {each.pool.name: each.node_class for each in world.problem.pools}
+    classes = {source.pool.name: source.node_class for source in world.problem.pools}
     used: Mapping[object, tuple[Kind, str]] = {
         (kind.profile, pool): (kind, pool)
         for kind, node, _ in reversed(state.seats)
@@ -25,5 +25,5 @@ def capabilities_left_off(world: World, state: State) -> Iterator[str]:
     }
     for kind, pool in reversed(list(used.values())):
         if node_class := classes[pool]:
-            asked = [each for term in requirement_sets(kind.template.rules) for each in term]
+            asked = [requirement for term in requirement_sets(kind.template.rules) for requirement in term]
             yield from capability_warnings(node_class, asked, f"Pod/{kind.names[0]}")

@@ -34,7 +34,7 @@ class Crew:
     def __init__(self, daemon_sets: list[DaemonSet]) -> None:
         self.daemon_sets = daemon_sets
         slots = Resources({PODS: len(daemon_sets)} if daemon_sets else {})
-        self.requests = sum((each.template.requests for each in daemon_sets), slots)
+        self.requests = sum((daemon_set.template.requests for daemon_set in daemon_sets), slots)
 
 
 class Catalog:
@@ -51,12 +51,12 @@ class Catalog:
         }
         by_weight = grouped(offer.pool.weight for offer in self.offers)
         self._tiers = [by_weight[weight] for weight in sorted(by_weight, reverse=True)]
-        self.min_values = MinValues((each.pool for each in problem.pools), self.sites, self.offering_keys)
+        self.min_values = MinValues((source.pool for source in problem.pools), self.sites, self.offering_keys)
 
-        self.runs_on = [(each, self._hosts(each)) for each in problem.daemon_sets]
+        self.runs_on = [(daemon_set, self._hosts(daemon_set)) for daemon_set in problem.daemon_sets]
         self.crews = [Crew([])] * len(self.offers)
         for part in split(self.everything, (mask for _, mask in self.runs_on)):
-            crew = Crew([each for each, mask in self.runs_on if mask & part])
+            crew = Crew([daemon_set for daemon_set, mask in self.runs_on if mask & part])
             for position in members(part).tolist():
                 self.crews[position] = crew
 

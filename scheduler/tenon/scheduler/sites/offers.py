@@ -47,8 +47,8 @@ class OfferSites(Sites):
 
     def __init__(self, offers: list[Offer]) -> None:
         super().__init__(offers)
-        self._places = [(offers[lowest(m)], m) for m in grouped(id(each.place) for each in offers).values()]
-        self._types = [(offers[lowest(m)], m) for m in grouped(id(each.type) for each in offers).values()]
+        self._places = [(offers[lowest(m)], m) for m in grouped(id(offer.place) for offer in offers).values()]
+        self._types = [(offers[lowest(m)], m) for m in grouped(id(offer.type) for offer in offers).values()]
         self._place_keys = {key for offer, _ in self._places for key in offer.place}
 
     def _own_values(self, key: str) -> dict[str, Mask]:
@@ -62,7 +62,7 @@ class OfferSites(Sites):
 
 def all_offers(problem: Problem, mentions: Mentions) -> list[Offer]:
     """Cheapest first, so that a mask's lowest bit is its cheapest offer. Exhausted ones are included."""
-    offers = [offer for each in problem.pools for offer in _offers(each, mentions, problem.lost_zones)]
+    offers = [offer for source in problem.pools for offer in _offers(source, mentions, problem.lost_zones)]
     offers.sort(key=lambda o: (o.price, o.type.name, o.pool.name, *o.offering.labels.values()))
     return offers
 
@@ -82,10 +82,10 @@ def _offers(source: PoolOffer, mentions: Mentions, lost_zones: frozenset[str]) -
     offered = offering_keys(source.instance_types)
     on_place: list[Requirement] = []
     on_type: list[Requirement] = []
-    for each in pool.requirements:
-        key = COPIED.get(each.key, each.key)
+    for requirement in pool.requirements:
+        key = COPIED.get(requirement.key, requirement.key)
         of_place = is_custom(key) or key in owners or key in offered
-        (on_place if of_place else on_type).append(Requirement(key, each.operator, each.values))
+        (on_place if of_place else on_type).append(Requirement(key, requirement.operator, requirement.values))
     customs = label_sets(pool, mentions, offered)
     places: dict[Labels, list[dict[str, str]]] = {}
     for each_type in source.instance_types:

@@ -28,10 +28,10 @@ class Mentions:
         self.topology_keys: set[str] = set()
         for rules in all_rules:
             terms |= dict.fromkeys(requirement_sets(rules))
-            for each in (rules.affinity, rules.anti_affinity, rules.spread):
-                self.topology_keys.update(term.topology_key for term in each)
+            for pod_terms in (rules.affinity, rules.anti_affinity, rules.spread):
+                self.topology_keys.update(term.topology_key for term in pod_terms)
         self.terms = list(terms)
-        self.keys = self.topology_keys | {each.key for term in terms for each in term}
+        self.keys = self.topology_keys | {requirement.key for term in terms for requirement in term}
 
     def values_on_nodes(self, key: str) -> list[str]:
         return sorted({node.labels[key] for node in self._nodes if key in node.labels})
@@ -50,9 +50,9 @@ def label_sets(pool: "NodePool", mentions: Mentions, offered: Container[str]) ->
     """The sets of custom labels that the pool's nodes could carry and that a pod could tell apart."""
     fixed = {key: value for key, value in pool.labels.items() if is_custom(key, offered)}
     asked = defaultdict(list)
-    for each in pool.requirements:
-        if is_custom(each.key, offered) and each.key not in fixed:
-            asked[each.key].append(each)
+    for requirement in pool.requirements:
+        if is_custom(requirement.key, offered) and requirement.key not in fixed:
+            asked[requirement.key].append(requirement)
     options = {key: _options(key, requirements, mentions) for key, requirements in asked.items()}
     choices: Iterable[Choice]
     if prod(map(len, options.values())) <= _MOST_COMBINATIONS:
@@ -69,7 +69,7 @@ def _options(key: str, asked: list[Requirement], mentions: Mentions) -> list[str
         return own[:1]
     found = list(own) if key in mentions.topology_keys else own[:1]
     for term in mentions.terms:
-        if on_key := [each for each in term if each.key == key]:
+        if on_key := [requirement for requirement in term if requirement.key == key]:
             found += possible_values([*asked, *on_key])
     if key in mentions.topology_keys:
         found += [value for value in mentions.values_on_nodes(key) if all(r.allows(value) for r in asked)]

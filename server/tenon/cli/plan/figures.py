@@ -47,10 +47,10 @@ class Stage(NamedTuple):
 
 def refusals(plan: pb.SimulateResponse) -> list[Refusal]:
     found: dict[str, Refusal] = {}
-    for each in plan.unschedulable:
-        found.setdefault(each.reason, Refusal([], _CAUSES.get(each.cause, ""), each.reason)).pods.append(
-            each.pod
-        )
+    for refused in plan.unschedulable:
+        found.setdefault(
+            refused.reason, Refusal([], _CAUSES.get(refused.cause, ""), refused.reason)
+        ).pods.append(refused.pod)
     return list(found.values())
 
 

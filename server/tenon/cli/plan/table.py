@@ -82,7 +82,9 @@ def _print_refusals(title: str, plan: pb.SimulateResponse) -> None:
     for refusal in refusals[:MAX_LISTED]:
         print(f"{printable(refusal.who)} ({refusal.cause}):", "\n    ".join(map(printable, refusal.clauses)))
     if rest := refusals[MAX_LISTED:]:
-        print(f"and {counted(sum(len(each.pods) for each in rest), 'more pod')}; see -o json or -o html")
+        print(
+            f"and {counted(sum(len(refusal.pods) for refusal in rest), 'more pod')}; see -o json or -o html"
+        )
     print()
 
 
@@ -93,7 +95,7 @@ def _print_rollout(plan: pb.SimulateResponse) -> None:
     rows = (
         [
             name + (" (shown here)" if stage is plan else ""),
-            *(f"{len(each):,}" for each in (stage.placements, stage.unschedulable, stage.nodes)),
+            *(f"{len(listed):,}" for listed in (stage.placements, stage.unschedulable, stage.nodes)),
             dollars(stage.price_per_hour, stage.price_is_estimate),
         ]
         for name, stage in figures.stages(plan)

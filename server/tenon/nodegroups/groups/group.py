@@ -115,7 +115,7 @@ class Group:
 
     @cached_property
     def in_stock(self) -> tuple[InstanceType, ...]:
-        return tuple(each for each in self.types if each.offerings[0].available)
+        return tuple(instance_type for instance_type in self.types if instance_type.offerings[0].available)
 
     @cached_property
     def largest_capacity(self) -> Resources:
@@ -138,7 +138,7 @@ class Group:
     @cached_property
     def template(self) -> Template:
         """What is true of a node of any of the types."""
-        shared = dict(set.intersection(*(set(each.labels.items()) for each in self.types)))
+        shared = dict(set.intersection(*(set(instance_type.labels.items()) for instance_type in self.types)))
         of_offering = {key: value for key, value in self.offering_labels.items() if value}
         found = {**shared, **of_offering, **self.origin.labels, **self._own_labels}
         # A node has EFA only if its launch asks for it, and branch interfaces only in some clusters.
@@ -146,20 +146,26 @@ class Group:
         return Template(
             FrozenMap({key: value for key, value in found.items() if self.origin.reaches_node(key)}),
             self.pool.taints,
-            _least([each.capacity for each in self.types], absent),
-            _least([each.allocatable for each in self.types], absent),
+            _least([instance_type.capacity for instance_type in self.types], absent),
+            _least([instance_type.allocatable for instance_type in self.types], absent),
         )
 
     def own_labels_meet(self, requirements: Iterable[Requirement]) -> bool:
         """Judges only the labels that come from the group and not from its pool or its types."""
-        return all(each.matches(self._own_labels) for each in requirements if each.key in self._own_labels)
+        return all(
+            requirement.matches(self._own_labels)
+            for requirement in requirements
+            if requirement.key in self._own_labels
+        )
 
     def claim(self, base: Claim) -> Claim:
         """`base`, confined to this group and made to join it."""
         # A launch would refuse these, since the pool knows nothing of them.
-        left = (each for each in base.requirements if each.key not in self._own_labels)
+        left = (requirement for requirement in base.requirements if requirement.key not in self._own_labels)
         confined = (
-            Requirement.one_of(labels.INSTANCE_TYPE, *sorted(each.name for each in self.types)),
+            Requirement.one_of(
+                labels.INSTANCE_TYPE, *sorted(instance_type.name for instance_type in self.types)
+            ),
             *selecting(self.offering_labels, self.origin.offering_keys),
         )
         return replace(
@@ -181,4 +187,4 @@ def _digest(fields: Sequence[object]) -> str:
 
 def _least(amounts: Sequence[Mapping[str, int]], absent: Iterable[str]) -> Resources:
     names = amounts[0].keys() - absent
-    return Resources({name: min(each.get(name, 0) for each in amounts) for name in names}).without_zeros()
+    return Resources({name: min(amount.get(name, 0) for amount in amounts) for name in names}).without_zeros()

@@ -61,7 +61,7 @@ def annotated_ladders(pool: NodePool) -> list[Ladder | None]:
         return []
     if text == "all":
         return [None]
-    matches = [_SIZE.fullmatch(each) for each in text.split(",")]
+    matches = [_SIZE.fullmatch(size) for size in text.split(",")]
     if not all(matches):
         problem = "must be `all`, or sizes in vCPUs and GiB such as 4x16,16x64"
         raise InvalidInput(
@@ -83,9 +83,9 @@ def climb(shapes: Collection[Shape], ladder: Ladder, accelerated: bool) -> set[S
             chosen |= _best_for(ladder.accelerated, line, _plainness)
             continue
         chosen |= _best_for(ladder.sizes, line, _plainness)
-        chosen |= _best_for(ladder.special, [each for each in line if each.nested], _plainness)
-        chosen |= _best_for(ladder.special, [each for each in line if each.enclaves], _plainness)
-        chosen |= _best_for(ladder.special, [each for each in line if each.array_gb], _roominess)
+        chosen |= _best_for(ladder.special, [shape for shape in line if shape.nested], _plainness)
+        chosen |= _best_for(ladder.special, [shape for shape in line if shape.enclaves], _plainness)
+        chosen |= _best_for(ladder.special, [shape for shape in line if shape.array_gb], _roominess)
     return chosen
 
 
@@ -95,7 +95,7 @@ def _best_for(sizes: Iterable[Size], shapes: Collection[Shape], rank: Callable[[
         return set()
     ranked = sorted(shapes, key=rank)
     largest = max(ranked, key=_bulk)
-    return {next((each for each in ranked if _holds(each, size)), largest) for size in sizes}
+    return {next((shape for shape in ranked if _holds(shape, size)), largest) for size in sizes}
 
 
 def _holds(shape: Shape, size: Size) -> bool:

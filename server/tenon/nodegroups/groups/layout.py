@@ -65,7 +65,7 @@ class Planner:
         chosen = _thinned(choices, self._most)
         warnings = (text for name in chosen for text in _warnings(name, chosen[name], choices[name]))
         return Layout(
-            {each.id: each for groups in chosen.values() for each in groups}, problems, (*warnings,)
+            {group.id: group for groups in chosen.values() for group in groups}, problems, (*warnings,)
         )
 
     def _outcome(self, pool: NodePool, node_class: NodeClass, view: View) -> _Choices | str:
@@ -77,7 +77,7 @@ class Planner:
     def _choices(self, pool: NodePool, node_class: NodeClass, view: View) -> _Choices:
         origin = Origin(pool, node_class, self._patches_nodes, offering_keys(view.types))
         offers = self._offers(origin, view)
-        shapes = {shape for each in offers.values() for shape in each}
+        shapes = {shape for by_shape in offers.values() for shape in by_shape}
         accelerated = all(shape.model for shape in shapes)
 
         def groups(ladder: Ladder | None) -> list[Group]:
@@ -87,7 +87,7 @@ class Planner:
                 for shape in (climb(types, ladder, accelerated) if ladder else types)
             ]
             # Reading the id also finds a pool whose labels contradict each other.
-            return sorted(found, key=lambda each: (each.capacity_type, each.shape, each.id))
+            return sorted(found, key=lambda group: (group.capacity_type, group.shape, group.id))
 
         ladders = annotated_ladders(pool) or [*([None] if _is_narrow(origin, shapes) else []), *LADDERS]
         return _Choices([groups(ladder) for ladder in ladders], any(shape.model for shape in shapes))
@@ -96,12 +96,12 @@ class Planner:
         hardware = self._cloud.catalog.region.hardware
         raid0 = origin.node_class.raid0 and not origin.node_class.family.is_windows
         found: dict[tuple[Labels, Shape], list[InstanceType]] = defaultdict(list)
-        for each in capable(view.types, origin.requirements, Resources()):
-            if each.name in hardware:
-                shape = Shape.of(hardware[each.name], raid0)
-                for offering in each.offerings:
-                    found[offering.labels, shape].append(each)
-        varied = [each for each in origin.requirements if each.min_values > 1]
+        for instance_type in capable(view.types, origin.requirements, Resources()):
+            if instance_type.name in hardware:
+                shape = Shape.of(hardware[instance_type.name], raid0)
+                for offering in instance_type.offerings:
+                    found[offering.labels, shape].append(instance_type)
+        varied = [requirement for requirement in origin.requirements if requirement.min_values > 1]
         offers: dict[Labels, dict[Shape, Sequence[InstanceType]]] = defaultdict(dict)
         for (offering_labels, shape), types in found.items():
             if not (varied and unmet_min_values(_cheapest_first(types, offering_labels), varied)):
@@ -123,17 +123,21 @@ def _is_narrow(origin: Origin, shapes: set[Shape]) -> bool:
 
 def _cheapest_first(types: Sequence[InstanceType], offering_labels: Labels) -> tuple[InstanceType, ...]:
     here = (
-        replace(each, offerings=(offering,))
-        for each in types
-        for offering in each.offerings
+        replace(instance_type, offerings=(offering,))
+        for instance_type in types
+        for offering in instance_type.offerings
         if offering.labels == offering_labels
     )
-    return tuple(sorted(here, key=lambda each: (each.offerings[0].price_per_hour, each.name)))
+    return tuple(
+        sorted(
+            here, key=lambda instance_type: (instance_type.offerings[0].price_per_hour, instance_type.name)
+        )
+    )
 
 
 def _refuse_excess(choices: dict[str, _Choices], most: int) -> dict[str, str]:
     """Takes the largest pools out of `choices`, until the rest fit when they are at their thinnest."""
-    least = {name: len(each.sets[-1]) for name, each in choices.items()}
+    least = {name: len(choice.sets[-1]) for name, choice in choices.items()}
     total, problems = sum(least.values()), {}
     for name in sorted(least, key=lambda name: (least[name], name), reverse=True):
         if total > most:
@@ -148,10 +152,13 @@ def _refuse_excess(choices: dict[str, _Choices], most: int) -> dict[str, str]:
 
 def _thinned(choices: Mapping[str, _Choices], most: int) -> dict[str, list[Group]]:
     """Drops the richest set of the largest pool, until the pools' first sets fit."""
-    sets = {name: list(each.sets) for name, each in choices.items()}
-    while sum(len(each[0]) for each in sets.values()) > most:
-        del max((each for each in sets.values() if each[1:]), key=lambda each: len(each[0]))[0]
-    return {name: each[0] for name, each in sets.items()}
+    sets = {name: list(choice.sets) for name, choice in choices.items()}
+    while sum(len(remaining[0]) for remaining in sets.values()) > most:
+        del max(
+            (remaining for remaining in sets.values() if remaining[1:]),
+            key=lambda remaining: len(remaining[0]),
+        )[0]
+    return {name: remaining[0] for name, remaining in sets.items()}
 
 
 def _warnings(name: str, groups: list[Group], choices: _Choices) -> Iterator[str]:
@@ -160,5 +167,5 @@ def _warnings(name: str, groups: list[Group], choices: _Choices) -> Iterator[str
             f"NodePool/{name} has {len(groups)} node groups instead of {richest}, in fewer sizes, "
             "to stay within --max-node-groups"
         )
-    if choices.allows_devices and not any(each.shape.model for each in groups):
+    if choices.allows_devices and not any(group.shape.model for group in groups):
         yield f"NodePool/{name}: its GPU and accelerator types are in no node group; give them their own pool"

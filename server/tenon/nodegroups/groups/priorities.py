@@ -22,14 +22,14 @@ def priorities(groups: Iterable[pb.NodeGroup], by_price: bool) -> dict[int, list
             )
     found = defaultdict(set)
     for floor, members in tiers.items():
-        dearest_first = sorted({each.price_per_hour for each in members}, reverse=True)
+        dearest_first = sorted({member.price_per_hour for member in members}, reverse=True)
         ranks = {price: rank for rank, price in enumerate(dearest_first, 1)}
-        for each in members:
+        for member in members:
             # The client never picks a group that matches nothing, so later ones must land in their tier.
-            found[floor].add(_regex(each.node_pool, each.capacity_type))
+            found[floor].add(_regex(member.node_pool, member.capacity_type))
             if by_price:
-                regex = _regex(each.node_pool, each.capacity_type, each.shape, each.zone)
-                found[floor + ranks[each.price_per_hour]].add(regex)
+                regex = _regex(member.node_pool, member.capacity_type, member.shape, member.zone)
+                found[floor + ranks[member.price_per_hour]].add(regex)
     return {priority: sorted(found[priority]) for priority in sorted(found, reverse=True)}
 
 

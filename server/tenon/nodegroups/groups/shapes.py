@@ -32,8 +32,8 @@ class Shape(NamedTuple):
     @classmethod
     def of(cls, hardware: Hardware, raid0: bool) -> "Shape":
         network, devices = hardware.network, (*hardware.gpus, *hardware.accelerators)
-        names = re.sub(r"[^a-z0-9]", "", "".join(each.name for each in devices))[:_LONGEST_MODEL]
-        device_gib = sum(each.memory_mib for each in devices) // 1024
+        names = re.sub(r"[^a-z0-9]", "", "".join(device.name for device in devices))[:_LONGEST_MODEL]
+        device_gib = sum(device.memory_mib for device in devices) // 1024
         return cls(
             arch=hardware.arch,
             vcpus=hardware.vcpus,
@@ -45,7 +45,7 @@ class Shape(NamedTuple):
             burstable=hardware.is_burstable,
             metal=hardware.is_metal,
             model=f"{names}.{device_gib}" if devices else "",
-            devices=sum(each.units for each in devices),
+            devices=sum(device.units for device in devices),
             array_gb=hardware.disks.nvme_gb if raid0 else 0,
         )
 

@@ -41,5 +41,5 @@ class Pauses:
         failing = {market for market, failures in self._failures.items() if len(failures) >= _FAILED_GROUPS}
         if not failing:
             return set()
-        with_others = {each.zone for each in groups if each.in_stock and _market(each) not in failing}
-        return {each.id for each in groups if _market(each) in failing and each.zone in with_others}
+        with_others = {group.zone for group in groups if group.in_stock and _market(group) not in failing}
+        return {group.id for group in groups if _market(group) in failing and group.zone in with_others}

@@ -16,17 +16,19 @@ _DEVICES = (labels.GPU_NAME, labels.ACCELERATOR_NAME)
 
 def claims_for(old: Instance, claim: Claim, groups: Iterable[Group], used_names: set[str]) -> list[Claim]:
     """The claims to try in order. There are none if no group will do; pending pods then cause a scale-up."""
-    own = [each for each in groups if each.pool.name == old.node_pool]
+    own = [group for group in groups if group.pool.name == old.node_pool]
     # The order changes with what is in stock, and a retry must not launch a second one in another group.
-    if launched := [each for each in own if _name(claim, each) in used_names]:
+    if launched := [group for group in own if _name(claim, group) in used_names]:
         return [_claim(claim, launched[0])]
     ranked = sorted(
-        (each for each in own if _can_stand_in(each, old, claim)), key=lambda each: _rank(each, old)
+        (group for group in own if _can_stand_in(group, old, claim)), key=lambda group: _rank(group, old)
     )
     return [
         _claim(claim, group)
         for capacity_type in (labels.SPOT, labels.ON_DEMAND)
-        for group in [each for each in ranked if each.capacity_type == capacity_type][:_TRIES_A_CAPACITY_TYPE]
+        for group in [group for group in ranked if group.capacity_type == capacity_type][
+            :_TRIES_A_CAPACITY_TYPE
+        ]
     ]
 
 
@@ -44,7 +46,7 @@ def _can_stand_in(group: Group, old: Instance, claim: Claim) -> bool:
     found = group.types[0].labels
     kept = (labels.NESTED_VIRTUALIZATION, labels.NITRO_ENCLAVES)
     return (
-        any(each.allocatable.holds(claim.resources) for each in types)
+        any(instance_type.allocatable.holds(claim.resources) for instance_type in types)
         and group.own_labels_meet(claim.requirements)
         and all(found.get(key) == old.labels.get(key) for key in (labels.ARCH, *_DEVICES))
         and all(found.get(key) == "true" for key in kept if old.labels.get(key) == "true")

@@ -69,38 +69,41 @@ class GroupSnapshot:
         former: Iterable[Group] = (),
     ) -> None:
         self.layout = layout
-        self._standings = {each.id: GroupStatus(each.id, each) for each in (*layout.groups.values(), *former)}
+        self._standings = {
+            group.id: GroupStatus(group.id, group) for group in (*layout.groups.values(), *former)
+        }
         # Terminated ones too: the client can crash if a node loses its group while it is being removed.
         self._instances: dict[str, Instance] = {}
         self._take_instances(instances, doomed)
-        self._take_increases(increases, Counter(each.name for each in instances))
+        self._take_increases(increases, Counter(instance.name for instance in instances))
         headroom = self._headroom(instances)
         for group in layout.groups.values():
             standing = self._standings[group.id]
             standing.room = headroom[group.pool.name].nodes_that_fit(group.largest_capacity, MOST_INSTANCES)
             standing.state = _state(group, standing.room, group.id in paused)
         self.listed = [
-            each
-            for each in self._standings.values()
-            if each.state is not State.RETIRED or each.target or each.leaving
+            standing
+            for standing in self._standings.values()
+            if standing.state is not State.RETIRED or standing.target or standing.leaving
         ]
 
     def _take_instances(self, instances: Iterable[Instance], doomed: Collection[str]) -> None:
-        for each in instances:
-            if group_id := each.marks.get(GROUP_MARK):
-                self._instances[each.provider_id] = each
-                standing = self._standing_like(group_id, each)
-                if not (each.is_terminating or each.id in doomed or DELETED_MARK in each.marks):
-                    standing.staying.append(each)
-                elif each.state != "terminated":
-                    standing.leaving.append(each)
+        for instance in instances:
+            if group_id := instance.marks.get(GROUP_MARK):
+                self._instances[instance.provider_id] = instance
+                standing = self._standing_like(group_id, instance)
+                if not (instance.is_terminating or instance.id in doomed or DELETED_MARK in instance.marks):
+                    standing.staying.append(instance)
+                elif instance.state != "terminated":
+                    standing.leaving.append(instance)
 
     def _take_increases(self, increases: Iterable[Increase], launched: Mapping[str, int]) -> None:
         # Going by the inventory, an instance never counts beside the placeholder that it fills.
-        for each in increases:
-            unfilled = each.unfilled(0 if each.failure else launched[each.name])
-            self._standing_like(each.group.id, each.group).placeholders.update(
-                (key, Placeholder(each.name, number, each.failure)) for key, number in unfilled.items()
+        for increase in increases:
+            unfilled = increase.unfilled(0 if increase.failure else launched[increase.name])
+            self._standing_like(increase.group.id, increase.group).placeholders.update(
+                (key, Placeholder(increase.name, number, increase.failure))
+                for key, number in unfilled.items()
             )
 
     def _standing_like(self, group_id: str, like: Group | Instance) -> GroupStatus:

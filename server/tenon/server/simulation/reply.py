@@ -71,9 +71,12 @@ def _fill_new(message: pb.Node, node: PlannedNode) -> None:
         message.taints.add(key=taint.key, value=taint.value, effect=taint.effect)
     for instance_type, price in node.alternatives:
         message.alternatives.add(instance_type=instance_type, price_per_hour=price)
-    for each in node.requirements:
+    for requirement in node.requirements:
         message.requirements.add(
-            key=each.key, operator=each.operator, values=each.values, min_values=each.min_values
+            key=requirement.key,
+            operator=requirement.operator,
+            values=requirement.values,
+            min_values=requirement.min_values,
         )
 
 

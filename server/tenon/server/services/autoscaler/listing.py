@@ -20,9 +20,9 @@ class NodeGroupService:
 
 
 def listing(roster: GroupSnapshot) -> pb.ListNodeGroupsResponse:
-    groups = [_message(each, roster.layout.groups.get(each.id)) for each in roster.listed]
+    groups = [_message(standing, roster.layout.groups.get(standing.id)) for standing in roster.listed]
     return pb.ListNodeGroupsResponse(
-        node_groups=sorted(groups, key=lambda each: each.node_pool),
+        node_groups=sorted(groups, key=lambda group: group.node_pool),
         problems=roster.layout.problems,
         warnings=roster.layout.warnings,
     )
@@ -50,7 +50,7 @@ def _message(standing: GroupStatus, offered: Group | None) -> pb.NodeGroup:
             cheapest.price_per_hour,
             cheapest.price_is_estimate,
         )
-        message.instance_types.extend(each.name for each in offered.types)
+        message.instance_types.extend(instance_type.name for instance_type in offered.types)
     else:
-        message.instance_types.extend(sorted({each.instance_type for each in standing.staying}))
+        message.instance_types.extend(sorted({instance.instance_type for instance in standing.staying}))
     return message

@@ -17,7 +17,11 @@ _LONGEST_ERROR = 500
 
 
 def group_message(standing: GroupStatus) -> pb.NodeGroup:
-    types = [each.name for each in standing.like.types] if isinstance(standing.like, Group) else []
+    types = (
+        [instance_type.name for instance_type in standing.like.types]
+        if isinstance(standing.like, Group)
+        else []
+    )
     debug = " ".join([standing.id, f"({standing.state})", *types[:3], *(["..."] if types[3:] else [])])
     return pb.NodeGroup(id=standing.id, minSize=0, maxSize=standing.max_size, debug=debug)
 
@@ -28,13 +32,15 @@ def members_message(standing: GroupStatus) -> pb.NodeGroupNodesResponse:
     def state(instance: Instance) -> "pb.InstanceStatus.InstanceState.ValueType":
         return status.instanceCreating if instance.state == "pending" else status.instanceRunning
 
-    found = {each.provider_id: status(instanceState=state(each)) for each in standing.staying}
-    found |= {each.provider_id: status(instanceState=status.instanceDeleting) for each in standing.leaving}
-    for key, each in standing.placeholders.items():
-        error = _error_message(each.failure) if each.failure else None
+    found = {instance.provider_id: status(instanceState=state(instance)) for instance in standing.staying}
+    found |= {
+        instance.provider_id: status(instanceState=status.instanceDeleting) for instance in standing.leaving
+    }
+    for key, placeholder in standing.placeholders.items():
+        error = _error_message(placeholder.failure) if placeholder.failure else None
         found[key] = status(instanceState=status.instanceCreating, errorInfo=error)
     return pb.NodeGroupNodesResponse(
-        instances=[pb.Instance(id=key, status=each) for key, each in found.items()]
+        instances=[pb.Instance(id=key, status=member) for key, member in found.items()]
     )
 
 

@@ -42,9 +42,9 @@ def node_price_per_hour(node: pb.ExternalGrpcNode, roster: GroupSnapshot, catalo
     known.pop(labels.ZONE_ID, None)  # The catalog may not know it; the zone's name says the same.
     prices = [
         offering.price_per_hour
-        for each in catalog.plain_view().types
-        if each.name == found.get(labels.INSTANCE_TYPE)
-        for offering in each.offerings
+        for instance_type in catalog.plain_view().types
+        if instance_type.name == found.get(labels.INSTANCE_TYPE)
+        for offering in instance_type.offerings
         if all(known.get(key, value) == value for key, value in offering.labels.items())
     ]
     if not prices:
@@ -82,4 +82,4 @@ def _resources(resources: kube.ResourceRequirements) -> dict[str, Any]:
 
 
 def _texts(quantities: Mapping[str, kube.Quantity]) -> dict[str, str]:
-    return {name: each.string for name, each in quantities.items()}
+    return {name: quantity.string for name, quantity in quantities.items()}
