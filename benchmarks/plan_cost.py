@@ -27,8 +27,8 @@ from tenon.model.documents import Document
 from tenon.model.manifests import Manifests
 from tenon.model.pools.matching import narrowed
 from tenon.model.quantity import CPU, MEMORY, PODS
+from tenon.scheduler.packing.chooser import OfferChooser
 from tenon.scheduler.packing.first_fit import first_fit
-from tenon.scheduler.packing.shop import Shop
 from tenon.scheduler.reading import read_scenario
 from tenon.scheduler.solve import solve
 from tenon.server.aws import load_catalog, open_aws
@@ -77,7 +77,7 @@ def plain_bound(problem):
 
 def first_fit_cost(problem):
     def packer(queue, catalog, budget, _tick):
-        return first_fit(Counter(queue), Shop(catalog, budget))
+        return first_fit(Counter(queue), OfferChooser(catalog, budget))
 
     return cost_of(solve(problem, packer=packer))
 

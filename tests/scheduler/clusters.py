@@ -60,8 +60,8 @@ def spread(key=ZONE, selected="web", **fields):
 
 
 def near(key, selected, weight=0, kind="podAffinity"):
-    wish = {PREFERRED: [{"weight": weight, "podAffinityTerm": term(key, selected)}]}
-    return {"affinity": {kind: wish if weight else {REQUIRED: [term(key, selected)]}}}
+    preferred = {PREFERRED: [{"weight": weight, "podAffinityTerm": term(key, selected)}]}
+    return {"affinity": {kind: preferred if weight else {REQUIRED: [term(key, selected)]}}}
 
 
 def apart(key, selected, weight=0):

@@ -6,7 +6,7 @@ import pytest
 
 from tenon.model import labels
 from tenon.model.requirements import Requirement
-from tenon.scheduler.problem import NodeTerm, Options, Pod, Volume
+from tenon.scheduler.problem import NodeTerm, Options, PendingPod, Volume
 from tests.scheduler.clusters import (
     HOST,
     IMPORTANT,
@@ -341,7 +341,7 @@ def test_pods_held_by_their_volumes_are_put_in_an_order_that_keeps_their_spread(
     pending = []
     for (name, template), zone in zip(problem.pending, (A, A, A, B, B, B), strict=True):
         volume = Volume("claim `data`", (NodeTerm((Requirement.one_of(ZONE, zone),)),))
-        pending.append(Pod(name, replace(template, rules=replace(template.rules, volumes=(volume,)))))
+        pending.append(PendingPod(name, replace(template, rules=replace(template.rules, volumes=(volume,)))))
     plan = planned(pool(), pending=tuple(pending))
     assert homes(plan, ZONE) == {A: 3, B: 3}
 

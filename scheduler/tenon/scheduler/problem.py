@@ -78,7 +78,7 @@ class Volume:
 
 @dataclass(frozen=True, slots=True)
 class Rules:
-    """All that restricts a pod's place besides its size. A RuntimeClass's scheduling is merged in."""
+    """A pod's scheduling constraints, apart from its size. A RuntimeClass's scheduling is merged in."""
 
     node_selector: Labels = field(default_factory=Labels)
     # Required terms, of which any one must hold. Empty means that there is no required node affinity.
@@ -109,7 +109,7 @@ class PodTemplate:
     blocked: str = ""
 
 
-class Pod(NamedTuple):
+class PendingPod(NamedTuple):
     # `namespace/name`, as the plan shows it.
     name: str
     template: PodTemplate
@@ -160,7 +160,7 @@ class Options:
 
 @dataclass(frozen=True, slots=True)
 class Problem:
-    pending: tuple[Pod, ...]
+    pending: tuple[PendingPod, ...]
     pools: tuple[PoolOffer, ...]
     nodes: tuple[ExistingNode, ...] = ()
     daemon_sets: tuple[DaemonSet, ...] = ()

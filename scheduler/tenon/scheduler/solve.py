@@ -6,17 +6,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import groupby
 
+from tenon.scheduler.compiled import CompiledProblem, Progress
 from tenon.scheduler.packing.pack import Packer, pack
-from tenon.scheduler.placing.rounds import Rounds, merit
-from tenon.scheduler.placing.stand_ins import StandIns
-from tenon.scheduler.placing.state import State
+from tenon.scheduler.placing.rounds import Rounds, placed_by_priority
+from tenon.scheduler.placing.state import SimulatedCluster
+from tenon.scheduler.placing.substitutes import Substitutes
 from tenon.scheduler.plan import Cause, Placement, Plan, Unschedulable
 from tenon.scheduler.problem import Problem
 from tenon.scheduler.report.bound import lower_bound
 from tenon.scheduler.report.explain import Explainer
-from tenon.scheduler.report.nodes import NodeWriter
+from tenon.scheduler.report.nodes import NodeReporter
 from tenon.scheduler.report.warnings import capabilities_left_off
-from tenon.scheduler.world import Progress, World
 
 # Placing each priority by itself costs a round for each.
 _MOST_STAGES = 8
@@ -27,56 +27,66 @@ def solve(
 ) -> Plan:
     """Plan the pending pods. `progress` is often told how many are settled and how many there are."""
     with _no_garbage_collection():
-        world = World(problem, Progress(progress, len(problem.pending)))
-        stand_ins = StandIns(world)
-        state = max(_layouts(world, stand_ins, packer), key=lambda layout: merit(world, layout))
-        plan = _plan(world, state, stand_ins)
-    world.progress.finish()
+        compiled = CompiledProblem(problem, Progress(progress, len(problem.pending)))
+        substitutes = Substitutes(compiled)
+        state = max(
+            _layouts(compiled, substitutes, packer), key=lambda layout: placed_by_priority(compiled, layout)
+        )
+        plan = _plan(compiled, state, substitutes)
+    compiled.progress.finish()
     return plan
 
 
-def _layouts(world: World, stand_ins: StandIns, packer: Packer) -> Iterator[State]:
+def _layouts(
+    compiled: CompiledProblem, substitutes: Substitutes, packer: Packer
+) -> Iterator[SimulatedCluster]:
     """Usually one. Where pods lost their nodes to limits or to each other, another try may place more."""
-    first = Rounds(world, stand_ins, packer, preferences=True)
-    yield (state := first.run([world.kinds]))
-    if not first.fell_short or len(state.seats) == sum(len(kind.names) for kind in world.kinds):
+    first = Rounds(compiled, substitutes, packer, preferences=True)
+    yield (state := first.run([compiled.pod_classes]))
+    if not first.fell_short or len(state.bindings) == sum(
+        len(pod_class.names) for pod_class in compiled.pod_classes
+    ):
         return
-    if any(kind.profile.preferences for kind in world.kinds):
-        yield Rounds(world, stand_ins, packer, preferences=False).run([world.kinds])
-    by_priority = sorted(world.kinds, key=lambda kind: -kind.template.priority)
-    stages = [list(level) for _, level in groupby(by_priority, key=lambda kind: kind.template.priority)]
+    if any(pod_class.profile.preferences for pod_class in compiled.pod_classes):
+        yield Rounds(compiled, substitutes, packer, preferences=False).run([compiled.pod_classes])
+    by_priority = sorted(compiled.pod_classes, key=lambda pod_class: -pod_class.template.priority)
+    stages = [
+        list(level) for _, level in groupby(by_priority, key=lambda pod_class: pod_class.template.priority)
+    ]
     if 1 < len(stages) <= _MOST_STAGES:
-        yield Rounds(world, stand_ins, packer, preferences=True).run(stages)
+        yield Rounds(compiled, substitutes, packer, preferences=True).run(stages)
 
 
-def _plan(world: World, state: State, stand_ins: StandIns) -> Plan:
-    writer = NodeWriter(world, state, stand_ins)
+def _plan(compiled: CompiledProblem, state: SimulatedCluster, substitutes: Substitutes) -> Plan:
+    writer = NodeReporter(compiled, state, substitutes)
     planned = writer.planned()
-    node_names = {node: node.name for node in world.existing} | {
+    node_names = {node: node.name for node in compiled.existing} | {
         node: described.name for node, described in planned.items()
     }
-    names = {kind: iter(kind.names) for kind in world.kinds}
-    placements = tuple([Placement(next(names[kind]), node_names[node]) for kind, node, _ in state.seats])
-    placed = Counter([seat.kind for seat in state.seats])
+    names = {pod_class: iter(pod_class.names) for pod_class in compiled.pod_classes}
+    placements = tuple(
+        [Placement(next(names[pod_class]), node_names[node]) for pod_class, node, _ in state.bindings]
+    )
+    placed = Counter([binding.pod_class for binding in state.bindings])
 
     refused: dict[str, Unschedulable] = {}
-    if short := [kind for kind in world.kinds if placed[kind] < len(kind.names)]:
-        explainer = Explainer(world, state)
-        for kind in short:
-            verdict = explainer.explain(kind)
-            refused |= {name: Unschedulable(name, *verdict) for name in names[kind]}
+    if short := [pod_class for pod_class in compiled.pod_classes if placed[pod_class] < len(pod_class.names)]:
+        explainer = Explainer(compiled, state)
+        for pod_class in short:
+            verdict = explainer.explain(pod_class)
+            refused |= {name: Unschedulable(name, *verdict) for name in names[pod_class]}
     unschedulable = tuple(
         refused.get(name) or Unschedulable(name, template.blocked, Cause.BLOCKED)
-        for name, template in world.problem.pending
+        for name, template in compiled.problem.pending
         if template.blocked or name in refused
     )
-    warnings = (*world.problem.warnings, *capabilities_left_off(world, state), *writer.warnings)
+    warnings = (*compiled.problem.warnings, *capabilities_left_off(compiled, state), *writer.warnings)
     return Plan(
         tuple(planned.values()),
         placements,
         unschedulable,
         tuple(dict.fromkeys(warnings)),
-        lower_bound(world, placed),
+        lower_bound(compiled, placed),
     )
 
 

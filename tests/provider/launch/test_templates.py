@@ -71,7 +71,7 @@ def test_raid0_is_set_up_on_the_types_that_have_disks(instance_type, storage, ar
 
 
 @pytest.mark.parametrize("winner", ["m5.large", "m6i.xlarge", "m8i.large", "m7g.medium", "t3.small"])
-def test_whichever_type_ec2_picks_registers_as_promised(winner):
+def test_whichever_type_ec2_picks_registers_as_described(winner):
     taints = [{"key": "team", "value": "a", "effect": "NoSchedule"}]
     startup = [{"key": "cni", "effect": "NoExecute"}]
     open_label = requirement("example.com/tier", "gold", "silver")
@@ -140,7 +140,7 @@ def test_an_ipv6_cluster_gets_an_address_and_its_dns():
     assert node_config(truth)["kubelet"]["config"]["clusterDNS"] == ["fd00:1::a"]
 
 
-def test_efa_is_attached_and_promised_only_when_asked_for():
+def test_efa_is_attached_and_reported_only_when_asked_for():
     world, selector = World(), f"{labels.INSTANCE_TYPE}=g5.8xlarge"
     for name, asked, kind in (("plain", 0, None), ("efa", 1, "efa")):
         instance = world.launch(name, selector, resources={"vpc.amazonaws.com/efa": asked})

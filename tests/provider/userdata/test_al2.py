@@ -17,7 +17,7 @@ from tests.provider.userdata.node import (
 from tests.support.programs import require
 
 
-def test_a_node_joins_the_cluster_as_promised(tmp_path):
+def test_a_node_joins_the_cluster_as_described(tmp_path):
     given = run_scripts(user_data("al2"), tmp_path)
     flags = kubelet_flags(given.pop("--kubelet-extra-args"))
     assert given == {

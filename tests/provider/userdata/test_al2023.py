@@ -33,7 +33,7 @@ def registration(text):
     return flags["--node-labels"], taints, int(flags.get("--max-pods", config["maxPods"]))
 
 
-def test_a_node_joins_the_cluster_as_promised():
+def test_a_node_joins_the_cluster_as_described():
     text = user_data("al2023")
     spec = nodeadm_spec(text)
     assert spec["cluster"] == {
@@ -81,7 +81,7 @@ def test_raid0_is_nodeadms_local_storage_strategy():
         ),
     ],
 )
-def test_promises_beat_the_classs_own_node_config(kubelet, taints):
+def test_tenons_settings_beat_the_classs_own_node_config(kubelet, taints):
     text = user_data("al2023", userData=node_config(kubelet=kubelet), taints=taints)
     assert registration(text) == (LABELS, set(map(str, taints)), 29)
 

@@ -21,7 +21,7 @@ def settings(family="bottlerocket", **given):
     return tomllib.loads(user_data(family, **given))["settings"]
 
 
-def test_a_node_joins_the_cluster_as_promised():
+def test_a_node_joins_the_cluster_as_described():
     assert settings() == {"kubernetes": JOINING}
     assert settings(cluster=IPV6_CLUSTER)["kubernetes"]["cluster-dns-ip"] == "fd30:1::a"
 
@@ -41,7 +41,7 @@ def test_kubelet_settings_take_bottlerockets_names():
     }
 
 
-def test_promises_win_and_the_classs_other_settings_survive():
+def test_tenons_settings_win_and_the_classs_other_settings_survive():
     own = """
         [settings.kubernetes]
         cluster-name = "other"

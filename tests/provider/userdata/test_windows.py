@@ -23,7 +23,7 @@ def read(text):
 
 
 @pytest.mark.parametrize("family", ["windows2019", "windows2022", "windows2025"])
-def test_a_node_joins_the_cluster_as_promised(family):
+def test_a_node_joins_the_cluster_as_described(family):
     own, given = read(user_data(family, kubelet={"evictionHard": {"memory.available": "5%"}}))
     flags = kubelet_flags(given.pop("KubeletExtraArgs"))
     assert own == ""

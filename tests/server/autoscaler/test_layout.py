@@ -210,7 +210,7 @@ def test_a_template_leaves_out_resources_that_a_node_may_lack(world):
 
 
 @pytest.mark.parametrize("patches_nodes", [False, True])
-def test_a_label_that_a_kubelet_may_not_set_is_promised_only_if_tenon_can_set_it(world, patches_nodes):
+def test_a_label_that_a_kubelet_may_not_set_is_in_the_template_only_if_tenon_can_set_it(world, patches_nodes):
     role = "node-role.kubernetes.io/web"
     (group,) = groups(world, pool_of("p", "m5.large", labels={role: "x"}), patches_nodes=patches_nodes)
     assert (role in group.template.labels) == patches_nodes
@@ -219,7 +219,7 @@ def test_a_label_that_a_kubelet_may_not_set_is_promised_only_if_tenon_can_set_it
 @pytest.mark.parametrize(
     ("name", "value"), [("g5.xlarge", "a10g"), ("inf2.xlarge", None), ("m5.large", None)]
 )
-def test_only_nvidia_nodes_have_the_label_that_makes_the_client_wait_for_a_gpu(world, name, value):
+def test_only_nvidia_nodes_have_the_label_that_makes_cluster_autoscaler_wait_for_a_gpu(world, name, value):
     (group,) = groups(world, pool_of("p", name))
     assert group.template.labels.get(GPU_LABEL) == value
 

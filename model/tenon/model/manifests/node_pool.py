@@ -62,7 +62,7 @@ class NodePool:
     @classmethod
     def from_document(cls, document: Document) -> "NodePool":
         metadata, is_beta = read_envelope(document, "karpenter.sh")
-        spec = validated(_Spec, document, "spec")
+        spec = validated(_PoolSpec, document, "spec")
         template, node = spec.template.metadata, spec.template.spec
         if node.kubelet and not is_beta:
             raise document.error(["spec", "template", "spec", "kubelet"], "in v1 this is on the EC2NodeClass")
@@ -230,7 +230,7 @@ class _Disruption(Schema):
     expire_after: _Expiry = DEFAULT_EXPIRY
 
 
-class _Spec(Schema):
+class _PoolSpec(Schema):
     unsupported: ClassVar = {
         "replicas": "Tenon has no static pools; launch a fixed number with Create's count"
     }

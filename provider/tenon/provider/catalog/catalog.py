@@ -18,7 +18,7 @@ from tenon.provider.catalog.observed import ObservedMemory
 from tenon.provider.catalog.prices import Prices, read_on_demand, read_spot
 from tenon.provider.catalog.region import Region, read_region
 from tenon.provider.catalog.unavailable import Shortages, UnavailableOfferings
-from tenon.provider.catalog.views import Outlook, View, build_view, with_shortages
+from tenon.provider.catalog.views import View, ViewInputs, build_view, with_shortages
 from tenon.provider.classes.network import read_zone_ids
 from tenon.provider.classes.resolver import Resolved
 from tenon.provider.settings import ProviderSettings
@@ -113,9 +113,9 @@ class Catalog:
         if not zones.keys() <= self.zone_ids.keys():
             self.zone_ids = FrozenMap(sorted({**self.zone_ids, **zones}.items()))
         full = zones.keys() - {s.zone for s in resolved.subnets if s.id not in shortages.full_subnets}
-        outlook = Outlook(node_class, zones, resolved.images, tenancy, self._sizing, self._observed)
+        inputs = ViewInputs(node_class, zones, resolved.images, tenancy, self._sizing, self._observed)
         return self._with_shortages(
-            self._build(self.region, self._prices, outlook), shortages, frozenset(full)
+            self._build(self.region, self._prices, inputs), shortages, frozenset(full)
         )
 
     def plain_view(self, tenancy: str = "default") -> View:
@@ -123,8 +123,8 @@ class Catalog:
         zones = self.zone_ids or FrozenMap(
             dict.fromkeys(sorted(frozenset().union(*self.region.zones_by_type.values())), "")
         )
-        outlook = Outlook(plain_class(), zones, None, tenancy, self._sizing, ObservedMemory())
-        view = self._build(self.region, self._prices, outlook)
+        inputs = ViewInputs(plain_class(), zones, None, tenancy, self._sizing, ObservedMemory())
+        view = self._build(self.region, self._prices, inputs)
         return self._with_shortages(view, self._shortages(), frozenset())
 
     @property

@@ -23,8 +23,8 @@ NO_PRICE = "it has no price"
 
 
 @dataclass(frozen=True, slots=True)
-class Outlook:
-    """All that a view depends on, besides the region and its prices."""
+class ViewInputs:
+    """The inputs of a view, apart from the region and its prices."""
 
     node_class: NodeClass
     zone_ids: FrozenMap[str, str]
@@ -37,33 +37,36 @@ class Outlook:
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """The same object for as long as nothing in it changes, so it is a cheap cache key."""
+    """The instance types as one class sees them.
+
+    It is the same object for as long as nothing in it changes, so it is a cheap cache key.
+    """
 
     types: tuple[InstanceType, ...]
 
 
-def build_view(region: Region, prices: Prices, outlook: Outlook) -> View:
+def build_view(region: Region, prices: Prices, inputs: ViewInputs) -> View:
     return View(
-        tuple(_instance_type(hardware, region, prices, outlook) for hardware in region.hardware.values())
+        tuple(_instance_type(hardware, region, prices, inputs) for hardware in region.hardware.values())
     )
 
 
-def _instance_type(hardware: Hardware, region: Region, prices: Prices, outlook: Outlook) -> InstanceType:
-    bare = describe(hardware, outlook.node_class, outlook.sizing)
-    image = image_for(outlook.images or (), bare.labels)
-    if image and (observed := outlook.observed_memory.of(hardware.name, image.id, outlook.node_class)):
-        bare = describe(hardware, outlook.node_class, outlook.sizing, observed)
+def _instance_type(hardware: Hardware, region: Region, prices: Prices, inputs: ViewInputs) -> InstanceType:
+    bare = describe(hardware, inputs.node_class, inputs.sizing)
+    image = image_for(inputs.images or (), bare.labels)
+    if image and (observed := inputs.observed_memory.of(hardware.name, image.id, inputs.node_class)):
+        bare = describe(hardware, inputs.node_class, inputs.sizing, observed)
     price = prices.on_demand_price(hardware)
     unsuitable = bare.unsuitable
     if not price:
         unsuitable = NO_PRICE
-    elif not unsuitable and not image and outlook.images is not None:
+    elif not unsuitable and not image and inputs.images is not None:
         unsuitable = "none of the class's images suits it"
-    zones = [zone for zone in outlook.zone_ids if zone in region.zones_by_type.get(hardware.name, ())]
-    offerings = _offerings(hardware, zones, price, prices, outlook, not unsuitable) if price else ()
+    zones = [zone for zone in inputs.zone_ids if zone in region.zones_by_type.get(hardware.name, ())]
+    offerings = _offerings(hardware, zones, price, prices, inputs, not unsuitable) if price else ()
     type_labels = bare.labels
-    if type_labels.get(labels.TENANCY) != outlook.tenancy:
-        type_labels = FrozenMap({**type_labels, labels.TENANCY: outlook.tenancy})
+    if type_labels.get(labels.TENANCY) != inputs.tenancy:
+        type_labels = FrozenMap({**type_labels, labels.TENANCY: inputs.tenancy})
     return InstanceType(
         hardware.name,
         _shared(type_labels),
@@ -75,15 +78,20 @@ def _instance_type(hardware: Hardware, region: Region, prices: Prices, outlook: 
 
 
 def _offerings(
-    hardware: Hardware, zones: list[str], on_demand: Price, prices: Prices, outlook: Outlook, available: bool
+    hardware: Hardware,
+    zones: list[str],
+    on_demand: Price,
+    prices: Prices,
+    inputs: ViewInputs,
+    available: bool,
 ) -> Iterator[Offering]:
     for zone in zones:
         spot = prices.spot_price(hardware.name, zone, on_demand)
         for capacity_type, price in ((labels.ON_DEMAND, on_demand), (labels.SPOT, spot)):
             if price and capacity_type in hardware.usage_classes:
                 # The prices read are those of shared hardware.
-                is_estimate = price.is_estimate or outlook.tenancy != "default"
-                own_labels = offering_labels(zone, outlook.zone_ids[zone], capacity_type)
+                is_estimate = price.is_estimate or inputs.tenancy != "default"
+                own_labels = offering_labels(zone, inputs.zone_ids[zone], capacity_type)
                 yield Offering(own_labels, price.per_hour, price_is_estimate=is_estimate, available=available)
 
 

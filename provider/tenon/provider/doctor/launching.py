@@ -40,13 +40,13 @@ def launch(cloud: Cloud, pool: NodePool, node_class: NodeClass) -> Iterator[Find
     if not cloud.catalog.region.hardware:
         cloud.catalog.refresh_hardware()
     profiles, limits = _UnmadeProfiles(cloud.clients, cloud.cluster.name), Limits(cloud.inventory, Clock())
-    orders = FleetRequests(cloud.settings, cloud.catalog, cloud.resolver, profiles, limits)
+    fleet_requests = FleetRequests(cloud.settings, cloud.catalog, cloud.resolver, profiles, limits)
     # A pool that is full today is not at fault.
     claim, unlimited = Claim("doctor", pool.name), replace(pool, limits=Resources())
     try:
-        order = next(orders.for_claim(claim, unlimited, node_class, cloud.cluster))
-        has_profile = _has_profile(cloud, order)
-        requests = _requests(cloud, order, has_profile)
+        fleet_request = next(fleet_requests.for_claim(claim, unlimited, node_class, cloud.cluster))
+        has_profile = _has_profile(cloud, fleet_request)
+        requests = _requests(cloud, fleet_request, has_profile)
     except InvalidInput as error:
         yield fail(
             str(error), f"change the pool or its class; see `tenon instance-types --node-pool {pool.name}`"
@@ -69,23 +69,28 @@ def _try(action: str, call: Callable[[], object]) -> Finding | None:
     return fail(f"AWS denied {action}, which also needs {_ALSO_NEEDED[action]}", allow("these"))
 
 
-def _has_profile(cloud: Cloud, order: FleetRequest) -> bool:
+def _has_profile(cloud: Cloud, fleet_request: FleetRequest) -> bool:
     with calling("iam:GetInstanceProfile", ignore="NoSuchEntity"):
-        cloud.clients.iam.get_instance_profile(InstanceProfileName=order.common.instance_profile)
+        cloud.clients.iam.get_instance_profile(InstanceProfileName=fleet_request.shared.instance_profile)
         return True
     return False
 
 
-def _requests(cloud: Cloud, order: FleetRequest, has_profile: bool) -> dict[str, Callable[[], object]]:
+def _requests(
+    cloud: Cloud, fleet_request: FleetRequest, has_profile: bool
+) -> dict[str, Callable[[], object]]:
     ec2: Any = cloud.clients.ec2
-    blueprint, overrides = next(iter(order.overrides.items()))
+    template_spec, overrides = next(iter(fleet_request.overrides.items()))
     instance_type, offering = overrides[0]
-    data, fleet = template_data(blueprint), request_for(replace(order, overrides={blueprint: overrides}))
+    data, fleet = (
+        template_data(template_spec),
+        request_for(replace(fleet_request, overrides={template_spec: overrides})),
+    )
     # A fleet's own dry run does not reach the instances, which are authorized as RunInstances.
     alone = {key: value for key, value in data.items() if key != "UserData"} | {
         "InstanceType": instance_type.name,
         "NetworkInterfaces": [
-            interface | {"SubnetId": order.subnets[offering.zone].id}
+            interface | {"SubnetId": fleet_request.subnets[offering.zone].id}
             for interface in data["NetworkInterfaces"]
         ],
         "TagSpecifications": [
@@ -99,10 +104,10 @@ def _requests(cloud: Cloud, order: FleetRequest, has_profile: bool) -> dict[str,
         "ec2:CreateLaunchTemplate": partial(
             ec2.create_launch_template,
             DryRun=True,
-            LaunchTemplateName=template_name(blueprint),
+            LaunchTemplateName=template_name(template_spec),
             LaunchTemplateData=data,
             TagSpecifications=[
-                {"ResourceType": "launch-template", "Tags": tag_list(common_tags(order.common))}
+                {"ResourceType": "launch-template", "Tags": tag_list(common_tags(fleet_request.shared))}
             ],
         ),
         "ec2:CreateFleet": partial(ec2.create_fleet, DryRun=True, **fleet),

@@ -71,32 +71,32 @@ class Records:
             private_dns_name=raw.get("PrivateDnsName", ""),
         )
 
-    def build(self, stamp: LaunchTags, pool: CapacityPool, image_id: str, **fields: Any) -> Record:
-        node, sized_as = self._node(stamp.packed_description, pool, image_id, self._catalog.edition)
+    def build(self, launch_tags: LaunchTags, pool: CapacityPool, image_id: str, **fields: Any) -> Record:
+        node, sized_as = self._node(launch_tags.packed_description, pool, image_id, self._catalog.edition)
         instance = Instance(
-            name=stamp.name,
-            node_pool=sys.intern(stamp.node_pool),
-            node_class=sys.intern(stamp.node_class),
+            name=launch_tags.name,
+            node_pool=sys.intern(launch_tags.node_pool),
+            node_class=sys.intern(launch_tags.node_class),
             instance_type=sys.intern(pool.instance_type),
             zone=sys.intern(pool.zone),
             capacity_type=pool.capacity_type,
             image_id=sys.intern(image_id),
-            marks=_first_equal(stamp.marks),
+            marks=_first_equal(launch_tags.marks),
             **node._asdict(),
             **fields,
         )
-        pool_hash, class_hash = sys.intern(stamp.pool_hash), sys.intern(stamp.class_hash)
-        return Record(instance, stamp.attempt, stamp.count, pool_hash, class_hash, sized_as)
+        pool_hash, class_hash = sys.intern(launch_tags.pool_hash), sys.intern(launch_tags.class_hash)
+        return Record(instance, launch_tags.attempt, launch_tags.count, pool_hash, class_hash, sized_as)
 
     def _build_node(
         self, packed_description: str, pool: CapacityPool, image_id: str, _edition: object
     ) -> tuple[_Node, NodeClass]:
-        promise = NodeDescription.unpacked(packed_description)
-        sized_as = class_sized_as(promise.sizing)
+        description = NodeDescription.unpacked(packed_description)
+        sized_as = class_sized_as(description.sizing)
         described = self._catalog.describe(pool.instance_type, sized_as, image_id)
         node_labels = {
             **(described.labels if described else {labels.INSTANCE_TYPE: pool.instance_type}),
-            **promise.labels,
+            **description.labels,
             labels.ZONE: pool.zone,
             labels.CAPACITY_TYPE: pool.capacity_type,
         }
@@ -104,7 +104,7 @@ class Records:
             node_labels[labels.ZONE_ID] = zone_id
         sizes = (described.capacity, described.allocatable) if described else (Resources(), Resources())
         capacity, allocatable = (
-            Resources({name: n for name, n in size.items() if n and (name != EFA or promise.has_efa)})
+            Resources({name: n for name, n in size.items() if n and (name != EFA or description.has_efa)})
             for size in sizes
         )
-        return _Node(FrozenMap(node_labels), promise.taints, capacity, allocatable), sized_as
+        return _Node(FrozenMap(node_labels), description.taints, capacity, allocatable), sized_as

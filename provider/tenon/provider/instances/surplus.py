@@ -1,4 +1,4 @@
-"""Which of the instances that share a name are its real ones."""
+"""Tells the instances that a name's launch returned from those that an earlier attempt left."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence

@@ -43,7 +43,7 @@ def is_owned(tags: Mapping[str, str], cluster_name: str) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class NodeDescription:
-    """What Create said of a node that its type and zone do not tell, kept since manifests change or go."""
+    """A node's labels, taints and sizing at launch. Tags keep them, since manifests change or go."""
 
     labels: Labels = field(default_factory=FrozenMap)
     taints: tuple[Taint, ...] = ()
@@ -78,7 +78,7 @@ class NodeDescription:
 
 @dataclass(frozen=True, slots=True)
 class LaunchTags:
-    """What the instances of one fleet are tagged with."""
+    """The tags of the instances of one fleet."""
 
     name: str
     node_pool: str

@@ -19,7 +19,7 @@ _MOST_NAMES = 20_000
 
 @dataclass(frozen=True, slots=True)
 class Unanswered:
-    order: FleetRequest
+    fleet_request: FleetRequest
     claim: Claim
     sent_at: float
 

@@ -27,8 +27,12 @@ def shortlists(
     on_demand = _cheapest_first(types, labels.ON_DEMAND, float("inf"))
     ceiling = _price(on_demand[0]) if on_demand and not varied else float("inf")
     found = {labels.SPOT: _cheapest_first(types, labels.SPOT, ceiling), labels.ON_DEMAND: on_demand}
-    lists = {kind: _cut(listed, varied) for kind, listed in found.items() if listed}
-    usable = {kind: listed for kind, listed in lists.items() if not unmet_min_values(listed, varied)}
+    lists = {capacity_type: _cut(listed, varied) for capacity_type, listed in found.items() if listed}
+    usable = {
+        capacity_type: listed
+        for capacity_type, listed in lists.items()
+        if not unmet_min_values(listed, varied)
+    }
     if not usable:
         why = unmet_min_values(next(iter(lists.values())), varied) if lists else "try again in 3 minutes"
         raise NoCapacity(f"EC2 lately had too little of what this claim allows; {why}")

@@ -24,7 +24,7 @@ from tenon.provider.instances.tags import LaunchTags, NodeDescription
 from tenon.provider.launch import choice
 from tenon.provider.launch.fleet import FleetRequest
 from tenon.provider.launch.limits import Limits
-from tenon.provider.launch.template_specs import Common, Wishes, split
+from tenon.provider.launch.template_specs import RequestedNode, SharedTemplateSpec, split
 from tenon.provider.settings import ProviderSettings
 
 
@@ -66,11 +66,13 @@ class FleetRequests:
         profile = (
             self._profiles.for_role(resolved.role) if resolved.role else bare_name(resolved.instance_profile)
         )
-        common = Common(cluster, node_class, resolved.security_groups, profile, tenancy)
+        shared = SharedTemplateSpec(cluster, node_class, resolved.security_groups, profile, tenancy)
         selected = {requirement.key for requirement in combined(None, claim.requirements)}
-        wishes = Wishes(own_labels, (*pool.taints, *pool.startup_taints), selected, claim.resources[EFA] > 0)
-        promised = FrozenMap({**own_labels, labels.TENANCY: tenancy})
-        stamp = LaunchTags(
+        requested = RequestedNode(
+            own_labels, (*pool.taints, *pool.startup_taints), selected, claim.resources[EFA] > 0
+        )
+        described_labels = FrozenMap({**own_labels, labels.TENANCY: tenancy})
+        launch_tags = LaunchTags(
             name=claim.name,
             node_pool=pool.name,
             node_class=node_class.name,
@@ -79,14 +81,16 @@ class FleetRequests:
             pool_hash=pool_hash(pool),
             class_hash=class_hash(node_class, cluster.ca_bundle),
             packed_description=NodeDescription(
-                promised, pool.taints, sizing_of(node_class), wishes.efa
+                described_labels, pool.taints, sizing_of(node_class), requested.efa
             ).packed(),
             marks=claim.marks,
         )
         for capacity_type, types in shortlists.items():
-            if overrides := split(types, self._catalog.region.hardware, resolved, common, wishes):
+            if overrides := split(types, self._catalog.region.hardware, resolved, shared, requested):
                 strategy = self._strategies[capacity_type].value
-                yield FleetRequest(common, capacity_type, strategy, overrides, self._subnets(resolved), stamp)
+                yield FleetRequest(
+                    shared, capacity_type, strategy, overrides, self._subnets(resolved), launch_tags
+                )
 
     def _subnets(self, resolved: Resolved) -> dict[str, Subnet]:
         full = self._catalog.unavailable.current().full_subnets

@@ -51,17 +51,17 @@ class Launcher:
         self._inventory, self._records, self._templates = inventory, records, templates
         self._limits, self._unavailable = limits, unavailable
         self._names, self._attempts = KeyedLock(), AttemptsByName()
-        # How long a launch whose outcome is unknown keeps its order, and its room under the pool's limits.
+        # How long a launch whose outcome is unknown keeps its request, and its room under the pool's limits.
         self._patience = max(60, 2 * settle_seconds)
 
-    def launch(self, claim: Claim, orders: Iterable[FleetRequest]) -> Launch:
-        """`orders` is read only if the name has not launched, and only until one of them does."""
+    def launch(self, claim: Claim, fleet_requests: Iterable[FleetRequest]) -> Launch:
+        """`fleet_requests` is read only if the name has not launched, and only until one of them does."""
         check_claim(claim)
         with self._names.holding(claim.name):
             attempts, launch = self._attempts.of(claim.name), None
             try:
                 launch = self._earlier(claim, attempts) or self._resend(claim, attempts)
-                return (launch := launch or self._first_of(claim, attempts, orders))
+                return (launch := launch or self._first_of(claim, attempts, fleet_requests))
             finally:
                 unknown = attempts.unanswered is not None or attempts.doubted_since is not None
                 self._limits.release(claim.name, self._patience if unknown and not launch else 0)
@@ -80,28 +80,28 @@ class Launcher:
         return replayed(claim, records) if records else None
 
     def _resend(self, claim: Claim, attempts: Attempts) -> Launch | None:
-        """None leaves it to a fresh order under the same token, which cannot launch twice either."""
+        """None leaves it to a fresh request under the same token, which cannot launch twice either."""
         last = attempts.unanswered
-        # The order may never have arrived, and must not launch what is no longer wanted or allowed.
+        # The request may never have arrived, and must not launch what is no longer wanted or allowed.
         if not last or not last.serves(claim) or self._clock.monotonic() - last.sent_at > self._patience:
             return None
         try:
-            result = self._place(claim, attempts, last.order)
+            result = self._place(claim, attempts, last.fleet_request)
         except AwsRefused:
             return None
         return result if isinstance(result, Launch) else None
 
-    def _first_of(self, claim: Claim, attempts: Attempts, orders: Iterable[FleetRequest]) -> Launch:
+    def _first_of(self, claim: Claim, attempts: Attempts, fleet_requests: Iterable[FleetRequest]) -> Launch:
         failures: list[Failure] = []
-        for order in orders:
+        for fleet_request in fleet_requests:
             try:
-                result = self._place(claim, attempts, order)
+                result = self._place(claim, attempts, fleet_request)
             except AwsRefused as error:
                 if error.code not in errors.NO_CAPACITY:
                     raise
-                # Nothing says that this token has no fleet, so the next order uses it too.
+                # Nothing says that this token has no fleet, so the next request uses it too.
                 result = [Failure(error.code, str(error), None)]
-                if order.capacity_type == labels.SPOT:
+                if fleet_request.capacity_type == labels.SPOT:
                     self._unavailable.mark_capacity_type(labels.SPOT)
             if isinstance(result, Launch):
                 return result
@@ -110,36 +110,40 @@ class Launcher:
                 break  # On-demand would fail alike, or would cost more for a passing fault.
         raise _error_of(failures)
 
-    def _place(self, claim: Claim, attempts: Attempts, order: FleetRequest) -> Launch | Sequence[Failure]:
+    def _place(
+        self, claim: Claim, attempts: Attempts, fleet_request: FleetRequest
+    ) -> Launch | Sequence[Failure]:
         began = self._clock.monotonic()
         retrying = Retrying(
             retry=retry_if_exception_type(_NotYetVisible),
             wait=wait_exponential(multiplier=0.1, max=3),
             stop=stop_after_attempt(9),
             sleep=self._clock.sleep,
-            before_sleep=lambda _: self._templates.doubt(order.overrides, known_before=began),
+            before_sleep=lambda _: self._templates.doubt(fleet_request.overrides, known_before=began),
             reraise=True,
         )
-        return retrying(self._place_once, claim, attempts, order)
+        return retrying(self._place_once, claim, attempts, fleet_request)
 
     def _place_once(
-        self, claim: Claim, attempts: Attempts, order: FleetRequest
+        self, claim: Claim, attempts: Attempts, fleet_request: FleetRequest
     ) -> Launch | Sequence[Failure]:
-        order.tags()  # Refuses too many before anything is made.
-        self._templates.ensure(list(order.overrides))
+        fleet_request.tags()  # Refuses too many before anything is made.
+        self._templates.ensure(list(fleet_request.overrides))
         for _ in range(_MOST_SPENT_TOKENS):
-            order = replace(order, stamp=replace(order.stamp, attempt=attempts.number))
-            if outcome := self._send(claim, attempts, order):
-                return self._take_in(claim, attempts, order, outcome)
+            fleet_request = replace(
+                fleet_request, launch_tags=replace(fleet_request.launch_tags, attempt=attempts.number)
+            )
+            if outcome := self._send(claim, attempts, fleet_request):
+                return self._take_in(claim, attempts, fleet_request, outcome)
             if launch := self._settle(claim, attempts):
                 return launch
         raise in_doubt(claim.name, 0)
 
-    def _send(self, claim: Claim, attempts: Attempts, order: FleetRequest) -> Outcome | None:
+    def _send(self, claim: Claim, attempts: Attempts, fleet_request: FleetRequest) -> Outcome | None:
         """None if the token has been spent on another request."""
-        token = attempts.token(order.common.cluster.name, claim.name)
+        token = attempts.token(fleet_request.shared.cluster.name, claim.name)
         try:
-            outcome = fleet.send(self._clients, order, token)
+            outcome = fleet.send(self._clients, fleet_request, token)
         except AwsRefused as error:
             attempts.unanswered = None
             if error.code == _MISMATCH:
@@ -147,7 +151,7 @@ class Launcher:
             attempts.doubted_since = None  # botocore may have sent it twice, and lost the first answer.
             raise _NotYetVisible(str(error)) if _is_lag(error.code, str(error)) else error from None
         except Unavailable:
-            attempts.unanswered = Unanswered(order, claim, self._clock.monotonic())
+            attempts.unanswered = Unanswered(fleet_request, claim, self._clock.monotonic())
             attempts.doubted_since = None
             raise
         attempts.unanswered = None
@@ -167,9 +171,9 @@ class Launcher:
         return None
 
     def _take_in(
-        self, claim: Claim, attempts: Attempts, order: FleetRequest, outcome: Outcome
+        self, claim: Claim, attempts: Attempts, fleet_request: FleetRequest, outcome: Outcome
     ) -> Launch | Sequence[Failure]:
-        fleet.remember_shortages(order, outcome, self._unavailable)
+        fleet.remember_shortages(fleet_request, outcome, self._unavailable)
         if not outcome.launched:
             attempts.number += 1
             if lagging := next(
@@ -180,14 +184,14 @@ class Launcher:
         attempts.answered = True
         self._inventory.add(
             self._records.build(
-                order.stamp,
+                fleet_request.launch_tags,
                 launched.pool,
                 launched.image_id,
                 id=launched.instance_id,
                 state="pending",
                 launched_at=self._clock.now(),
                 subnet_id=launched.subnet_id,
-                security_group_ids=frozenset(order.common.security_groups),
+                security_group_ids=frozenset(fleet_request.shared.security_groups),
             )
             for launched in outcome.launched
             if launched.pool.zone and not self._inventory.known(launched.instance_id)

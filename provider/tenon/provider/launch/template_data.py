@@ -1,4 +1,4 @@
-"""A blueprint in EC2's terms."""
+"""Turns a `LaunchTemplateSpec` into EC2's LaunchTemplateData."""
 
 import base64
 from typing import Any
@@ -6,27 +6,27 @@ from typing import Any
 from tenon.model.manifests import BlockDevice
 from tenon.provider.aws.filters import tag_list
 from tenon.provider.instances.tags import owner_tags
-from tenon.provider.launch.template_specs import Common, LaunchTemplateSpec
+from tenon.provider.launch.template_specs import LaunchTemplateSpec, SharedTemplateSpec
 from tenon.provider.userdata import render
 
 
-def common_tags(common: Common) -> dict[str, str]:
-    return {**common.node_class.tags, **owner_tags(common.cluster.name)}
+def common_tags(shared: SharedTemplateSpec) -> dict[str, str]:
+    return {**shared.node_class.tags, **owner_tags(shared.cluster.name)}
 
 
-def template_data(blueprint: LaunchTemplateSpec) -> dict[str, Any]:
-    common, node_class = blueprint.common, blueprint.common.node_class
+def template_data(template_spec: LaunchTemplateSpec) -> dict[str, Any]:
+    shared, node_class = template_spec.shared, template_spec.shared.node_class
     metadata = node_class.metadata_options
-    user_data = render(node_class, common.cluster, blueprint.setup)
+    user_data = render(node_class, shared.cluster, template_spec.setup)
     nested = node_class.cpu_options.nested_virtualization
     return _given(
-        ImageId=blueprint.image_id,
-        IamInstanceProfile={"Name": common.instance_profile},
+        ImageId=template_spec.image_id,
+        IamInstanceProfile={"Name": shared.instance_profile},
         UserData=base64.b64encode(user_data.encode()).decode(),
         BlockDeviceMappings=[_block_device(device) for device in node_class.block_devices],
-        NetworkInterfaces=_interfaces(blueprint),
+        NetworkInterfaces=_interfaces(template_spec),
         Monitoring={"Enabled": node_class.detailed_monitoring},
-        Placement={"Tenancy": common.tenancy} if common.tenancy != "default" else None,
+        Placement={"Tenancy": shared.tenancy} if shared.tenancy != "default" else None,
         CpuOptions={"NestedVirtualization": nested} if nested else None,
         EnclaveOptions={"Enabled": True} if node_class.enclaves_enabled else None,
         MetadataOptions={
@@ -37,7 +37,7 @@ def template_data(blueprint: LaunchTemplateSpec) -> dict[str, Any]:
             # An account may turn this on by default, and then refuses tag keys with a slash.
             "InstanceMetadataTags": "disabled",
         },
-        TagSpecifications=[{"ResourceType": "network-interface", "Tags": tag_list(common_tags(common))}],
+        TagSpecifications=[{"ResourceType": "network-interface", "Tags": tag_list(common_tags(shared))}],
     )
 
 
@@ -64,14 +64,14 @@ def _block_device(device: BlockDevice) -> dict[str, Any]:
     }
 
 
-def _interfaces(blueprint: LaunchTemplateSpec) -> list[dict[str, Any]]:
-    common, node_class = blueprint.common, blueprint.common.node_class
-    ipv6, prefixes = common.cluster.is_ipv6, node_class.ip_prefix_count or None
+def _interfaces(template_spec: LaunchTemplateSpec) -> list[dict[str, Any]]:
+    shared, node_class = template_spec.shared, template_spec.shared.node_class
+    ipv6, prefixes = shared.cluster.is_ipv6, node_class.ip_prefix_count or None
     tracking = node_class.connection_tracking
-    shared = _given(
-        Groups=list(common.security_groups),
+    on_all = _given(
+        Groups=list(shared.security_groups),
         DeleteOnTermination=True,
-        InterfaceType="efa" if blueprint.efa_count else None,
+        InterfaceType="efa" if template_spec.efa_count else None,
         ConnectionTrackingSpecification=tracking
         and _given(
             TcpEstablishedTimeout=tracking.tcp_established_timeout,
@@ -87,5 +87,5 @@ def _interfaces(blueprint: LaunchTemplateSpec) -> list[dict[str, Any]]:
         Ipv4PrefixCount=None if ipv6 else prefixes,
         Ipv6PrefixCount=prefixes if ipv6 else None,
     )
-    further = [{"NetworkCardIndex": card, "DeviceIndex": 1} for card in range(1, blueprint.efa_count)]
-    return [shared | own for own in (primary, *further)]
+    further = [{"NetworkCardIndex": card, "DeviceIndex": 1} for card in range(1, template_spec.efa_count)]
+    return [on_all | own for own in (primary, *further)]

@@ -22,8 +22,8 @@ MOST_TEMPLATES = 50
 
 
 @dataclass(frozen=True, slots=True)
-class Common:
-    """What all of a fleet's templates share."""
+class SharedTemplateSpec:
+    """The settings that all of a fleet's launch templates share."""
 
     cluster: Cluster
     node_class: NodeClass
@@ -34,17 +34,17 @@ class Common:
 
 @dataclass(frozen=True, slots=True)
 class LaunchTemplateSpec:
-    """All that a launch template is made from."""
+    """The inputs of one launch template."""
 
-    common: Common
+    shared: SharedTemplateSpec
     image_id: str
     setup: NodeSetup
     efa_count: int
 
 
 @dataclass(frozen=True, slots=True)
-class Wishes:
-    """What a claim and its pool want of a node, whatever its type."""
+class RequestedNode:
+    """The labels, taints and devices that a claim and its pool ask for, whatever the instance type."""
 
     labels: Mapping[str, str]
     taints: tuple[Taint, ...]
@@ -60,31 +60,31 @@ def split(
     types: Sequence[InstanceType],
     hardware: Mapping[str, Hardware],
     resolved: Resolved,
-    common: Common,
-    wishes: Wishes,
+    shared: SharedTemplateSpec,
+    requested: RequestedNode,
 ) -> dict[LaunchTemplateSpec, list[Override]]:
     """`types` come cheapest first, so it is the dearest templates that are left out if there are too many."""
-    keys = sorted(filter(labels.kubelet_may_set, {*labels.CAPABILITIES, *wishes.selected}))
+    keys = sorted(filter(labels.kubelet_may_set, {*labels.CAPABILITIES, *requested.selected}))
     groups: defaultdict[tuple[str, int, bool, int, object], list[Override]] = defaultdict(list)
     for instance_type in types:
         image = image_for(resolved.images, instance_type.labels)
         if image is None or instance_type.name not in hardware:
             continue
-        raid0 = uses_raid0(hardware[instance_type.name], common.node_class)
-        efa_count = instance_type.capacity[EFA] if wishes.efa else 0
+        raid0 = uses_raid0(hardware[instance_type.name], shared.node_class)
+        efa_count = instance_type.capacity[EFA] if requested.efa else 0
         for offering in instance_type.offerings:
             own = offering.labels
-            telling = tuple(own.get(key, instance_type.labels.get(key)) for key in keys)
-            groups[image.id, instance_type.capacity[PODS], raid0, efa_count, telling].append(
+            distinguishing = tuple(own.get(key, instance_type.labels.get(key)) for key in keys)
+            groups[image.id, instance_type.capacity[PODS], raid0, efa_count, distinguishing].append(
                 (instance_type, offering)
             )
-    blueprints: defaultdict[LaunchTemplateSpec, list[Override]] = defaultdict(list)
+    template_specs: defaultdict[LaunchTemplateSpec, list[Override]] = defaultdict(list)
     for (image_id, max_pods, raid0, efa_count, _), overrides in list(groups.items())[:MOST_TEMPLATES]:
-        node_labels = {**_true_of_all(overrides), **wishes.labels}
+        node_labels = {**_true_of_all(overrides), **requested.labels}
         settable = FrozenMap(sorted((k, v) for k, v in node_labels.items() if labels.kubelet_may_set(k)))
-        setup = NodeSetup(labels=settable, taints=wishes.taints, max_pods=max_pods, raid0=raid0)
-        blueprints[LaunchTemplateSpec(common, image_id, setup, efa_count)] += overrides
-    return dict(blueprints)
+        setup = NodeSetup(labels=settable, taints=requested.taints, max_pods=max_pods, raid0=raid0)
+        template_specs[LaunchTemplateSpec(shared, image_id, setup, efa_count)] += overrides
+    return dict(template_specs)
 
 
 def _true_of_all(overrides: Sequence[Override]) -> dict[str, str]:

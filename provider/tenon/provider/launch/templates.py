@@ -29,13 +29,13 @@ _NOTE = f"{tags.MARK_PREFIX}{DELETED_MARK}/"
 
 
 @lru_cache(maxsize=4096)
-def template_name(blueprint: LaunchTemplateSpec) -> str:
-    content = json.dumps(template_data(blueprint), sort_keys=True)
+def template_name(template_spec: LaunchTemplateSpec) -> str:
+    content = json.dumps(template_data(template_spec), sort_keys=True)
     return PREFIX + hashlib.sha256(content.encode()).hexdigest()[:32]
 
 
 @dataclass(slots=True)
-class _Entry:
+class _KnownTemplate:
     known_since: float
     used_at: float
 
@@ -43,13 +43,15 @@ class _Entry:
 class Templates:
     def __init__(self, clients: Clients, clock: Clock, cluster_name: str) -> None:
         self._clients, self._clock, self._cluster_name = clients, clock, cluster_name
-        self._entries: dict[str, _Entry] = {}
+        self._entries: dict[str, _KnownTemplate] = {}
         self._names = KeyedLock()
         # The instance ids that the last sweep found noted.
         self.noted_deletions: frozenset[str] = frozenset()
 
-    def ensure(self, blueprints: Sequence[LaunchTemplateSpec]) -> None:
-        missing = [blueprint for blueprint in blueprints if not self._touch(template_name(blueprint))]
+    def ensure(self, template_specs: Sequence[LaunchTemplateSpec]) -> None:
+        missing = [
+            template_spec for template_spec in template_specs if not self._touch(template_name(template_spec))
+        ]
         if missing:
             with ThreadPoolExecutor(_PARALLEL_CREATES, thread_name_prefix="template") as creating:
                 # Each gets a copy of the context, which holds the caller's deadline.
@@ -62,13 +64,16 @@ class Templates:
                 entry.used_at = self._clock.monotonic()
             return entry is not None
 
-    def _create(self, blueprint: LaunchTemplateSpec) -> None:
-        name = template_name(blueprint)
+    def _create(self, template_spec: LaunchTemplateSpec) -> None:
+        name = template_name(template_spec)
         with self._names.holding(name):
             if name in self._entries:
                 return
-            data: Any = template_data(blueprint)
-            owned: Any = {"ResourceType": "launch-template", "Tags": tag_list(common_tags(blueprint.common))}
+            data: Any = template_data(template_spec)
+            owned: Any = {
+                "ResourceType": "launch-template",
+                "Tags": tag_list(common_tags(template_spec.shared)),
+            }
             with calling(
                 "ec2:CreateLaunchTemplate", ignore="InvalidLaunchTemplateName.AlreadyExistsException"
             ):
@@ -76,11 +81,11 @@ class Templates:
                     LaunchTemplateName=name, LaunchTemplateData=data, TagSpecifications=[owned]
                 )
             now = self._clock.monotonic()
-            self._entries[name] = _Entry(now, now)
+            self._entries[name] = _KnownTemplate(now, now)
 
-    def doubt(self, blueprints: Iterable[LaunchTemplateSpec], known_before: float) -> None:
+    def doubt(self, template_specs: Iterable[LaunchTemplateSpec], known_before: float) -> None:
         """EC2 misses one of these. Those made since `known_before` are more likely slow to show than gone."""
-        for name in map(template_name, blueprints):
+        for name in map(template_name, template_specs):
             with self._names.holding(name):
                 if name in self._entries and self._entries[name].known_since < known_before:
                     del self._entries[name]
@@ -89,7 +94,7 @@ class Templates:
         """Take on the templates that an earlier run left, and delete those that have been idle."""
         now, listed = self._clock.monotonic(), self._listed()
         for raw in listed:
-            self._entries.setdefault(raw["LaunchTemplateName"], _Entry(now, now))
+            self._entries.setdefault(raw["LaunchTemplateName"], _KnownTemplate(now, now))
         keys = (key for raw in listed for key in tag_map(raw["Tags"]))
         self.noted_deletions = frozenset(key.removeprefix(_NOTE) for key in keys if key.startswith(_NOTE))
         for name in list(filter(self._is_idle, list(self._entries)))[:_MOST_DELETES_A_SWEEP]:

@@ -1,4 +1,4 @@
-"""What will launch, but not as its author meant."""
+"""Warnings about manifests that will launch nodes, but probably not the intended ones."""
 
 from collections.abc import Iterable
 from functools import lru_cache

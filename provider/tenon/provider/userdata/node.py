@@ -46,7 +46,7 @@ def cluster_dns(node_class: NodeClass, cluster: Cluster) -> list[str]:
 
 
 def kubelet_config(node_class: NodeClass, setup: NodeSetup) -> dict[str, Any]:
-    """The class's settings. The pod limit is always stated, so that it is the one that was promised."""
+    """The class's settings. The pod limit is always stated, so that it is the one that the catalog lists."""
     return node_class.kubelet.config() | {"maxPods": setup.max_pods}
 
 

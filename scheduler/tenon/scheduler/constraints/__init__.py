@@ -1,1 +1,1 @@
-"""The placement rules, one to a file. Each answers with the set of sites that it allows."""
+"""The placement rules, one to a file. Each answers with the set of targets that it allows."""

@@ -4,7 +4,7 @@ from tenon.scheduler.constraints.base import PodRule
 from tenon.scheduler.constraints.node_affinity import missing_label
 from tenon.scheduler.constraints.tallies import Counts, Tally
 from tenon.scheduler.problem import PodTerm
-from tenon.scheduler.sites.masks import Mask
+from tenon.scheduler.targets.masks import Mask
 from tenon.scheduler.wording import listing, selected_pods
 
 
@@ -18,17 +18,17 @@ class Affinity(PodRule):
         self._term, self._siblings, self._selects_itself = term, siblings, selects_itself
 
     def allowed(self, counts: Counts, reach: Mask) -> Mask:
-        census = counts[self.tally]
+        domain_counts = counts[self.tally]
         # The first pod of a group that selects itself has nobody to join, and may go anywhere.
         if self._selects_itself and all(counts[sibling].is_empty for sibling in self._siblings):
-            return census.counted
-        return census.occupied | self.tally.daemon_offers & census.counted
+            return domain_counts.counted
+        return domain_counts.occupied | self.tally.daemon_offers & domain_counts.counted
 
     def explain(self, counts: Counts, among: Mask) -> str:
-        census, key = counts[self.tally], self.tally.key
-        if not among & census.counted:
-            found = missing_label(counts.sites, key, among)
-        elif not census.counts:
+        domain_counts, key = counts[self.tally], self.tally.key
+        if not among & domain_counts.counted:
+            found = missing_label(counts.targets, key, among)
+        elif not domain_counts.counts:
             spaces = "its namespaces"
             if self._term.namespace_selector is None:
                 spaces = f"namespace {listing(self._term.namespaces)}"
@@ -37,5 +37,5 @@ class Affinity(PodRule):
         elif self.tally.is_local:
             found = "the nodes that hold them are full, or ruled out for it"
         else:
-            found = f"they are only in {listing(census.counts)}"
+            found = f"they are only in {listing(domain_counts.counts)}"
         return f"has affinity by {key} to {selected_pods(self._term.selector)} ({found})"

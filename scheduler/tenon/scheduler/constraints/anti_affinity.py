@@ -3,7 +3,7 @@
 from tenon.scheduler.constraints.base import PodRule
 from tenon.scheduler.constraints.tallies import Counts, Tally
 from tenon.scheduler.problem import PodTerm
-from tenon.scheduler.sites.masks import Mask
+from tenon.scheduler.targets.masks import Mask
 from tenon.scheduler.wording import selected_pods
 
 
@@ -11,8 +11,8 @@ class Avoidance(PodRule):
     """Keeps a pod out of every domain in which its tally counts a pod."""
 
     def allowed(self, counts: Counts, reach: Mask) -> Mask:
-        census = counts[self.tally]
-        return ~(census.occupied | self.tally.daemon_offers & census.counted)
+        domain_counts = counts[self.tally]
+        return ~(domain_counts.occupied | self.tally.daemon_offers & domain_counts.counted)
 
     def _whose(self, among: Mask) -> str:
         return "a DaemonSet's pod" if among & self.tally.daemon_offers == among else "such a pod"

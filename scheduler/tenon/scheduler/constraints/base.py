@@ -1,10 +1,10 @@
-"""The interface of the rules between pods. `sites.index.NodeRule` is that of the others."""
+"""The interface of the rules between pods. `targets.index.NodeRule` is that of the others."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 
 from tenon.scheduler.constraints.tallies import Counts, Tally
-from tenon.scheduler.sites.masks import Mask
+from tenon.scheduler.targets.masks import Mask
 
 
 class PodRule(ABC):
@@ -15,7 +15,7 @@ class PodRule(ABC):
 
     @abstractmethod
     def allowed(self, counts: Counts, reach: Mask) -> Mask:
-        """The sites that the rule allows now. `reach` holds those that the pod could otherwise use."""
+        """The targets that the rule allows now. `reach` holds those that the pod could otherwise use."""
 
     @abstractmethod
     def explain(self, counts: Counts, among: Mask) -> str:
@@ -23,7 +23,7 @@ class PodRule(ABC):
 
     @property
     def identity(self) -> Hashable:
-        """Equal for rules that always allow the same sites."""
+        """Equal for rules that always allow the same targets."""
         return self
 
     def cap(self, feeds_itself: bool) -> int:

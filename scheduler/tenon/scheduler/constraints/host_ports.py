@@ -3,7 +3,7 @@
 from tenon.scheduler.constraints.anti_affinity import Avoidance
 from tenon.scheduler.constraints.tallies import Counts, Tally
 from tenon.scheduler.problem import HostPort
-from tenon.scheduler.sites.masks import Mask
+from tenon.scheduler.targets.masks import Mask
 
 _ANY_ADDRESS = "0.0.0.0"
 

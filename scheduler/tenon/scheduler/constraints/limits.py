@@ -8,16 +8,16 @@ from tenon.model.frozen import Labels
 from tenon.model.pools.limits import Capacity, Headroom, charge
 from tenon.model.quantity import format_amount
 from tenon.scheduler.problem import Problem
-from tenon.scheduler.sites.catalog import Catalog
-from tenon.scheduler.sites.masks import Ladder, Mask, grouped, lowest, members, union
-from tenon.scheduler.sites.offers import Offer
+from tenon.scheduler.targets.masks import Mask, ThresholdIndex, grouped, lowest, members, union
+from tenon.scheduler.targets.offer_table import OfferTable
+from tenon.scheduler.targets.offers import Offer
 
 
 class Budget:
     """What the pools may still launch. Spending returns a new budget."""
 
-    def __init__(self, problem: Problem, catalog: Catalog) -> None:
-        self._catalog = catalog
+    def __init__(self, problem: Problem, offer_table: OfferTable) -> None:
+        self._offer_table = offer_table
         # By pool name, for the pools that have limits.
         self.headroom = {
             source.pool.name: Headroom.of(source.pool.limits, _capacities(problem, source.pool.name))
@@ -25,19 +25,19 @@ class Budget:
             if source.pool.limits
         }
         # Several pools may offer one offering, and then share its count.
-        self._offers_of = grouped(_counted_offering(offer) for offer in catalog.offers)
+        self._offers_of = grouped(_counted_offering(offer) for offer in offer_table.offers)
         self._counts = {
-            key: catalog.offers[lowest(mask)].offering.count or 0 for key, mask in self._offers_of.items()
+            key: offer_table.offers[lowest(mask)].offering.count or 0 for key, mask in self._offers_of.items()
         }
         # The offers whose offering has a count, and those of which the whole count is spent.
         self.counted = union(self._offers_of.values())
         self.used_up: Mask = 0
-        self.limited = self.counted | union(catalog.pools.get(pool, 0) for pool in self.headroom)
+        self.limited = self.counted | union(offer_table.pools.get(pool, 0) for pool in self.headroom)
         # Negated, so that "at least" finds the offers that cost at most what is left.
-        self._ladders = {
-            (pool, resource): Ladder(
+        self._thresholds = {
+            (pool, resource): ThresholdIndex(
                 -charge(offer.type.capacity, resource) if offer.pool.name == pool else None
-                for offer in catalog.offers
+                for offer in offer_table.offers
             )
             for pool, headroom in self.headroom.items()
             for resource in headroom.limits
@@ -64,7 +64,7 @@ class Budget:
 
     def allowing(self, offer: Offer, nodes: int) -> Mask:
         """The offers that could replace this one, were each of its pool's `nodes` to grow as much."""
-        mask = self._catalog.available & ~self.counted
+        mask = self._offer_table.available & ~self.counted
         if headroom := self.headroom.get(offer.pool.name):
             share = {
                 name: charge(offer.type.capacity, name) + left // nodes
@@ -74,7 +74,7 @@ class Budget:
         return mask
 
     def explain(self, among: Mask) -> str:
-        offers = [self._catalog.offers[position] for position in members(among).tolist()]
+        offers = [self._offer_table.offers[position] for position in members(among).tolist()]
         headroom = self.headroom[offers[0].pool.name]
         for resource, left in headroom.left.items():
             least = min(charge(offer.type.capacity, resource) for offer in offers)
@@ -89,13 +89,13 @@ class Budget:
         raise ValueError("the limits allow one of these offers")
 
     def _launchable(self) -> Mask:
-        return self._catalog.available & ~union([self.used_up, *self._excluded.values()])
+        return self._offer_table.available & ~union([self.used_up, *self._excluded.values()])
 
     def _beyond(self, pool: str, left: Mapping[str, int]) -> Mask:
         """The pool's offers that count for more than is left of some resource."""
-        within = own = self._catalog.pools.get(pool, 0)
+        within = own = self._offer_table.pools.get(pool, 0)
         for resource, amount in left.items():
-            within &= self._ladders[pool, resource].at_least(-amount)
+            within &= self._thresholds[pool, resource].at_least(-amount)
         return own ^ within
 
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from tenon.model import labels
 from tenon.model.pools.min_values import with_min_values
 from tenon.model.requirements import Requirement
-from tenon.scheduler.sites.index import Sites
-from tenon.scheduler.sites.masks import Mask, union
+from tenon.scheduler.targets.index import TargetIndex
+from tenon.scheduler.targets.masks import Mask, union
 from tenon.scheduler.wording import listing
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 class MinValues:
     def __init__(
-        self, pools: "Iterable[NodePool]", offers: Sites, offering_keys: Mapping[str, Container[str]]
+        self, pools: "Iterable[NodePool]", offers: TargetIndex, offering_keys: Mapping[str, Container[str]]
     ) -> None:
         self._offers = offers
         self._asked: list[tuple[Mask, Requirement, list[Mask]]] = []

@@ -7,7 +7,7 @@ from tenon.scheduler.constraints.base import PodRule
 from tenon.scheduler.constraints.node_affinity import missing_label
 from tenon.scheduler.constraints.tallies import Counts, Tally
 from tenon.scheduler.problem import Spread
-from tenon.scheduler.sites.masks import Mask
+from tenon.scheduler.targets.masks import Mask
 from tenon.scheduler.wording import listing
 
 
@@ -20,12 +20,12 @@ class Skew(PodRule):
         self._slack = spread.max_skew - selects_itself
 
     def allowed(self, counts: Counts, reach: Mask) -> Mask:
-        census = counts[self.tally]
+        domain_counts = counts[self.tally]
         domains = self._domains(counts, reach)
-        least = census.least(domains)
+        least = domain_counts.least(domains)
         if least and self.spread.min_domains > 1 and self._too_few(counts, domains):
             least = 0
-        return counts.sites.having(self.tally.key) & ~census.above(least + self._slack)
+        return counts.targets.having(self.tally.key) & ~domain_counts.above(least + self._slack)
 
     @property
     def identity(self) -> Hashable:
@@ -36,15 +36,16 @@ class Skew(PodRule):
         return int(feeds_itself) if self.tally.daemon_offers else self.spread.max_skew
 
     def explain(self, counts: Counts, among: Mask) -> str:
-        key, census = self.tally.key, counts[self.tally]
-        if not among & counts.sites.having(key):
-            return f"spreads over {key} ({missing_label(counts.sites, key, among)})"
+        key, domain_counts = self.tally.key, counts[self.tally]
+        if not among & counts.targets.having(key):
+            return f"spreads over {key} ({missing_label(counts.targets, key, among)})"
         text = f"would pass maxSkew {self.spread.max_skew} over {key}"
         if self.tally.is_local:
             return text
         domains = self._domains(counts, among)
-        values = counts.sites.values(key, domains)
-        text += f" (matching pods: {listing(f'{census.counts.get(value, 0)} in {value}' for value in values)}"
+        values = counts.targets.values(key, domains)
+        by_domain = listing(f"{domain_counts.counts.get(value, 0)} in {value}" for value in values)
+        text += f" (matching pods: {by_domain}"
         if self._too_few(counts, domains):
             return (
                 f"{text}; minDomains asks for {self.spread.min_domains} domains and there are {len(values)})"
@@ -52,11 +53,11 @@ class Skew(PodRule):
         return f"{text}; it cannot enter the emptiest)"
 
     def _domains(self, counts: Counts, reach: Mask) -> Mask:
-        census = counts[self.tally]
+        domain_counts = counts[self.tally]
         # ScheduleAnyway asks only for the best that can be had, so a domain out of reach holds nothing back.
-        present = reach | counts.nodes | census.occupied if self.spread.required else reach
-        return present & census.counted
+        present = reach | counts.nodes | domain_counts.occupied if self.spread.required else reach
+        return present & domain_counts.counted
 
     def _too_few(self, counts: Counts, domains: Mask) -> bool:
-        found = (mask for mask in counts.sites.by_value(self.tally.key).values() if mask & domains)
+        found = (mask for mask in counts.targets.by_value(self.tally.key).values() if mask & domains)
         return not any(islice(found, self.spread.min_domains - 1, None))

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from tenon.model.taints import Taint, Toleration
-from tenon.scheduler.sites.index import Sites
-from tenon.scheduler.sites.masks import Mask, union
+from tenon.scheduler.targets.index import TargetIndex
+from tenon.scheduler.targets.masks import Mask, union
 
 _CORDON = Taint("node.kubernetes.io/unschedulable")
 
@@ -15,11 +15,11 @@ class Taints:
     # False to judge the PreferNoSchedule taints instead.
     hard: bool = True
 
-    def allowed(self, sites: Sites) -> Mask:
-        return union(mask for taints, mask in sites.by_taints.items() if not self._untolerated(taints))
+    def allowed(self, targets: TargetIndex) -> Mask:
+        return union(mask for taints, mask in targets.by_taints.items() if not self._untolerated(taints))
 
-    def explain(self, sites: Sites, among: Mask) -> str:
-        found = (self._untolerated(taints) for taints, mask in sites.by_taints.items() if mask & among)
+    def explain(self, targets: TargetIndex, among: Mask) -> str:
+        found = (self._untolerated(taints) for taints, mask in targets.by_taints.items() if mask & among)
         fewest = min(found, key=len)
         return "does not tolerate the taint " + " and ".join(map(str, fewest))
 
@@ -36,9 +36,9 @@ class Taints:
 class Cordon:
     tolerations: tuple[Toleration, ...]
 
-    def allowed(self, sites: Sites) -> Mask:
+    def allowed(self, targets: TargetIndex) -> Mask:
         tolerated = any(toleration.tolerates(_CORDON) for toleration in self.tolerations)
-        return sites.everything if tolerated else sites.everything & ~sites.cordoned
+        return targets.everything if tolerated else targets.everything & ~targets.cordoned
 
-    def explain(self, sites: Sites, among: Mask) -> str:
+    def explain(self, targets: TargetIndex, among: Mask) -> str:
         return "does not tolerate a cordon"

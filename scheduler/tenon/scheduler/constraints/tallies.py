@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from tenon.scheduler.sites.index import LOCAL_KEYS, NodeRule, Sites
-from tenon.scheduler.sites.masks import Mask
+from tenon.scheduler.targets.index import LOCAL_KEYS, NodeRule, TargetIndex
+from tenon.scheduler.targets.masks import Mask
 
 
 @dataclass(slots=True, eq=False)
 class Tally:
-    """Something to count by the values of one node label. A pod that it counts is said to feed it."""
+    """A set of pods to count by topology domain. A pod that it counts is said to feed it."""
 
     key: str
     # Only pods on the nodes that pass these rules and have these labels are counted.
@@ -23,24 +23,24 @@ class Tally:
     def __post_init__(self) -> None:
         self.is_local = self.key in LOCAL_KEYS
 
-    def counted(self, sites: Sites) -> Mask:
-        mask = sites.passing(*self.scope)
+    def counted(self, targets: TargetIndex) -> Mask:
+        mask = targets.passing(*self.scope)
         for key in (self.key, *self.scope_keys):
-            mask &= sites.having(key)
+            mask &= targets.having(key)
         return mask
 
 
-class Census:
-    """One tally's counts. Sites are also kept by their domain's count, so no rule has to visit each."""
+class DomainCounts:
+    """One tally's counts. Targets are also kept by their domain's count, so no rule has to visit each."""
 
     __slots__ = ("_by_value", "_levels", "counted", "counts", "is_empty", "occupied")
 
-    def __init__(self, tally: Tally, sites: Sites) -> None:
-        self.counted = tally.counted(sites)
+    def __init__(self, tally: Tally, targets: TargetIndex) -> None:
+        self.counted = tally.counted(targets)
         self.counts: dict[str, int] = {}
         self.occupied: Mask = 0
         self.is_empty = True
-        self._by_value = sites.by_value(tally.key)
+        self._by_value = targets.by_value(tally.key)
         self._levels: dict[int, Mask] = {}
 
     def add(self, value: str, pods: int = 1) -> None:
@@ -69,9 +69,9 @@ class Census:
         return found
 
 
-class Counts(dict[Tally, Census]):
-    def __init__(self, sites: Sites, nodes: Mask, tallies: Iterable[Tally]) -> None:
-        super().__init__((tally, Census(tally, sites)) for tally in tallies)
-        self.sites = sites
-        # The sites that are nodes rather than offers.
+class Counts(dict[Tally, DomainCounts]):
+    def __init__(self, targets: TargetIndex, nodes: Mask, tallies: Iterable[Tally]) -> None:
+        super().__init__((tally, DomainCounts(tally, targets)) for tally in tallies)
+        self.targets = targets
+        # The targets that are nodes rather than offers.
         self.nodes = nodes

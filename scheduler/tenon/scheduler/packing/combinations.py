@@ -36,21 +36,21 @@ def cheap_combinations(
     unit = Cover(costs, rooms.T).solve(demand)[1]
     # Any prices under which no node is worth more than it costs give a bound; so does each resource alone.
     bounds = np.vstack([unit, np.diag((costs[:, None] / np.maximum(rooms, 1e-9)).min(axis=0))]).T
-    kinds = np.arange(len(costs))
+    rows = np.arange(len(costs))
     chosen = np.zeros((1, 0), np.intp)
     spent, missing = np.zeros(1), demand[None, :]
     found: list[tuple[float, tuple[int, ...]]] = []
     for count in range(1, MOST_NODES + 1):
-        open_to = kinds <= (chosen[:, -1:] if count > 1 else len(costs))
-        parent, kind = np.nonzero(open_to & (spent[:, None] + costs < below))
-        spent, missing = spent[parent] + costs[kind], np.maximum(missing[parent] - rooms[kind], 0.0)
-        chosen = np.column_stack([chosen[parent], kind])
+        open_to = rows <= (chosen[:, -1:] if count > 1 else len(costs))
+        parent, row = np.nonzero(open_to & (spent[:, None] + costs < below))
+        spent, missing = spent[parent] + costs[row], np.maximum(missing[parent] - rooms[row], 0.0)
+        chosen = np.column_stack([chosen[parent], row])
         rest = np.maximum((missing @ bounds).max(axis=1), max(0, least_nodes - count) * costs[0])
         done = np.flatnonzero(rest == 0)
         done = done[spent[done].argsort(kind="stable")[:_BEAM]]
         found += zip(spent[done].tolist(), map(tuple, chosen[done].tolist()), strict=True)
         alive = np.flatnonzero(
-            (rest > 0) & (spent + rest < below) & (rest <= (MOST_NODES - count) * costs[kind])
+            (rest > 0) & (spent + rest < below) & (rest <= (MOST_NODES - count) * costs[row])
         )
         # The second term favours the sets that are nearer to done, among those with equal bounds.
         alive = alive[(spent + rest * 1.01)[alive].argsort(kind="stable")[:_BEAM]]

@@ -3,9 +3,9 @@
 import numpy as np
 
 from tenon.scheduler.packing.cover import Floats, Indices
-from tenon.scheduler.packing.stock import Draft, Stock
+from tenon.scheduler.packing.unpacked import Draft, Unpacked
 
-# The share of the remaining room that is filled between two looks at the stock.
+# The share of the remaining room that is filled between two looks at the unpacked items.
 _STRIDE = 0.4
 # Large pods go first, since small ones can fill any gap later.
 _LARGE_BONUS = 0.7
@@ -14,17 +14,17 @@ _SNUG_BONUS = 0.4
 _MOST_PER_LOOK = 96
 
 
-def fill(stock: Stock, shelves: Indices, room: Floats, weights: Floats, urgency: Floats) -> Draft:
-    """`weights` says how much it matters to use up each resource, and `urgency` to place each crowd.
+def fill(unpacked: Unpacked, buckets: Indices, room: Floats, weights: Floats, urgency: Floats) -> Draft:
+    """`weights` says how much it matters to use up each resource, and `urgency` to place each conflict set.
 
     A pod scores what the remaining room would yield if pods like it filled that room alone. This is highest
     for one with the room's own proportions, so the resources run out together.
     """
-    draft = Draft(stock.axes)
-    sizes, crowd_of = stock.sizes[:, shelves], stock.crowd_of[shelves]
+    draft = Draft(unpacked.axes)
+    sizes, conflict_of = unpacked.sizes[:, buckets], unpacked.conflict_of[buckets]
     worth = (weights / np.maximum(room, 1.0)) @ sizes
-    worth *= (1 + _LARGE_BONUS / worth.max() * worth) * urgency[crowd_of]
-    numbers = shelves.tolist()
+    worth *= (1 + _LARGE_BONUS / worth.max() * worth) * urgency[conflict_of]
+    numbers = buckets.tolist()
     while True:
         share = (sizes / np.maximum(room - draft.used, 0.5)[:, None]).max(axis=0)
         worth[share > 1] = 0
@@ -40,17 +40,17 @@ def fill(stock: Stock, shelves: Indices, room: Floats, weights: Floats, urgency:
             wanted = int((_STRIDE - spent) / item_share) if spent else int(_STRIDE / item_share) or 1
             if wanted <= 0:
                 break
-            got = stock.draw(draft, numbers[index], wanted)
+            got = unpacked.draw(draft, numbers[index], wanted)
             spent += got * item_share
             if got < wanted:
                 worth[index] = 0
-            if (crowd := crowd_of[index]) < len(stock.crowds):
-                tally = stock.crowds[crowd][0]
+            if (conflict := conflict_of[index]) < len(unpacked.conflicts):
+                tally = unpacked.conflicts[conflict][0]
                 if tally in draft.caps and draft.counts.get(tally, 0) >= draft.caps[tally]:
-                    worth[crowd_of == crowd] = 0
+                    worth[conflict_of == conflict] = 0
 
 
-def urgency_of(stock: Stock, nodes: float) -> Floats:
-    """A crowd that needs about as many nodes as will be bought must have a member on each."""
-    pressure: Floats = np.minimum(stock.nodes_needed() / max(nodes, 1.0), 1.0)
+def urgency_of(unpacked: Unpacked, nodes: float) -> Floats:
+    """A conflict set that needs about as many nodes as will be bought must have a member on each."""
+    pressure: Floats = np.minimum(unpacked.nodes_needed() / max(nodes, 1.0), 1.0)
     return 1 + 8 * pressure**2

@@ -3,32 +3,32 @@
 from collections.abc import Mapping
 from operator import add
 
-from tenon.scheduler.packing.load import Load, Purchase, Shape
-from tenon.scheduler.packing.shop import Shop
+from tenon.scheduler.packing.chooser import OfferChooser
+from tenon.scheduler.packing.load import Item, Load, Purchase
 
 
-def first_fit(wanted: Mapping[Shape, int], shop: Shop) -> list[Purchase] | None:
+def first_fit(wanted: Mapping[Item, int], chooser: OfferChooser) -> list[Purchase] | None:
     """At the end each node becomes the cheapest type that holds it. `None` if limits get in the way."""
-    catalog, budget = shop.catalog, shop.budget
-    nodes: list[tuple[Load, dict[Shape, int]]] = []
-    for shape in sorted(wanted, key=lambda shape: shape.size, reverse=True):
-        # A node that has refused this shape will refuse it again.
+    offer_table, budget = chooser.offer_table, chooser.budget
+    nodes: list[tuple[Load, dict[Item, int]]] = []
+    for item in sorted(wanted, key=lambda item: item.size, reverse=True):
+        # A node that has refused this item will refuse it again.
         index = 0
-        for _ in range(wanted[shape]):
+        for _ in range(wanted[item]):
             while index < len(nodes) and not (
-                (load := nodes[index][0]).admits(shape, 1)
-                and catalog.serving(tuple(map(add, load.used, shape.size)), load.offers & shape.offers)
+                (load := nodes[index][0]).admits(item, 1)
+                and offer_table.serving(tuple(map(add, load.used, item.size)), load.offers & item.offers)
             ):
                 index += 1
             if index == len(nodes):
-                nodes.append((Load(len(shape.size)), {}))
+                nodes.append((Load(len(item.size)), {}))
             load, contents = nodes[index]
-            load.add(shape, 1)
-            contents[shape] = contents.get(shape, 0) + 1
+            load.add(item, 1)
+            contents[item] = contents.get(item, 0) + 1
     purchases = []
     for load, contents in nodes:
-        if (offer := shop.cheapest(load, budget)) is None:
+        if (offer := chooser.cheapest(load, budget)) is None:
             return None
         purchases.append(Purchase(offer, tuple(contents.items())))
-        budget = budget.after(catalog.offers[offer])
+        budget = budget.after(offer_table.offers[offer])
     return purchases

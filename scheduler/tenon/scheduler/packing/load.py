@@ -1,17 +1,17 @@
-"""What is packed, and what one node has been given so far."""
+"""The packer's items, and their sum on one node."""
 
 from operator import add
 from typing import NamedTuple
 
 from tenon.scheduler.constraints.tallies import Tally
-from tenon.scheduler.sites.catalog import Vector
-from tenon.scheduler.sites.masks import EVERYWHERE, Mask
+from tenon.scheduler.targets.masks import EVERYWHERE, Mask
+from tenon.scheduler.targets.offer_table import Vector
 
 PerTally = tuple[tuple[Tally, int], ...]
 
 
-class Shape(NamedTuple):
-    """All that the packer needs to know of a pod, or of pods that must share a node."""
+class Item(NamedTuple):
+    """An item in bin packing's sense: a pod, or pods that must share a node."""
 
     size: Vector
     offers: Mask
@@ -21,13 +21,17 @@ class Shape(NamedTuple):
 
 
 class Purchase(NamedTuple):
+    """A node to launch: the position of its offer, and the items on it."""
+
     offer: int
-    contents: tuple[tuple[Shape, int], ...]
+    contents: tuple[tuple[Item, int], ...]
     # How much more it costs than its contents are worth. It only says where to look for savings.
     waste: float = 0.0
 
 
 class Load:
+    """The sum of the items on one node."""
+
     __slots__ = ("caps", "counts", "offers", "used")
 
     def __init__(self, axes: int) -> None:
@@ -37,35 +41,35 @@ class Load:
         self.caps: dict[Tally, int] = {}
 
     @classmethod
-    def of(cls, contents: tuple[tuple[Shape, int], ...]) -> "Load":
+    def of(cls, contents: tuple[tuple[Item, int], ...]) -> "Load":
         load = cls(len(contents[0][0].size))
-        for shape, copies in contents:
-            load.add(shape, copies)
+        for item, copies in contents:
+            load.add(item, copies)
         return load
 
-    def admits(self, shape: Shape, copies: int) -> int:
+    def admits(self, item: Item, copies: int) -> int:
         """How many of `copies` the caps let in. Room is the caller's to check."""
         counts = self.counts
-        for tally, cap in shape.caps:
+        for tally, cap in item.caps:
             spare = cap - counts.get(tally, 0)
             if spare < 0:
                 return 0
-            for fed, pods in shape.feeds:
+            for fed, pods in item.feeds:
                 if fed is tally:
                     copies = min(copies, spare // pods)
-        for tally, pods in shape.feeds:
+        for tally, pods in item.feeds:
             if tally in self.caps:
                 copies = min(copies, (self.caps[tally] - counts.get(tally, 0)) // pods)
         return copies
 
-    def add(self, shape: Shape, copies: int) -> None:
-        size = shape.size if copies == 1 else [amount * copies for amount in shape.size]
+    def add(self, item: Item, copies: int) -> None:
+        size = item.size if copies == 1 else [amount * copies for amount in item.size]
         self.used = tuple(map(add, self.used, size))
-        self.offers &= shape.offers
-        for tally, pods in shape.feeds:
+        self.offers &= item.offers
+        for tally, pods in item.feeds:
             self.counts[tally] = self.counts.get(tally, 0) + pods * copies
-        for tally, cap in shape.caps:
+        for tally, cap in item.caps:
             self.caps[tally] = min(cap, self.caps.get(tally, cap))
 
-    def as_shape(self) -> Shape:
-        return Shape(self.used, self.offers, tuple(self.counts.items()), tuple(self.caps.items()))
+    def as_item(self) -> Item:
+        return Item(self.used, self.offers, tuple(self.counts.items()), tuple(self.caps.items()))

@@ -1,14 +1,14 @@
 """Moves pods off a wasteful node, into the spare room of others or onto others bought a size larger.
 
-Unlike a rebuy, this works between nodes that no one offer could replace, such as those of different zones.
+Unlike a repack, this works between nodes that no one offer could replace, such as those of different zones.
 """
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 from tenon.scheduler.constraints.limits import Budget
-from tenon.scheduler.packing.load import Load, Purchase, Shape
-from tenon.scheduler.packing.shop import Shop
+from tenon.scheduler.packing.chooser import OfferChooser
+from tenon.scheduler.packing.load import Item, Load, Purchase
 
 # The search is quadratic in the nodes, so only the most wasteful take part.
 _MOST_NODES = 32
@@ -18,13 +18,13 @@ _CHEAPER = 1e-9
 
 class _Bought(NamedTuple):
     offer: int
-    contents: tuple[tuple[Shape, int], ...]
+    contents: tuple[tuple[Item, int], ...]
     load: Load
 
 
 class Moves:
-    def __init__(self, shop: Shop, budget: Budget, tick: Callable[[int], None]) -> None:
-        self._shop, self._budget, self._tick = shop, budget, tick
+    def __init__(self, chooser: OfferChooser, budget: Budget, tick: Callable[[int], None]) -> None:
+        self._chooser, self._budget, self._tick = chooser, budget, tick
 
     def improved(self, purchases: list[Purchase], negligible: float) -> list[Purchase]:
         ranked = sorted(purchases, key=lambda purchase: -purchase.waste)
@@ -42,57 +42,59 @@ class Moves:
 
     def _unloaded(self, nodes: dict[int, _Bought], source: int, *, upsize: bool) -> dict[int, _Bought]:
         """Move the source's pods one by one, largest first, and keep the cheapest point on the way."""
-        offers = self._shop.catalog.offers
+        offers = self._chooser.offer_table.offers
         others, start = dict(nodes), nodes[source]
         del others[source]
         budget = self._budget.after(offers[start.offer], -1)
         left, extra, least = dict(start.contents), 0.0, self._cost(start) - _CHEAPER
         pods = sorted(
-            (shape for shape, n in start.contents for _ in range(n)), key=lambda s: s.size, reverse=True
+            (item for item, n in start.contents for _ in range(n)), key=lambda s: s.size, reverse=True
         )
-        for shape in pods[:_MOST_PODS_MOVED]:
-            if not (move := self._cheapest_move(others, shape, budget)) or (move[0] > 0 and not upsize):
+        for item in pods[:_MOST_PODS_MOVED]:
+            if not (move := self._cheapest_move(others, item, budget)) or (move[0] > 0 and not upsize):
                 continue
             step, target, grown = move
             if (extra := extra + step) >= least:
                 break
             budget = budget.after(offers[others[target].offer], -1).after(offers[grown.offer])
             others[target] = grown
-            left[shape] -= 1
+            left[item] -= 1
             contents = tuple((kept, n) for kept, n in left.items() if n)
             if not contents:
                 self._budget = budget
                 return others
             load = Load.of(contents)
-            if (offer := self._shop.cheapest(load, budget)) is not None and extra + self._shop.costs[
+            if (offer := self._chooser.cheapest(load, budget)) is not None and extra + self._chooser.costs[
                 offer
             ] < least:
-                least = extra + self._shop.costs[offer] - _CHEAPER
+                least = extra + self._chooser.costs[offer] - _CHEAPER
                 nodes = others | {source: _Bought(offer, contents, load)}
                 self._budget = budget.after(offers[offer])
         return nodes
 
     def _cheapest_move(
-        self, nodes: dict[int, _Bought], shape: Shape, budget: Budget
+        self, nodes: dict[int, _Bought], item: Item, budget: Budget
     ) -> tuple[float, int, _Bought] | None:
         best = None
         for number, node in nodes.items():
-            if node.load.offers & shape.offers and node.load.admits(shape, 1):
-                load = Load.of(((node.load.as_shape(), 1), (shape, 1)))
-                offer = self._shop.cheapest(load, budget.after(self._shop.catalog.offers[node.offer], -1))
+            if node.load.offers & item.offers and node.load.admits(item, 1):
+                load = Load.of(((node.load.as_item(), 1), (item, 1)))
+                offer = self._chooser.cheapest(
+                    load, budget.after(self._chooser.offer_table.offers[node.offer], -1)
+                )
                 if offer is not None:
-                    step = float(self._shop.costs[offer]) - self._cost(node)
+                    step = float(self._chooser.costs[offer]) - self._cost(node)
                     if not best or step < best[0]:
-                        best = step, number, _Bought(offer, _with(node.contents, shape), load)
+                        best = step, number, _Bought(offer, _with(node.contents, item), load)
                     if step <= 0:
                         break
         return best
 
     def _cost(self, node: _Bought) -> float:
-        return float(self._shop.costs[node.offer])
+        return float(self._chooser.costs[node.offer])
 
 
-def _with(contents: tuple[tuple[Shape, int], ...], shape: Shape) -> tuple[tuple[Shape, int], ...]:
+def _with(contents: tuple[tuple[Item, int], ...], item: Item) -> tuple[tuple[Item, int], ...]:
     copies = dict(contents)
-    copies[shape] = copies.get(shape, 0) + 1
+    copies[item] = copies.get(item, 0) + 1
     return tuple(copies.items())

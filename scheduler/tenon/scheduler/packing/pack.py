@@ -7,14 +7,14 @@ from math import fsum
 from typing import NamedTuple
 
 from tenon.scheduler.constraints.limits import Budget
+from tenon.scheduler.packing.chooser import OfferChooser
 from tenon.scheduler.packing.first_fit import first_fit
 from tenon.scheduler.packing.greedy import Greedy
-from tenon.scheduler.packing.load import Purchase, Shape
+from tenon.scheduler.packing.load import Item, Purchase
 from tenon.scheduler.packing.moves import Moves
-from tenon.scheduler.packing.rebuy import Rebuy
-from tenon.scheduler.packing.shop import Shop
-from tenon.scheduler.sites.catalog import Catalog
-from tenon.scheduler.sites.masks import Mask, union
+from tenon.scheduler.packing.repack import Repack
+from tenon.scheduler.targets.masks import Mask, union
+from tenon.scheduler.targets.offer_table import OfferTable
 
 # The programme grows with the square of the masks that it prices together.
 _MOST_MASKS = 16
@@ -26,101 +26,103 @@ _NEGLIGIBLE = 0.002
 _NEAR_ENOUGH = 0.02
 
 Tick = Callable[[int], None]
-Packer = Callable[[Sequence[Shape], Catalog, Budget, Tick], list[Purchase]]
+Packer = Callable[[Sequence[Item], OfferTable, Budget, Tick], list[Purchase]]
 
 
-def pack(queue: Sequence[Shape], catalog: Catalog, budget: Budget, tick: Tick) -> list[Purchase]:
+def pack(queue: Sequence[Item], offer_table: OfferTable, budget: Budget, tick: Tick) -> list[Purchase]:
     """Buy nodes for the queue. Where limits leave some of it out, that is its end."""
-    shops = [Shop(catalog, budget)]
+    choosers = [OfferChooser(offer_table, budget)]
     wanted = Counter(queue)
-    basket = _basket(wanted, shops[0], tick)
-    if not (left_out := wanted - _contents(basket.purchases)):
-        return _polished(basket, tick)
+    packing = _packing(wanted, choosers[0], tick)
+    if not (left_out := wanted - _contents(packing.purchases)):
+        return _polished(packing, tick)
 
     # The queue is in order of priority and any start of it keeps its spreads even, so find the longest start
     # that fits. Pods that have a pool with room to go to are sent there, and stay in.
-    shops.append(Shop(catalog, budget, thrifty=True))
-    full = catalog.whole_pools(union(shape.offers for shape in left_out)) & budget.limited
+    choosers.append(OfferChooser(offer_table, budget, by_limits=True))
+    full = offer_table.whole_pools(union(item.offers for item in left_out)) & budget.limited
     moved = {
-        shape: shape._replace(offers=shape.offers & ~full)
-        for shape in wanted
-        if catalog.serving(shape.size, shape.offers & ~full) & budget.launchable
+        item: item._replace(offers=item.offers & ~full)
+        for item in wanted
+        if offer_table.serving(item.size, item.offers & ~full) & budget.launchable
     }
-    contested = [shape for shape in queue if shape not in moved]
+    contested = [item for item in queue if item not in moved]
     fits, too_many, length = 0, len(contested) + 1, len(contested)
-    basket = _Basket([], shops[0], budget)
+    packing = _Packing([], choosers[0], budget)
     while too_many - fits > max(1, fits * _NEAR_ENOUGH):
-        if found := _all_of(Counter(contested[:length]), shops, tick):
-            fits, basket = length, found
+        if found := _all_of(Counter(contested[:length]), choosers, tick):
+            fits, packing = length, found
         else:
             too_many = length
         length = (fits + too_many) // 2
-    purchases = _polished(basket, tick)
+    purchases = _polished(packing, tick)
     for purchase in purchases:
-        budget = budget.after(catalog.offers[purchase.offer])
-    return purchases + _elsewhere([shape for shape in queue if shape in moved], moved, catalog, budget, tick)
+        budget = budget.after(offer_table.offers[purchase.offer])
+    return purchases + _elsewhere([item for item in queue if item in moved], moved, offer_table, budget, tick)
 
 
 def _elsewhere(
-    queue: list[Shape], moved: dict[Shape, Shape], catalog: Catalog, budget: Budget, tick: Tick
+    queue: list[Item], moved: dict[Item, Item], offer_table: OfferTable, budget: Budget, tick: Tick
 ) -> list[Purchase]:
-    """Pack the queue as the narrower shapes in `moved`, and answer in its own."""
+    """Pack the queue as the narrower items in `moved`, and answer in its own."""
     originals = defaultdict(list)
-    for shape in reversed(queue):
-        originals[moved[shape]].append(shape)
-    purchases = pack([moved[shape] for shape in queue], catalog, budget, tick) if queue else []
+    for item in reversed(queue):
+        originals[moved[item]].append(item)
+    purchases = pack([moved[item] for item in queue], offer_table, budget, tick) if queue else []
     return [
         purchase._replace(
-            contents=tuple((originals[shape].pop(), 1) for shape, n in purchase.contents for _ in range(n))
+            contents=tuple((originals[item].pop(), 1) for item, n in purchase.contents for _ in range(n))
         )
         for purchase in purchases
     ]
 
 
-class _Basket(NamedTuple):
+class _Packing(NamedTuple):
     """Purchases before the search for savings, which changes their cost but not what they hold."""
 
     purchases: list[Purchase]
-    shop: Shop
+    chooser: OfferChooser
     budget: Budget
 
 
-def _all_of(wanted: Counter[Shape], shops: list[Shop], tick: Tick) -> _Basket | None:
-    baskets = (_basket(wanted, shop, tick) for shop in shops)
-    return next((basket for basket in baskets if _contents(basket.purchases).total() == wanted.total()), None)
+def _all_of(wanted: Counter[Item], choosers: list[OfferChooser], tick: Tick) -> _Packing | None:
+    packings = (_packing(wanted, chooser, tick) for chooser in choosers)
+    return next(
+        (packing for packing in packings if _contents(packing.purchases).total() == wanted.total()), None
+    )
 
 
-def _basket(wanted: Counter[Shape], shop: Shop, tick: Tick) -> _Basket:
-    greedy = Greedy(shop, shop.budget, tick)
+def _packing(wanted: Counter[Item], chooser: OfferChooser, tick: Tick) -> _Packing:
+    greedy = Greedy(chooser, chooser.budget, tick)
     for batch in _batches(wanted):
         greedy.buy(batch)
     short = _contents(greedy.purchases).total() < wanted.total()
-    if short and wanted.total() <= _FEW and (plain := first_fit(wanted, shop)):
-        offers = [shop.catalog.offers[purchase.offer] for purchase in plain]
-        return _Basket(plain, shop, reduce(Budget.after, offers, shop.budget))
-    return _Basket(greedy.purchases, shop, greedy.budget)
+    if short and wanted.total() <= _FEW and (plain := first_fit(wanted, chooser)):
+        offers = [chooser.offer_table.offers[purchase.offer] for purchase in plain]
+        return _Packing(plain, chooser, reduce(Budget.after, offers, chooser.budget))
+    return _Packing(greedy.purchases, chooser, greedy.budget)
 
 
-def _polished(basket: _Basket, tick: Tick) -> list[Purchase]:
-    purchases, shop, budget = basket
+def _polished(packing: _Packing, tick: Tick) -> list[Purchase]:
+    purchases, chooser, budget = packing
 
     def cost(bought: list[Purchase]) -> float:
-        return fsum(shop.costs[purchase.offer] for purchase in bought)
+        return fsum(chooser.costs[purchase.offer] for purchase in bought)
 
     negligible = _NEGLIGIBLE * cost(purchases)
-    rebuy = Rebuy(shop, budget, tick)
-    purchases = rebuy.improved(purchases, negligible)
-    purchases = Moves(shop, rebuy.budget, tick).improved(purchases, negligible)
-    if (contents := _contents(purchases)).total() <= _FEW and (plain := first_fit(contents, shop)):
+    repack = Repack(chooser, budget, tick)
+    purchases = repack.improved(purchases, negligible)
+    purchases = Moves(chooser, repack.budget, tick).improved(purchases, negligible)
+    if (contents := _contents(purchases)).total() <= _FEW and (plain := first_fit(contents, chooser)):
         return min(purchases, plain, key=cost)
     return purchases
 
 
-def _batches(wanted: Mapping[Shape, int]) -> Iterator[dict[Shape, int]]:
+def _batches(wanted: Mapping[Item, int]) -> Iterator[dict[Item, int]]:
     """Split the work where pods could never share a node, and where there are too many masks."""
-    by_mask: dict[Mask, dict[Shape, int]] = defaultdict(dict)
-    for shape, copies in wanted.items():
-        by_mask[shape.offers][shape] = copies
+    by_mask: dict[Mask, dict[Item, int]] = defaultdict(dict)
+    for item, copies in wanted.items():
+        by_mask[item.offers][item] = copies
     linked: dict[Mask, list[Mask]] = {}
     for mask in by_mask:
         touching = [reach for reach in linked if reach & mask]
@@ -131,13 +133,13 @@ def _batches(wanted: Mapping[Shape, int]) -> Iterator[dict[Shape, int]]:
         masks.sort(key=lambda mask: format(mask, "b")[::-1])
         for start in range(0, len(masks), _MOST_MASKS):
             yield {
-                shape: n for mask in masks[start : start + _MOST_MASKS] for shape, n in by_mask[mask].items()
+                item: n for mask in masks[start : start + _MOST_MASKS] for item, n in by_mask[mask].items()
             }
 
 
-def _contents(purchases: list[Purchase]) -> Counter[Shape]:
-    found: Counter[Shape] = Counter()
+def _contents(purchases: list[Purchase]) -> Counter[Item]:
+    found: Counter[Item] = Counter()
     for purchase in purchases:
-        for shape, copies in purchase.contents:
-            found[shape] += copies
+        for item, copies in purchase.contents:
+            found[item] += copies
     return found

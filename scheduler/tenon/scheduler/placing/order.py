@@ -1,24 +1,28 @@
-"""The order in which kinds of pod choose their places."""
+"""The order in which pod classes are placed."""
 
 from collections.abc import Iterable
 
+from tenon.scheduler.compiled import CompiledProblem, PodClass
 from tenon.scheduler.constraints.affinity import Affinity
-from tenon.scheduler.constraints.rulebook import Profile
-from tenon.scheduler.sites.masks import Mask
-from tenon.scheduler.world import Kind, World
+from tenon.scheduler.constraints.compiler import Profile
+from tenon.scheduler.targets.masks import Mask
 
 
-def in_order(world: World, kinds: Iterable[Kind], launchable: Mask) -> list[Kind]:
+def in_order(compiled: CompiledProblem, pod_classes: Iterable[PodClass], launchable: Mask) -> list[PodClass]:
     """By priority. Within one, those with the least choice go first, and then the largest."""
     ranks: dict[Profile, tuple[bool, int, int]] = {}
 
-    def key(kind: Kind) -> tuple[int, tuple[bool, int, int], int, int]:
-        if (rank := ranks.get(kind.profile)) is None:
-            allowed = world.allowed(kind.profile)
-            rank = ranks[kind.profile] = bool(allowed & launchable), _stage(kind.profile), allowed.bit_count()
-        return -kind.template.priority, rank, -kind.size[0], -kind.size[1]
+    def key(pod_class: PodClass) -> tuple[int, tuple[bool, int, int], int, int]:
+        if (rank := ranks.get(pod_class.profile)) is None:
+            allowed = compiled.allowed(pod_class.profile)
+            rank = ranks[pod_class.profile] = (
+                bool(allowed & launchable),
+                _stage(pod_class.profile),
+                allowed.bit_count(),
+            )
+        return -pod_class.template.priority, rank, -pod_class.size[0], -pod_class.size[1]
 
-    return sorted(kinds, key=key)
+    return sorted(pod_classes, key=key)
 
 
 def _stage(profile: Profile) -> int:

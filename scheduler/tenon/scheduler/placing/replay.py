@@ -7,52 +7,61 @@ and one that limits forbid can take a domain away. Only what passes here goes in
 from collections import deque
 from collections.abc import Sequence
 
+from tenon.scheduler.compiled import CompiledProblem
 from tenon.scheduler.constraints.limits import Budget
-from tenon.scheduler.placing.stand_ins import StandIns
-from tenon.scheduler.placing.state import Seat, State
-from tenon.scheduler.sites.masks import lowest
-from tenon.scheduler.sites.nodes import Node
-from tenon.scheduler.world import World
+from tenon.scheduler.placing.state import Binding, SimulatedCluster
+from tenon.scheduler.placing.substitutes import Substitutes
+from tenon.scheduler.targets.masks import lowest
+from tenon.scheduler.targets.nodes import SimulatedNode
 
 
-def proven(world: World, stand_ins: StandIns, planned: Sequence[Node], seats: Sequence[Seat]) -> State:
-    """The state with those of the seats that bind, on nodes that are no larger than they then need to be."""
+def proven(
+    compiled: CompiledProblem,
+    substitutes: Substitutes,
+    planned: Sequence[SimulatedNode],
+    bindings: Sequence[Binding],
+) -> SimulatedCluster:
+    """The cluster with the bindings that pass every rule, on nodes no larger than they then need to be."""
     while True:
-        state = replay(world, planned, seats)
-        if len(state.seats) == len(seats):
+        state = replay(compiled, planned, bindings)
+        if len(state.bindings) == len(bindings):
             return state
-        budget = spent(world, planned)
-        resized: dict[Node, Node] = {}
-        for node in dict.fromkeys(seat.node for seat in state.seats if seat.node.offer >= 0):
-            budget = budget.after(world.catalog.offers[node.offer], -1)
-            smaller = world.catalog.min_values.allowed(stand_ins.of(node, state)) & budget.launchable
-            resized[node] = world.launch(lowest(smaller | 1 << node.offer))
-            budget = budget.after(world.catalog.offers[resized[node].offer])
+        budget = spent(compiled, planned)
+        resized: dict[SimulatedNode, SimulatedNode] = {}
+        for node in dict.fromkeys(binding.node for binding in state.bindings if binding.node.offer >= 0):
+            budget = budget.after(compiled.offer_table.offers[node.offer], -1)
+            smaller = compiled.offer_table.min_values.allowed(substitutes.of(node, state)) & budget.launchable
+            resized[node] = compiled.launch(lowest(smaller | 1 << node.offer))
+            budget = budget.after(compiled.offer_table.offers[resized[node].offer])
         planned = list(resized.values())
-        seats = [seat._replace(node=resized.get(seat.node, seat.node)) for seat in state.seats]
+        bindings = [
+            binding._replace(node=resized.get(binding.node, binding.node)) for binding in state.bindings
+        ]
 
 
-def spent(world: World, planned: Sequence[Node]) -> Budget:
-    budget = world.budget
+def spent(compiled: CompiledProblem, planned: Sequence[SimulatedNode]) -> Budget:
+    budget = compiled.budget
     for node in planned:
-        budget = budget.after(world.catalog.offers[node.offer])
+        budget = budget.after(compiled.offer_table.offers[node.offer])
     return budget
 
 
-def replay(world: World, planned: Sequence[Node], seats: Sequence[Seat]) -> State:
-    state = State(world, planned)
+def replay(
+    compiled: CompiledProblem, planned: Sequence[SimulatedNode], bindings: Sequence[Binding]
+) -> SimulatedCluster:
+    state = SimulatedCluster(compiled, planned)
     counts = state.counts
     # Pods that were refused wait for others to bind. Those in one queue always get the same verdict.
-    queues: dict[object, deque[Seat]] = {}
+    queues: dict[object, deque[Binding]] = {}
 
-    def passes(seat: Seat) -> bool:
-        bit = 1 << state.position[seat.node]
-        return all(rule.allowed(counts, 0) & bit for rule in seat.kind.profile.required)
+    def passes(binding: Binding) -> bool:
+        bit = 1 << state.position[binding.node]
+        return all(rule.allowed(counts, 0) & bit for rule in binding.pod_class.profile.required)
 
     def drain() -> None:
         before = -1
-        while before < len(state.seats):
-            before = len(state.seats)
+        while before < len(state.bindings):
+            before = len(state.bindings)
             for key, queue in list(queues.items()):
                 while queue and passes(queue[0]):
                     state.bind(queue.popleft())
@@ -60,18 +69,18 @@ def replay(world: World, planned: Sequence[Node], seats: Sequence[Seat]) -> Stat
                     del queues[key]
 
     was_ruled = False
-    for index, seat in enumerate(seats):
-        rules = seat.kind.profile.required
+    for index, binding in enumerate(bindings):
+        rules = binding.pod_class.profile.required
         if was_ruled and not rules and queues:
             # The pods without rules come last so that they need not be counted; keep it so.
             drain()
         was_ruled = bool(rules)
-        if not rules or passes(seat):
-            state.bind(seat)
+        if not rules or passes(binding):
+            state.bind(binding)
         else:
-            verdict = tuple((rule.identity, seat.node.label(rule.tally.key)) for rule in rules)
-            queues.setdefault(verdict, deque()).append(seat)
+            verdict = tuple((rule.identity, binding.node.label(rule.tally.key)) for rule in rules)
+            queues.setdefault(verdict, deque()).append(binding)
         if not index % 4096:
-            world.progress.tick()
+            compiled.progress.tick()
     drain()
     return state

@@ -4,41 +4,41 @@ from typing import NamedTuple
 
 from tenon.scheduler.constraints.affinity import Affinity
 from tenon.scheduler.constraints.base import PodRule
-from tenon.scheduler.constraints.rulebook import Preference, Profile
+from tenon.scheduler.constraints.compiler import Preference, Profile
 from tenon.scheduler.constraints.tallies import Counts, Tally
 from tenon.scheduler.packing.load import PerTally
-from tenon.scheduler.sites.masks import EVERYWHERE, Mask
+from tenon.scheduler.targets.masks import EVERYWHERE, Mask
 
 
 class Search(NamedTuple):
-    # The sites that pass the node rules.
+    # The targets that pass the node rules.
     suitable: Mask
     # Those that also pass the rules between pods, but for the ones in `companions`.
     allowed: Mask
     caps: PerTally = ()
-    # Affinities to pods on the very same node, each with the sites that meet it as they are. The pod can also
-    # meet one by sharing a new node with a pod that feeds its tally.
+    # Affinities to pods on the very same node, each with the targets that meet it as they are. The pod can
+    # also meet one by sharing a new node with a pod that feeds its tally.
     companions: tuple[tuple[Tally, Mask], ...] = ()
 
     @classmethod
-    def required(cls, profile: Profile, counts: Counts, suitable: Mask, open_sites: Mask) -> "Search":
+    def required(cls, profile: Profile, counts: Counts, suitable: Mask, open_targets: Mask) -> "Search":
         search = cls(suitable, suitable)
         for rule in profile.pod_rules:
-            search = search.narrowed(rule, profile, counts, open_sites)
+            search = search.narrowed(rule, profile, counts, open_targets)
         # No spread may narrow the domains of another.
-        reach = search.allowed & open_sites
+        reach = search.allowed & open_targets
         for rule in profile.spreads:
             search = search._between_pods(rule, profile, rule.allowed(counts, reach))
         return search
 
-    def narrowed(self, rule: Preference, profile: Profile, counts: Counts, open_sites: Mask) -> "Search":
+    def narrowed(self, rule: Preference, profile: Profile, counts: Counts, open_targets: Mask) -> "Search":
         if isinstance(rule, PodRule):
-            return self._between_pods(rule, profile, rule.allowed(counts, self.allowed & open_sites))
-        mask = counts.sites.passing(rule)
+            return self._between_pods(rule, profile, rule.allowed(counts, self.allowed & open_targets))
+        mask = counts.targets.passing(rule)
         return Search(self.suitable & mask, self.allowed & mask, self.caps, self.companions)
 
     def alone(self) -> Mask:
-        """The sites that the pod could take without help from another pod on a new node."""
+        """The targets that the pod could take without help from another pod on a new node."""
         mask = EVERYWHERE
         for _, met in self.companions:
             mask &= met

@@ -3,52 +3,59 @@
 from collections import Counter
 from collections.abc import Mapping
 
+from tenon.scheduler.compiled import CompiledProblem, PodClass
 from tenon.scheduler.constraints.affinity import Affinity
 from tenon.scheduler.constraints.tallies import Tally
-from tenon.scheduler.placing.state import State
-from tenon.scheduler.sites.masks import EVERYWHERE, Mask, union
-from tenon.scheduler.world import Kind, World
+from tenon.scheduler.placing.state import SimulatedCluster
+from tenon.scheduler.targets.masks import Mask, narrowed_if_any, union
 
 
-def followers_reach(state: State, waiting: Mapping[Kind, int], launchable: Mask) -> dict[Tally, Mask]:
-    """For each affinity, the sites to which all the pods that state it could follow those it selects."""
+def followers_reach(
+    state: SimulatedCluster, waiting: Mapping[PodClass, int], launchable: Mask
+) -> dict[Tally, Mask]:
+    """For each affinity, the targets to which all the pods that state it could follow those it selects."""
     found: dict[Tally, Mask] = {}
-    for profile in dict.fromkeys(kind.profile for kind in waiting):
+    for profile in dict.fromkeys(pod_class.profile for pod_class in waiting):
         for rule in profile.between_pods:
             if isinstance(rule, Affinity):
-                reach = state.sites.passing(*profile.node_rules) & (launchable | state.counts.nodes)
+                reach = state.targets.passing(*profile.node_rules) & (launchable | state.counts.nodes)
                 if not rule.tally.is_local:
-                    reach = state.sites.domains(rule.tally.key, reach)
-                found[rule.tally] = found.get(rule.tally, EVERYWHERE) & reach or found.get(rule.tally, reach)
+                    reach = state.targets.domains(rule.tally.key, reach)
+                found[rule.tally] = narrowed_if_any(found.get(rule.tally, reach), reach)
     return found
 
 
-def stranding_offers(world: World, state: State, waiting: Mapping[Kind, int], launchable: Mask) -> Mask:
+def stranding_offers(
+    compiled: CompiledProblem, state: SimulatedCluster, waiting: Mapping[PodClass, int], launchable: Mask
+) -> Mask:
     """The offers that would add an empty domain to a spread whose pods cannot enter it."""
     pods: Counter[Tally] = Counter()
     reach: dict[Tally, Mask] = {}
     slack: dict[Tally, int] = {}
-    for kind, count in waiting.items():
-        for rule in kind.profile.spreads:
-            if not rule.tally.is_local and rule.tally in kind.profile.feeds:
+    for pod_class, count in waiting.items():
+        for rule in pod_class.profile.spreads:
+            if not rule.tally.is_local and rule.tally in pod_class.profile.feeds:
                 pods[rule.tally] += count
-                reach[rule.tally] = reach.get(rule.tally, 0) | world.allowed(kind.profile) & launchable
+                reach[rule.tally] = (
+                    reach.get(rule.tally, 0) | compiled.allowed(pod_class.profile) & launchable
+                )
                 slack[rule.tally] = rule.spread.max_skew
     return union(
         (counted := state.counts[tally].counted)
         & launchable
-        & ~state.sites.domains(tally.key, (reach[tally] | state.counts.nodes) & counted)
+        & ~state.targets.domains(tally.key, (reach[tally] | state.counts.nodes) & counted)
         for tally in pods
         if pods[tally] > slack[tally]
     )
 
 
-def tempting_offers(world: World, waiting: Mapping[Kind, int]) -> Mask:
+def min_values_traps(compiled: CompiledProblem, waiting: Mapping[PodClass, int]) -> Mask:
     """The offers that suit a pod which only minValues refuses. kube-scheduler would bind it there."""
-    catalog = world.catalog
-    if not catalog.min_values.governed:
+    offer_table = compiled.offer_table
+    if not offer_table.min_values.governed:
         return 0
     suiting = (
-        catalog.holding(kind.size, world.allowed(kind.profile) & catalog.available) for kind in waiting
+        offer_table.holding(pod_class.size, compiled.allowed(pod_class.profile) & offer_table.available)
+        for pod_class in waiting
     )
-    return union(offers for offers in suiting if not catalog.min_values.allowed(offers))
+    return union(offers for offers in suiting if not offer_table.min_values.allowed(offers))

@@ -1,4 +1,4 @@
-"""The Pod objects of the input: where each stands, and which workload it counts for."""
+"""The Pod objects of the input: the node that each is bound to, and the workload that owns it."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from tenon.scheduler.problem import PodTemplate
 from tenon.scheduler.reading.notes import Notes
 from tenon.scheduler.reading.objects import Object, Objects
 from tenon.scheduler.reading.revisions import TEMPLATE_HASH
-from tenon.scheduler.reading.templates import Templates
+from tenon.scheduler.reading.templates import TemplateReader
 from tenon.scheduler.reading.volumes import Storage, claim_keys
 
 WORKLOAD_KINDS = ("StatefulSet", "Deployment", "ReplicaSet", "Job")
@@ -19,7 +19,7 @@ Owner = tuple[str, str]
 
 
 class Member(NamedTuple):
-    """A pod that exists or will."""
+    """A pod of the input, or one that a workload will create."""
 
     key: str
     template: PodTemplate
@@ -32,7 +32,7 @@ class Member(NamedTuple):
 
 
 def read_pods(
-    objects: Objects, templates: Templates, storage: Storage, lost_nodes: frozenset[str], notes: Notes
+    objects: Objects, templates: TemplateReader, storage: Storage, lost_nodes: frozenset[str], notes: Notes
 ) -> Iterator[Member]:
     """Finished pods are left out. Those of a lost node are pending again, unless they go down with it."""
     nodes = objects.of("Node")

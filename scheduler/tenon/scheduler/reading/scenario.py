@@ -1,4 +1,4 @@
-"""All the objects of one question, put together."""
+"""Builds the solver's problem from a simulation's objects."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
@@ -9,21 +9,21 @@ from tenon.model.documents import Document
 from tenon.model.errors import InvalidInput
 from tenon.model.frozen import FrozenMap
 from tenon.model.manifests.schema import did_you_mean
-from tenon.scheduler.problem import ExistingNode, Options, Pod, PodTemplate, PoolOffer, Problem
+from tenon.scheduler.problem import ExistingNode, Options, PendingPod, PodTemplate, PoolOffer, Problem
 from tenon.scheduler.reading.nodes import read_node
 from tenon.scheduler.reading.notes import Notes
 from tenon.scheduler.reading.objects import Objects
 from tenon.scheduler.reading.pods import Member, read_pods
 from tenon.scheduler.reading.revisions import revision_of
 from tenon.scheduler.reading.rollouts import Change, Moments, Rollout, roll_out
-from tenon.scheduler.reading.templates import Templates
+from tenon.scheduler.reading.templates import TemplateReader
 from tenon.scheduler.reading.volumes import Storage
 from tenon.scheduler.reading.workloads import Workloads
 
 
 @dataclass(frozen=True, slots=True)
 class Question:
-    """What is asked besides the objects."""
+    """A simulation's options, such as the nodes and zones to leave out."""
 
     # Of the objects that name none.
     namespace: str = "default"
@@ -63,7 +63,7 @@ def read_scenario(
     zones = {node.labels[labels.ZONE] for node in nodes if labels.ZONE in node.labels}
     nodes = [node for node in nodes if node.name not in lost]
     storage = Storage(objects, lost)
-    templates = Templates(objects, storage, notes)
+    templates = TemplateReader(objects, storage, notes)
     pods = list(read_pods(objects, templates, storage, lost, notes))
     workloads = Workloads(objects, templates, storage, pods)
     rollouts = _add_missing_pods(workloads, pods, notes)
@@ -84,8 +84,8 @@ def read_scenario(
         zones |= {
             offering.zone
             for pool in empty.pools
-            for kind in pool.instance_types
-            for offering in kind.offerings
+            for instance_type in pool.instance_types
+            for offering in instance_type.offerings
         }
         _must_exist(question.without_zones, zones, "zone", "withoutZones")
     new = [pod for rollout in rollouts.values() for pod in rollout.end.added]
@@ -157,7 +157,7 @@ def _filled(empty: Problem, pods: list[Member], exclusive: frozenset[str]) -> Pr
                 template = replace(template, blocked=f"another pod uses its ReadWriteOncePod claim `{claim}`")
         if pod.claims and not template.blocked:
             in_use.update(exclusive.intersection(pod.claims))
-        pending.append(Pod(pod.key, template))
+        pending.append(PendingPod(pod.key, template))
     nodes = (
         replace(node, pods=tuple(running[node.name]), terminating=tuple(terminating[node.name]))
         for node in empty.nodes

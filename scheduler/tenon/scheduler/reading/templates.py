@@ -44,7 +44,7 @@ class _Read(NamedTuple):
     notes: Sequence[str] = ()
 
 
-class Templates:
+class TemplateReader:
     def __init__(self, objects: Objects, storage: Storage, notes: Notes) -> None:
         self._runtimes, self._priorities = objects.of("RuntimeClass"), objects.of("PriorityClass")
         self._storage, self._notes = storage, notes

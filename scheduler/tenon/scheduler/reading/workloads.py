@@ -11,7 +11,7 @@ from tenon.scheduler.reading.objects import Object, Objects
 from tenon.scheduler.reading.pods import WORKLOAD_KINDS, Member, Owner, owner_of
 from tenon.scheduler.reading.revisions import TEMPLATE_HASH, revision_of
 from tenon.scheduler.reading.rules import POD_ONLY
-from tenon.scheduler.reading.templates import Templates
+from tenon.scheduler.reading.templates import TemplateReader
 from tenon.scheduler.reading.volumes import Mount, Storage, claim_keys
 
 MAX_PODS = 500_000
@@ -20,7 +20,9 @@ _SPEC = frozenset({"replicas", "template", "parallelism", "volumeClaimTemplates"
 
 
 class Workloads:
-    def __init__(self, objects: Objects, templates: Templates, storage: Storage, pods: list[Member]) -> None:
+    def __init__(
+        self, objects: Objects, templates: TemplateReader, storage: Storage, pods: list[Member]
+    ) -> None:
         self._objects, self._templates, self._storage = objects, templates, storage
         self._taken = set(objects.of("Pod"))
         self._live = {(old.kind, old.key): old for _, old in objects.replaced}

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from tenon.scheduler.compiled import CompiledProblem, PodClass
 from tenon.scheduler.constraints.anti_affinity import Avoidance
 from tenon.scheduler.constraints.tallies import Tally
+from tenon.scheduler.packing.chooser import undominated
 from tenon.scheduler.packing.cover import Cover, Floats
-from tenon.scheduler.packing.shop import undominated
-from tenon.scheduler.placing.state import State
-from tenon.scheduler.sites.masks import Mask, members, split, union
-from tenon.scheduler.world import Kind, World
+from tenon.scheduler.placing.state import SimulatedCluster
+from tenon.scheduler.targets.masks import Mask, members, split, union
 
 # Leaving rows out only weakens the bound, so only the sets of offers asked for most get their own.
 _MOST_BY_RULES, _MOST_BY_SIZE = 16, 6
@@ -21,36 +21,40 @@ _ROUNDING = 1 - 1e-9
 
 
 @dataclass(slots=True)
-class _Group:
+class _PodSet:
     """The pods that the same offers suit and can hold."""
 
-    kinds: list[tuple[Kind, int]] = field(default_factory=list)
+    pod_classes: list[tuple[PodClass, int]] = field(default_factory=list)
     # The existing nodes that suit and have room for at least one of them.
     nodes: Mask = 0
     # Pods that may not share a node with each other, by the tally that says so.
     loners: Counter[Tally] = field(default_factory=Counter)
 
 
-def lower_bound(world: World, placed: Mapping[Kind, int]) -> float:
+def lower_bound(compiled: CompiledProblem, placed: Mapping[PodClass, int]) -> float:
     """The cheapest fractional set of nodes that has room for whatever the existing nodes cannot hold.
 
     Each group of pods must be covered by the offers that suit it. Weights, limits, preferences, spread and
     affinity are ignored, which can only lower the figure.
     """
-    groups = _groups(world, placed)
-    totals = {mask: np.array([n for _, n in group.kinds]) @ _sizes(group) for mask, group in groups.items()}
+    groups = _groups(compiled, placed)
+    totals = {
+        mask: np.array([n for _, n in group.pod_classes]) @ _sizes(group) for mask, group in groups.items()
+    }
     cores: Counter[Mask] = Counter()
-    for kind, pods in placed.items():
-        cores[world.allowed(kind.profile) & world.catalog.available] += kind.size[0] * pods
+    for pod_class, pods in placed.items():
+        cores[compiled.allowed(pod_class.profile) & compiled.offer_table.available] += (
+            pod_class.size[0] * pods
+        )
     by_rules = [mask for mask, _ in cores.most_common(_MOST_BY_RULES)]
     by_size = sorted(groups, key=lambda mask: -totals[mask][0])[:_MOST_BY_SIZE]
-    free = np.array([node.room for node in world.existing], np.float64).reshape(
-        -1, len(world.catalog.resources)
+    free = np.array([node.room for node in compiled.existing], np.float64).reshape(
+        -1, len(compiled.offer_table.resources)
     )
     blocks: list[tuple[Mask, Floats]] = []
     for block in dict.fromkeys([*by_rules, *by_size, union(groups)] if groups else ()):
         inside = [mask for mask in groups if not mask & ~block]
-        nodes = members(union(groups[mask].nodes for mask in inside) >> len(world.catalog.offers))
+        nodes = members(union(groups[mask].nodes for mask in inside) >> len(compiled.offer_table.offers))
         loners = Counter[Tally]()
         for mask in inside:
             loners.update(groups[mask].loners)
@@ -58,44 +62,44 @@ def lower_bound(world: World, placed: Mapping[Kind, int]) -> float:
         demand = np.maximum(np.append(demand, max(loners.values(), default=0) - len(nodes)), 0.0)
         if demand.any() and (offers := union(inside)):
             blocks.append((offers, demand))
-    return _cheapest_cover(world, blocks) if blocks else 0.0
+    return _cheapest_cover(compiled, blocks) if blocks else 0.0
 
 
-def _groups(world: World, placed: Mapping[Kind, int]) -> dict[Mask, _Group]:
-    catalog, empty = world.catalog, State(world) if world.existing else None
-    groups: dict[Mask, _Group] = defaultdict(_Group)
-    for kind, pods in placed.items():
-        allowed = world.allowed(kind.profile)
-        group = groups[catalog.holding(kind.size, allowed & catalog.available)]
-        group.kinds.append((kind, pods))
+def _groups(compiled: CompiledProblem, placed: Mapping[PodClass, int]) -> dict[Mask, _PodSet]:
+    offer_table, empty = compiled.offer_table, SimulatedCluster(compiled) if compiled.existing else None
+    groups: dict[Mask, _PodSet] = defaultdict(_PodSet)
+    for pod_class, pods in placed.items():
+        allowed = compiled.allowed(pod_class.profile)
+        group = groups[offer_table.holding(pod_class.size, allowed & offer_table.available)]
+        group.pod_classes.append((pod_class, pods))
         if empty:
-            group.nodes |= empty.roomy(kind.size) & allowed
+            group.nodes |= empty.roomy(pod_class.size) & allowed
         for tally in dict.fromkeys(
-            rule.tally for rule in kind.profile.pod_rules if isinstance(rule, Avoidance)
+            rule.tally for rule in pod_class.profile.pod_rules if isinstance(rule, Avoidance)
         ):
             # An existing node without the label is in no domain, and could hold them all.
             if (
                 tally.is_local
-                and tally in kind.profile.feeds
-                and not allowed & ~world.sites.having(tally.key)
+                and tally in pod_class.profile.feeds
+                and not allowed & ~compiled.targets.having(tally.key)
             ):
                 group.loners[tally] += pods
     return groups
 
 
-def _sizes(group: _Group) -> Floats:
-    return np.array([kind.size for kind, _ in group.kinds], np.float64)
+def _sizes(group: _PodSet) -> Floats:
+    return np.array([pod_class.size for pod_class, _ in group.pod_classes], np.float64)
 
 
-def _cheapest_cover(world: World, blocks: list[tuple[Mask, Floats]]) -> float:
-    catalog = world.catalog
+def _cheapest_cover(compiled: CompiledProblem, blocks: list[tuple[Mask, Floats]]) -> float:
+    offer_table = compiled.offer_table
     masks = [offers for offers, _ in blocks]
     columns = np.concatenate(
-        [undominated(members(part), catalog.room_table) for part in split(union(masks), masks)]
+        [undominated(members(part), offer_table.room_table) for part in split(union(masks), masks)]
     )
-    rooms = np.vstack([catalog.room_table[columns].T, np.ones(len(columns))])
+    rooms = np.vstack([offer_table.room_table[columns].T, np.ones(len(columns))])
     supply = np.vstack([rooms * [mask >> offer & 1 for offer in columns.tolist()] for mask in masks])
     demand = np.concatenate([demand for _, demand in blocks])
     # Nodes come whole, so room beyond the entire demand is of no use. This matters only to small plans.
-    worth = Cover(catalog.prices[columns], np.minimum(supply, demand[:, None])).solve(demand)[1]
+    worth = Cover(offer_table.prices[columns], np.minimum(supply, demand[:, None])).solve(demand)[1]
     return float(worth @ demand) * _ROUNDING

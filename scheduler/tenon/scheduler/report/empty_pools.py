@@ -8,7 +8,7 @@ from tenon.model.instance_types import offering_keys
 from tenon.model.labels import is_custom
 from tenon.model.requirements import Operator, possible_values
 from tenon.scheduler.problem import PoolOffer
-from tenon.scheduler.sites.offers import COPIED, is_sold, owner_labels
+from tenon.scheduler.targets.offers import COPIED, is_sold, owner_labels
 from tenon.scheduler.wording import listing
 
 

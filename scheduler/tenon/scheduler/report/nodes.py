@@ -12,15 +12,15 @@ from tenon.model.instance_types import selecting
 from tenon.model.labels import is_custom
 from tenon.model.quantity import Resources
 from tenon.model.requirements import Requirement
+from tenon.scheduler.compiled import CompiledProblem
 from tenon.scheduler.placing.replay import spent
-from tenon.scheduler.placing.stand_ins import StandIns
-from tenon.scheduler.placing.state import State
+from tenon.scheduler.placing.state import SimulatedCluster
+from tenon.scheduler.placing.substitutes import Substitutes
 from tenon.scheduler.plan import Alternative, PlannedNode
-from tenon.scheduler.sites.index import LOCAL_KEYS
-from tenon.scheduler.sites.masks import Mask, lowest
-from tenon.scheduler.sites.nodes import Node
-from tenon.scheduler.sites.offers import COPIED, Offer
-from tenon.scheduler.world import World
+from tenon.scheduler.targets.index import LOCAL_KEYS
+from tenon.scheduler.targets.masks import Mask, lowest
+from tenon.scheduler.targets.nodes import SimulatedNode
+from tenon.scheduler.targets.offers import COPIED, Offer
 
 # Enough for a diverse spot fleet. More are listed only where minValues needs them.
 _ALTERNATIVES = 14
@@ -29,18 +29,23 @@ _LONGEST_PREFIX = 55
 _Choices = tuple[tuple[Alternative, ...], tuple[Requirement, ...]]
 
 
-class NodeWriter:
-    def __init__(self, world: World, state: State, stand_ins: StandIns) -> None:
-        self._world, self._catalog, self._state, self._stand_ins = world, world.catalog, state, stand_ins
-        self._budget = spent(world, state.planned)
-        self._per_pool = Counter(self._catalog.offers[node.offer].pool.name for node in state.planned)
+class NodeReporter:
+    def __init__(self, compiled: CompiledProblem, state: SimulatedCluster, substitutes: Substitutes) -> None:
+        self._compiled, self._offer_table, self._state, self._substitutes = (
+            compiled,
+            compiled.offer_table,
+            state,
+            substitutes,
+        )
+        self._budget = spent(compiled, state.planned)
+        self._per_pool = Counter(self._offer_table.offers[node.offer].pool.name for node in state.planned)
         self._peers: dict[int, Mask] = {}
         self._choices: dict[tuple[int, Mask], _Choices] = {}
         self.warnings: list[str] = []
 
-    def planned(self) -> dict[Node, PlannedNode]:
+    def planned(self) -> dict[SimulatedNode, PlannedNode]:
         """By pool, and within one the dearest first."""
-        offers = self._catalog.offers
+        offers = self._offer_table.offers
         names = {pool: self._names(pool) for pool in self._per_pool}
         nodes = sorted(
             self._state.planned,
@@ -50,7 +55,7 @@ class NodeWriter:
 
     def _names(self, pool: str) -> Iterator[str]:
         """A name must be a valid label value, and must not be one that a node has or a pod selects."""
-        problem, terms = self._world.problem, self._world.mentions.terms
+        problem, terms = self._compiled.problem, self._compiled.label_usage.terms
         taken = {name for node in problem.nodes for name in (node.name, node.labels.get(labels.HOSTNAME))}
         name_keys = (*LOCAL_KEYS, "metadata.name")
         taken.update(
@@ -65,29 +70,29 @@ class NodeWriter:
             prefix = f"{pool[: _LONGEST_PREFIX - 5]}x{sorted(self._per_pool).index(pool)}"
         return (name for number in count(1) if (name := f"{prefix}-{number}") not in taken)
 
-    def _described(self, node: Node, name: str) -> PlannedNode:
-        catalog, offer = self._catalog, self._catalog.offers[node.offer]
-        self._world.progress.tick()
-        stand_ins = self._stand_ins.of(node, self._state) & self._in_same_place(node.offer)
-        if (key := (node.offer, stand_ins)) not in self._choices:
-            self._choices[key] = self._choose(offer, stand_ins)
+    def _described(self, node: SimulatedNode, name: str) -> PlannedNode:
+        offer_table, offer = self._offer_table, self._offer_table.offers[node.offer]
+        self._compiled.progress.tick()
+        substitutes = self._substitutes.of(node, self._state) & self._in_same_place(node.offer)
+        if (key := (node.offer, substitutes)) not in self._choices:
+            self._choices[key] = self._choose(offer, substitutes)
         alternatives, requirements = self._choices[key]
-        if not catalog.min_values.allowed(stand_ins):
+        if not offer_table.min_values.allowed(substitutes):
             self.warnings.append(
                 f"kube-scheduler would also bind a pod to {name} that "
-                f"{catalog.min_values.explain(stand_ins)}; "
+                f"{offer_table.min_values.explain(substitutes)}; "
                 "the node's requirements leave that pod out of account"
             )
-            requirements = self._choose(offer, self._before_riders(node))[1]
+            requirements = self._choose(offer, self._keeping_min_values(node))[1]
         node_labels = {**offer.type.labels, **offer.place, labels.HOSTNAME: name}
         node_labels |= {key: node_labels[source] for key, source in COPIED.items() if source in node_labels}
-        daemons = catalog.crews[node.offer].requests
+        daemons = offer_table.overheads[node.offer].requests
         if not offer.type.allocatable.holds(daemons):
             # Create would refuse a request for a device that the type lacks.
             daemons = Resources(
                 {key: amount for key, amount in daemons.items() if offer.type.allocatable[key]}
             )
-        used = zip(catalog.resources, self._state.used(node), strict=True)
+        used = zip(offer_table.resources, self._state.used(node), strict=True)
         return PlannedNode(
             name,
             offer.pool.name,
@@ -105,54 +110,58 @@ class NodeWriter:
             requirements,
         )
 
-    def _before_riders(self, node: Node) -> Mask:
-        """The stand-ins without the pods that break minValues, so that Create still accepts the node."""
+    def _keeping_min_values(self, node: SimulatedNode) -> Mask:
+        """The substitutes without the pods that break minValues, so that Create still accepts the node."""
         used = (0,) * len(node.room)
-        found = self._stand_ins.holding(node, used, self._in_same_place(node.offer))
-        for seat in (seat for seat in self._state.seats if seat.node is node):
-            grown = tuple(map(add, used, seat.kind.size))
-            if left := self._catalog.min_values.allowed(self._catalog.holding(grown, found & seat.suitable)):
+        found = self._substitutes.holding(node, used, self._in_same_place(node.offer))
+        for binding in (binding for binding in self._state.bindings if binding.node is node):
+            grown = tuple(map(add, used, binding.pod_class.size))
+            if left := self._offer_table.min_values.allowed(
+                self._offer_table.holding(grown, found & binding.suitable)
+            ):
                 used, found = grown, left
         return found
 
     def _in_same_place(self, position: int) -> Mask:
         """The offers that differ from this one in type alone, or also where minValues asks for a choice."""
         if position not in self._peers:
-            sites, offer = self._catalog.sites, self._catalog.offers[position]
-            varied = {COPIED.get(key, key) for key in self._catalog.min_values.keys(1 << position)}
+            targets, offer = self._offer_table.targets, self._offer_table.offers[position]
+            varied = {COPIED.get(key, key) for key in self._offer_table.min_values.keys(1 << position)}
             if varied & labels.ZONE_KEYS:
                 varied |= labels.ZONE_KEYS
             custom = (r.key for r in offer.pool.requirements if is_custom(r.key))
-            mask = self._catalog.everything
-            for key in {*offer.place, *custom, *self._catalog.offering_keys[offer.pool.name]} - varied:
-                mask &= sites.by_value(key)[offer.place[key]] if key in offer.place else ~sites.having(key)
+            mask = self._offer_table.everything
+            for key in {*offer.place, *custom, *self._offer_table.offering_keys[offer.pool.name]} - varied:
+                mask &= (
+                    targets.by_value(key)[offer.place[key]] if key in offer.place else ~targets.having(key)
+                )
             self._peers[position] = mask
         return self._peers[position]
 
-    def _choose(self, offer: Offer, stand_ins: Mask) -> _Choices:
-        catalog = self._catalog
-        by_type = catalog.sites.by_value(labels.INSTANCE_TYPE)
-        chosen = stand_ins & by_type[offer.type.name]
-        rest = stand_ins & ~chosen
+    def _choose(self, offer: Offer, substitutes: Mask) -> _Choices:
+        offer_table = self._offer_table
+        by_type = offer_table.targets.by_value(labels.INSTANCE_TYPE)
+        chosen = substitutes & by_type[offer.type.name]
+        rest = substitutes & ~chosen
         # Types past the limits are listed only for minValues' sake; a launch would pass them over.
         affordable = self._budget.allowing(offer, self._per_pool[offer.pool.name])
         others: list[Offer] = []
         while pick := rest & affordable if len(others) < _ALTERNATIVES else 0:
-            others.append(catalog.cheapest(pick))
+            others.append(offer_table.cheapest(pick))
             chosen |= rest & by_type[others[-1].type.name]
             rest &= ~chosen
-        while pick := catalog.min_values.widening(chosen, rest):
-            others.append(catalog.offers[lowest(pick)])
+        while pick := offer_table.min_values.widening(chosen, rest):
+            others.append(offer_table.offers[lowest(pick)])
             chosen |= rest & by_type[others[-1].type.name]
             rest &= ~chosen
         others.sort(key=lambda other: other.price)
-        offered = catalog.offering_keys[offer.pool.name]
+        offered = offer_table.offering_keys[offer.pool.name]
         custom = {r.key for r in offer.pool.requirements if is_custom(r.key, offered)} & set(offer.place)
         requirements = (
             Requirement.one_of(labels.INSTANCE_TYPE, offer.type.name, *(other.type.name for other in others)),
             # Where minValues asks for a choice, the chosen offers have several values.
             *(
-                replace(own, values=tuple(sorted(catalog.sites.values(own.key, chosen))))
+                replace(own, values=tuple(sorted(offer_table.targets.values(own.key, chosen))))
                 if own.values
                 else own
                 for own in selecting(offer.offering.labels, offered)

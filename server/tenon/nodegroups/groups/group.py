@@ -23,7 +23,7 @@ from tenon.nodegroups.groups.shapes import Shape
 # The mark that holds an instance's group id.
 GROUP_MARK = "node-group"
 SHAPE_LABEL = "tenon.sh/node-shape"
-# The client holds a node with this label to be unready until it offers an NVIDIA GPU.
+# Cluster Autoscaler holds a node with this label to be unready until it offers an NVIDIA GPU.
 GPU_LABEL = "k8s.amazonaws.com/accelerator"
 
 NVIDIA_GPU = "nvidia.com/gpu"
@@ -35,6 +35,8 @@ _SET_WITHOUT_USER_DATA |= {labels.INSTANCE_TYPE, labels.REGION, labels.ZONE}
 
 
 class Template(NamedTuple):
+    """The template node that Cluster Autoscaler simulates a scale-up with."""
+
     labels: Labels
     taints: tuple[Taint, ...]
     capacity: Resources

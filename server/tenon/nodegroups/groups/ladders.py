@@ -72,7 +72,7 @@ def annotated_ladders(pool: NodePool) -> list[Ladder | None]:
 
 
 def climb(shapes: Collection[Shape], ladder: Ladder, accelerated: bool) -> set[Shape]:
-    """Takes accelerated shapes or the others, since the client would as soon put a web server on a GPU."""
+    """Takes accelerated shapes or the others, never both: Cluster Autoscaler would waste the GPUs."""
     lines = defaultdict(list)
     for shape in shapes:
         if bool(shape.model) == accelerated:

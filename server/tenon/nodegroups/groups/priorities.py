@@ -25,7 +25,7 @@ def priorities(groups: Iterable[pb.NodeGroup], by_price: bool) -> dict[int, list
         dearest_first = sorted({member.price_per_hour for member in members}, reverse=True)
         ranks = {price: rank for rank, price in enumerate(dearest_first, 1)}
         for member in members:
-            # The client never picks a group that matches nothing, so later ones must land in their tier.
+            # Cluster Autoscaler never picks a group that matches nothing, so later ones need a tier too.
             found[floor].add(_regex(member.node_pool, member.capacity_type))
             if by_price:
                 regex = _regex(member.node_pool, member.capacity_type, member.shape, member.zone)
@@ -38,7 +38,7 @@ def _regex(*parts: str) -> str:
 
 
 def config_map(ranked: dict[int, list[str]]) -> str:
-    """As YAML, with no namespace: it belongs in the client's."""
+    """As YAML, with no namespace: it belongs in Cluster Autoscaler's."""
     lines = [
         "apiVersion: v1",
         "kind: ConfigMap",

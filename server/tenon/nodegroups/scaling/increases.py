@@ -14,7 +14,7 @@ class Increase:
     name: str
     count: int
     group: Group
-    # The numbers of the placeholders that the client has not taken back.
+    # The numbers of the placeholders that Cluster Autoscaler has not taken back.
     wanted: tuple[int, ...]
     # Why the launch, which is over, fell short.
     failure: TenonError | None = None

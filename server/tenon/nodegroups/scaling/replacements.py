@@ -1,4 +1,4 @@
-"""Puts the replacement of a group's member into a group, or the client could never scale it down."""
+"""Puts the replacement of a group's member into a group, or Cluster Autoscaler could never scale it down."""
 
 import hashlib
 from collections.abc import Iterable

@@ -30,7 +30,7 @@ class Placeholder(NamedTuple):
 
 @dataclass(slots=True)
 class GroupStatus:
-    """One group in a roster."""
+    """One group's state, members and placeholders."""
 
     id: str
     # What its nodes look like: an instance, if the group is from before the last restart and is retired.
@@ -48,7 +48,7 @@ class GroupStatus:
 
     @property
     def max_size(self) -> int:
-        """The client passes over a group that is at its maximum, and still shrinks it."""
+        """Cluster Autoscaler passes over a group that is at its maximum, and still shrinks it."""
         return self.target + (self.room if self.state is State.OPEN else 0)
 
     @property
@@ -57,7 +57,10 @@ class GroupStatus:
 
 
 class GroupSnapshot:
-    """`former` groups were offered until lately, so the client may still ask after them."""
+    """The status of every group.
+
+    `former` groups were offered until lately, so Cluster Autoscaler may still ask about them.
+    """
 
     def __init__(
         self,
@@ -69,47 +72,47 @@ class GroupSnapshot:
         former: Iterable[Group] = (),
     ) -> None:
         self.layout = layout
-        self._standings = {
+        self._statuses = {
             group.id: GroupStatus(group.id, group) for group in (*layout.groups.values(), *former)
         }
-        # Terminated ones too: the client can crash if a node loses its group while it is being removed.
+        # Terminated ones too: Cluster Autoscaler can crash if a node that it is removing loses its group.
         self._instances: dict[str, Instance] = {}
         self._take_instances(instances, doomed)
         self._take_increases(increases, Counter(instance.name for instance in instances))
         headroom = self._headroom(instances)
         for group in layout.groups.values():
-            standing = self._standings[group.id]
-            standing.room = headroom[group.pool.name].nodes_that_fit(group.largest_capacity, MOST_INSTANCES)
-            standing.state = _state(group, standing.room, group.id in paused)
+            status = self._statuses[group.id]
+            status.room = headroom[group.pool.name].nodes_that_fit(group.largest_capacity, MOST_INSTANCES)
+            status.state = _state(group, status.room, group.id in paused)
         self.listed = [
-            standing
-            for standing in self._standings.values()
-            if standing.state is not State.RETIRED or standing.target or standing.leaving
+            status
+            for status in self._statuses.values()
+            if status.state is not State.RETIRED or status.target or status.leaving
         ]
 
     def _take_instances(self, instances: Iterable[Instance], doomed: Collection[str]) -> None:
         for instance in instances:
             if group_id := instance.marks.get(GROUP_MARK):
                 self._instances[instance.provider_id] = instance
-                standing = self._standing_like(group_id, instance)
+                status = self._status_like(group_id, instance)
                 if not (instance.is_terminating or instance.id in doomed or DELETED_MARK in instance.marks):
-                    standing.staying.append(instance)
+                    status.staying.append(instance)
                 elif instance.state != "terminated":
-                    standing.leaving.append(instance)
+                    status.leaving.append(instance)
 
     def _take_increases(self, increases: Iterable[Increase], launched: Mapping[str, int]) -> None:
         # Going by the inventory, an instance never counts beside the placeholder that it fills.
         for increase in increases:
             unfilled = increase.unfilled(0 if increase.failure else launched[increase.name])
-            self._standing_like(increase.group.id, increase.group).placeholders.update(
+            self._status_like(increase.group.id, increase.group).placeholders.update(
                 (key, Placeholder(increase.name, number, increase.failure))
                 for key, number in unfilled.items()
             )
 
-    def _standing_like(self, group_id: str, like: Group | Instance) -> GroupStatus:
-        if group_id not in self._standings:
-            self._standings[group_id] = GroupStatus(group_id, like)
-        return self._standings[group_id]
+    def _status_like(self, group_id: str, like: Group | Instance) -> GroupStatus:
+        if group_id not in self._statuses:
+            self._statuses[group_id] = GroupStatus(group_id, like)
+        return self._statuses[group_id]
 
     def _headroom(self, instances: Iterable[Instance]) -> dict[str, Headroom]:
         """By pool name. All of a pool's instances count, in a group or not, and so do those on their way."""
@@ -119,19 +122,19 @@ class GroupSnapshot:
                 nodes[instance.node_pool].append(instance.capacity)
         limits = {group.pool.name: group.pool.limits for group in self.layout.groups.values()}
         headroom = {pool: Headroom.of(limits[pool], nodes[pool]) for pool in limits}
-        for standing in self._standings.values():
-            coming = sum(not placeholder.failure for placeholder in standing.placeholders.values())
-            if coming and isinstance(group := standing.like, Group) and group.pool.name in headroom:
+        for status in self._statuses.values():
+            coming = sum(not placeholder.failure for placeholder in status.placeholders.values())
+            if coming and isinstance(group := status.like, Group) and group.pool.name in headroom:
                 headroom[group.pool.name] = headroom[group.pool.name].after(group.largest_capacity, coming)
         return headroom
 
     def named(self, group_id: str) -> GroupStatus:
-        if group_id not in self._standings:
+        if group_id not in self._statuses:
             raise NotFound(f"no node group has the id {group_id[:200]!r}; see `tenon node-groups`")
-        return self._standings[group_id]
+        return self._statuses[group_id]
 
     def find(self, group_id: str) -> GroupStatus | None:
-        return self._standings.get(group_id)
+        return self._statuses.get(group_id)
 
     def instance(self, provider_id: str) -> Instance | None:
         return self._instances.get(provider_id)

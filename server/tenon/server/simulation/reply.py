@@ -8,7 +8,7 @@ from functools import lru_cache
 from tenon.model import labels
 from tenon.model.quantity import PODS, Resources
 from tenon.scheduler.plan import Plan, PlannedNode
-from tenon.scheduler.problem import ExistingNode, Pod, PodTemplate, Problem
+from tenon.scheduler.problem import ExistingNode, PendingPod, PodTemplate, Problem
 from tenon.scheduler.reading import Scenario
 from tenon.v1 import scheduler_pb2 as pb
 
@@ -99,7 +99,7 @@ def _total(templates: Iterable[PodTemplate]) -> Resources:
     return Resources(total)
 
 
-def _groups(pods: Iterable[Pod], workloads: Mapping[str, str]) -> dict[str, _Group]:
+def _groups(pods: Iterable[PendingPod], workloads: Mapping[str, str]) -> dict[str, _Group]:
     """By pod name. Equal pods without a workload go under the name of the first."""
     known: dict[tuple[str | None, int], _Group] = {}
     found = {}

@@ -12,33 +12,33 @@ SERVICE = pb.DESCRIPTOR.services_by_name["NodeGroupService"]
 
 
 class NodeGroupService:
-    def __init__(self, roster_for: Callable[[str], GroupSnapshot]) -> None:
-        self._roster_for = roster_for
+    def __init__(self, snapshot_for: Callable[[str], GroupSnapshot]) -> None:
+        self._snapshot_for = snapshot_for
 
     def ListNodeGroups(self, request: pb.ListNodeGroupsRequest, _: Context) -> pb.ListNodeGroupsResponse:
-        return listing(self._roster_for(request.manifests))
+        return listing(self._snapshot_for(request.manifests))
 
 
-def listing(roster: GroupSnapshot) -> pb.ListNodeGroupsResponse:
-    groups = [_message(standing, roster.layout.groups.get(standing.id)) for standing in roster.listed]
+def listing(snapshot: GroupSnapshot) -> pb.ListNodeGroupsResponse:
+    groups = [_message(status, snapshot.layout.groups.get(status.id)) for status in snapshot.listed]
     return pb.ListNodeGroupsResponse(
         node_groups=sorted(groups, key=lambda group: group.node_pool),
-        problems=roster.layout.problems,
-        warnings=roster.layout.warnings,
+        problems=snapshot.layout.problems,
+        warnings=snapshot.layout.warnings,
     )
 
 
-def _message(standing: GroupStatus, offered: Group | None) -> pb.NodeGroup:
-    template, like = standing.template, standing.like
+def _message(status: GroupStatus, offered: Group | None) -> pb.NodeGroup:
+    template, like = status.template, status.like
     message = pb.NodeGroup(
-        id=standing.id,
+        id=status.id,
         node_pool=like.pool.name if isinstance(like, Group) else like.node_pool,
         capacity_type=like.capacity_type,
         shape=like.shape.name if isinstance(like, Group) else like.labels.get(SHAPE_LABEL, ""),
         zone=like.zone,
-        state=pb.NodeGroupState.Value(f"NODE_GROUP_STATE_{standing.state.name}"),
-        target_size=standing.target,
-        max_size=standing.max_size,
+        state=pb.NodeGroupState.Value(f"NODE_GROUP_STATE_{status.state.name}"),
+        target_size=status.target,
+        max_size=status.max_size,
         labels=template.labels,
         taints=[common_pb2.Taint(key=t.key, value=t.value, effect=t.effect) for t in template.taints],
         allocatable=template.allocatable.formatted(),
@@ -52,5 +52,5 @@ def _message(standing: GroupStatus, offered: Group | None) -> pb.NodeGroup:
         )
         message.instance_types.extend(instance_type.name for instance_type in offered.types)
     else:
-        message.instance_types.extend(sorted({instance.instance_type for instance in standing.staying}))
+        message.instance_types.extend(sorted({instance.instance_type for instance in status.staying}))
     return message

@@ -1,4 +1,4 @@
-"""A roster's groups as externalgrpc messages."""
+"""A snapshot's groups as externalgrpc messages."""
 
 from tenon.externalgrpc import externalgrpc_pb2 as pb
 from tenon.externalgrpc import kubernetes_pb2 as kube
@@ -12,33 +12,36 @@ from tenon.nodegroups.scaling.snapshot import GroupStatus
 GROUP_ANNOTATION = "tenon.sh/node-group"
 
 _OUT_OF_RESOURCES, _OTHER_ERROR = 1, 99
-# It is repeated for each placeholder, and the client takes no reply over 4 MiB.
+# It is repeated for each placeholder, and Cluster Autoscaler takes no reply over 4 MiB.
 _LONGEST_ERROR = 500
 
 
-def group_message(standing: GroupStatus) -> pb.NodeGroup:
+def group_message(status: GroupStatus) -> pb.NodeGroup:
     types = (
-        [instance_type.name for instance_type in standing.like.types]
-        if isinstance(standing.like, Group)
-        else []
+        [instance_type.name for instance_type in status.like.types] if isinstance(status.like, Group) else []
     )
-    debug = " ".join([standing.id, f"({standing.state})", *types[:3], *(["..."] if types[3:] else [])])
-    return pb.NodeGroup(id=standing.id, minSize=0, maxSize=standing.max_size, debug=debug)
+    debug = " ".join([status.id, f"({status.state})", *types[:3], *(["..."] if types[3:] else [])])
+    return pb.NodeGroup(id=status.id, minSize=0, maxSize=status.max_size, debug=debug)
 
 
-def members_message(standing: GroupStatus) -> pb.NodeGroupNodesResponse:
-    status = pb.InstanceStatus
-
+def members_message(status: GroupStatus) -> pb.NodeGroupNodesResponse:
     def state(instance: Instance) -> "pb.InstanceStatus.InstanceState.ValueType":
-        return status.instanceCreating if instance.state == "pending" else status.instanceRunning
+        return (
+            pb.InstanceStatus.instanceCreating
+            if instance.state == "pending"
+            else pb.InstanceStatus.instanceRunning
+        )
 
-    found = {instance.provider_id: status(instanceState=state(instance)) for instance in standing.staying}
-    found |= {
-        instance.provider_id: status(instanceState=status.instanceDeleting) for instance in standing.leaving
+    found = {
+        instance.provider_id: pb.InstanceStatus(instanceState=state(instance)) for instance in status.staying
     }
-    for key, placeholder in standing.placeholders.items():
+    found |= {
+        instance.provider_id: pb.InstanceStatus(instanceState=pb.InstanceStatus.instanceDeleting)
+        for instance in status.leaving
+    }
+    for key, placeholder in status.placeholders.items():
         error = _error_message(placeholder.failure) if placeholder.failure else None
-        found[key] = status(instanceState=status.instanceCreating, errorInfo=error)
+        found[key] = pb.InstanceStatus(instanceState=pb.InstanceStatus.instanceCreating, errorInfo=error)
     return pb.NodeGroupNodesResponse(
         instances=[pb.Instance(id=key, status=member) for key, member in found.items()]
     )
@@ -53,11 +56,11 @@ def _error_message(error: TenonError) -> pb.InstanceErrorInfo:
     )
 
 
-def template_message(standing: GroupStatus) -> pb.NodeGroupTemplateNodeInfoResponse:
-    template = standing.template
+def template_message(status: GroupStatus) -> pb.NodeGroupTemplateNodeInfoResponse:
+    template = status.template
     node = kube.Node(
         metadata=kube.ObjectMeta(
-            name="template", labels=template.labels, annotations={GROUP_ANNOTATION: standing.id}
+            name="template", labels=template.labels, annotations={GROUP_ANNOTATION: status.id}
         ),
         spec=kube.NodeSpec(
             taints=[kube.Taint(key=t.key, value=t.value, effect=t.effect) for t in template.taints]
@@ -68,7 +71,7 @@ def template_message(standing: GroupStatus) -> pb.NodeGroupTemplateNodeInfoRespo
             conditions=[kube.NodeCondition(type="Ready", status="True")],
         ),
     ).SerializeToString()
-    # A client crashes if the field of its own generation is missing.
+    # Cluster Autoscaler crashes if the field of its own generation is missing.
     return pb.NodeGroupTemplateNodeInfoResponse(nodeInfo=node, nodeBytes=node)
 
 

@@ -1,4 +1,4 @@
-"""What the client's `price` expander asks: a node's price, and what a pod is worth."""
+"""What Cluster Autoscaler's `price` expander asks: a node's price, and what a pod is worth."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -32,12 +32,12 @@ def hours_of(request: pb.PricingNodePriceRequest | pb.PricingPodPriceRequest) ->
     return seconds / 3600
 
 
-def node_price_per_hour(node: pb.ExternalGrpcNode, roster: GroupSnapshot, catalog: Catalog) -> float:
+def node_price_per_hour(node: pb.ExternalGrpcNode, snapshot: GroupSnapshot, catalog: Catalog) -> float:
     """A group's sample node stands for its next one, so it has the group's price and not its own type's."""
-    standing = roster.find(node.annotations.get(GROUP_ANNOTATION, "")) or roster.holding(node.providerID)
-    if standing and isinstance(standing.like, Group):
-        return standing.like.price_per_hour
-    found: Mapping[str, str] = standing.template.labels if standing else node.labels
+    status = snapshot.find(node.annotations.get(GROUP_ANNOTATION, "")) or snapshot.holding(node.providerID)
+    if status and isinstance(status.like, Group):
+        return status.like.price_per_hour
+    found: Mapping[str, str] = status.template.labels if status else node.labels
     known = {labels.CAPACITY_TYPE: labels.ON_DEMAND, **found}
     known.pop(labels.ZONE_ID, None)  # The catalog may not know it; the zone's name says the same.
     prices = [

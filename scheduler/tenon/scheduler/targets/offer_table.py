@@ -14,11 +14,11 @@ from tenon.scheduler.constraints.min_values import MinValues
 from tenon.scheduler.constraints.node_affinity import NodeAffinity
 from tenon.scheduler.constraints.taints import Taints
 from tenon.scheduler.problem import DaemonSet, Options, Problem
-from tenon.scheduler.sites.masks import Ladder, Mask, grouped, lowest, members, split, union
-from tenon.scheduler.sites.offers import Offer, OfferSites, all_offers
-from tenon.scheduler.sites.open_labels import Mentions
+from tenon.scheduler.targets.masks import Mask, ThresholdIndex, grouped, lowest, members, split, union
+from tenon.scheduler.targets.offers import Offer, OfferIndex, all_offers
+from tenon.scheduler.targets.open_labels import LabelUsage
 
-# Amounts in the order of `Catalog.resources`.
+# Amounts in the order of `OfferTable.resources`.
 Vector = tuple[int, ...]
 # Amounts are clipped to this, far above any machine, so that they fit NumPy's integers.
 HUGE = 2**62
@@ -28,8 +28,8 @@ def holds(room: Vector, size: Vector) -> bool:
     return all(map(le, size, room))
 
 
-class Crew:
-    """The DaemonSets that run together on some of the offers."""
+class DaemonOverhead:
+    """The DaemonSets that would run on a new node, and the sum of their requests."""
 
     def __init__(self, daemon_sets: list[DaemonSet]) -> None:
         self.daemon_sets = daemon_sets
@@ -37,13 +37,13 @@ class Crew:
         self.requests = sum((daemon_set.template.requests for daemon_set in daemon_sets), slots)
 
 
-class Catalog:
-    def __init__(self, problem: Problem, mentions: Mentions, resources: tuple[str, ...]) -> None:
+class OfferTable:
+    def __init__(self, problem: Problem, label_usage: LabelUsage, resources: tuple[str, ...]) -> None:
         self.resources = resources
-        self.offers = all_offers(problem, mentions)
-        self.sites = OfferSites(self.offers)
-        self.everything = self.sites.everything
-        self.pools = self.sites.by_value(labels.NODE_POOL)
+        self.offers = all_offers(problem, label_usage)
+        self.targets = OfferIndex(self.offers)
+        self.everything = self.targets.everything
+        self.pools = self.targets.by_value(labels.NODE_POOL)
         self.available = grouped(offer.offering.available for offer in self.offers).get(True, 0)
         # By pool name, the keys of the labels that come from its offerings.
         self.offering_keys = {
@@ -51,22 +51,26 @@ class Catalog:
         }
         by_weight = grouped(offer.pool.weight for offer in self.offers)
         self._tiers = [by_weight[weight] for weight in sorted(by_weight, reverse=True)]
-        self.min_values = MinValues((source.pool for source in problem.pools), self.sites, self.offering_keys)
+        self.min_values = MinValues(
+            (source.pool for source in problem.pools), self.targets, self.offering_keys
+        )
 
         self.runs_on = [(daemon_set, self._hosts(daemon_set)) for daemon_set in problem.daemon_sets]
-        self.crews = [Crew([])] * len(self.offers)
+        self.overheads = [DaemonOverhead([])] * len(self.offers)
         for part in split(self.everything, (mask for _, mask in self.runs_on)):
-            crew = Crew([daemon_set for daemon_set, mask in self.runs_on if mask & part])
+            overhead = DaemonOverhead([daemon_set for daemon_set, mask in self.runs_on if mask & part])
             for position in members(part).tolist():
-                self.crews[position] = crew
+                self.overheads[position] = overhead
 
-        known: dict[tuple[int, Crew], Vector] = {}
+        known: dict[tuple[int, DaemonOverhead], Vector] = {}
         self.rooms: list[Vector] = []
-        for offer, crew in zip(self.offers, self.crews, strict=True):
-            if (key := (id(offer.type), crew)) not in known:
-                known[key] = self._room(offer, crew, problem.options)
+        for offer, overhead in zip(self.offers, self.overheads, strict=True):
+            if (key := (id(offer.type), overhead)) not in known:
+                known[key] = self._room(offer, overhead, problem.options)
             self.rooms.append(known[key])
-        self._ladders = [Ladder(room[axis] for room in self.rooms) for axis in range(len(resources))]
+        self._thresholds = [
+            ThresholdIndex(room[axis] for room in self.rooms) for axis in range(len(resources))
+        ]
 
     @cached_property
     def room_table(self) -> NDArray[np.float64]:
@@ -80,8 +84,8 @@ class Catalog:
         return tuple([min(amounts.get(name, 0), HUGE) for name in self.resources])
 
     def holding(self, size: Vector, among: Mask) -> Mask:
-        for ladder, amount in zip(self._ladders, size, strict=True):
-            among &= ladder.at_least(amount)
+        for threshold, amount in zip(self._thresholds, size, strict=True):
+            among &= threshold.at_least(amount)
         return among
 
     def serving(self, size: Vector, among: Mask) -> Mask:
@@ -100,16 +104,16 @@ class Catalog:
 
     def _hosts(self, daemon_set: DaemonSet) -> Mask:
         rules = daemon_set.template.rules
-        return self.sites.passing(
+        return self.targets.passing(
             NodeAffinity(rules.node_selector, rules.node_affinity), Taints(rules.tolerations)
         )
 
-    def _room(self, offer: Offer, crew: Crew, options: Options) -> Vector:
+    def _room(self, offer: Offer, overhead: DaemonOverhead, options: Options) -> Vector:
         allocatable = offer.type.allocatable
         # A daemon that asks for a device the type lacks stays pending there, which harms no other pod.
-        if any(0 < allocatable[name] < amount for name, amount in crew.requests.items()):
+        if any(0 < allocatable[name] < amount for name, amount in overhead.requests.items()):
             return (0,) * len(self.resources)
-        room = {name: max(0, allocatable[name] - crew.requests[name]) for name in self.resources}
+        room = {name: max(0, allocatable[name] - overhead.requests[name]) for name in self.resources}
         for name, cap in ((PODS, options.max_pods_per_node), (CPU, options.max_cpu_per_node)):
             if cap is not None:
                 room[name] = min(room[name], cap)

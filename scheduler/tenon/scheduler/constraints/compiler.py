@@ -14,11 +14,11 @@ from tenon.scheduler.constraints.selectors import PodSelector, SelectorIndex
 from tenon.scheduler.constraints.spread import Skew
 from tenon.scheduler.constraints.taints import Cordon, Taints
 from tenon.scheduler.constraints.tallies import Tally
-from tenon.scheduler.constraints.volumes import Mount
+from tenon.scheduler.constraints.volumes import VolumeTopology
 from tenon.scheduler.problem import HostPort, PodTemplate, PodTerm, Rules, Spread
-from tenon.scheduler.sites.index import NAME, NodeRule
+from tenon.scheduler.targets.index import NAME, NodeRule
 
-# Preferred terms weigh 1 to 100. These two kinds of preference have no weight, and are given up last.
+# Preferred terms weigh 1 to 100. These two preferences have no weight, and are given up last.
 _SPREAD_WEIGHT, _TAINT_WEIGHT = 101, 102
 
 Preference = NodeRule | PodRule
@@ -26,7 +26,7 @@ Preference = NodeRule | PodRule
 
 @dataclass(slots=True, eq=False)
 class Profile:
-    """All about a pending pod but its size and priority."""
+    """A pending pod's compiled rules, and the tallies that count it."""
 
     node_rules: tuple[NodeRule, ...]
     # Affinity, anti-affinity and ports. They come before the spreads, whose domains they narrow.
@@ -49,7 +49,7 @@ class Profile:
         self.may_wait = any(isinstance(rule, Skew | Affinity) for rule in self.required)
 
 
-class Rulebook:
+class RuleCompiler:
     """Ask for every pending pod's `profile` before asking what any pod `feeds`."""
 
     def __init__(
@@ -80,7 +80,7 @@ class Rulebook:
             Cordon(rules.tolerations),
             Taints(rules.tolerations),
             affinity,
-            *map(Mount, rules.volumes),
+            *map(VolumeTopology, rules.volumes),
         )
         weighted = list(self._pod_rules(pod))
         preferences: list[tuple[int, Preference]] = [

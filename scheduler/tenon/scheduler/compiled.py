@@ -1,4 +1,4 @@
-"""The problem, compiled once: kinds of pod, offers, existing nodes and the tallies between them."""
+"""The problem, compiled once: classes of pod, offers, existing nodes and the tallies between them."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
@@ -6,20 +6,20 @@ from dataclasses import dataclass
 from itertools import chain, count
 
 from tenon.model.quantity import CPU, MEMORY, PODS
+from tenon.scheduler.constraints.compiler import Profile, RuleCompiler
 from tenon.scheduler.constraints.limits import Budget
-from tenon.scheduler.constraints.rulebook import Profile, Rulebook
 from tenon.scheduler.constraints.tallies import Tally
-from tenon.scheduler.problem import ExistingNode, Pod, PodTemplate, Problem, Rules
-from tenon.scheduler.sites.catalog import HUGE, Catalog, Crew, Vector
-from tenon.scheduler.sites.index import Sites
-from tenon.scheduler.sites.masks import Mask
-from tenon.scheduler.sites.nodes import Node
-from tenon.scheduler.sites.open_labels import Mentions
+from tenon.scheduler.problem import ExistingNode, PendingPod, PodTemplate, Problem, Rules
+from tenon.scheduler.targets.index import TargetIndex
+from tenon.scheduler.targets.masks import Mask
+from tenon.scheduler.targets.nodes import SimulatedNode
+from tenon.scheduler.targets.offer_table import HUGE, DaemonOverhead, OfferTable, Vector
+from tenon.scheduler.targets.open_labels import LabelUsage
 
 
 @dataclass(slots=True, eq=False)
-class Kind:
-    """Pending pods that no rule can tell apart."""
+class PodClass:
+    """An equivalence class of pending pods: those with equal rules, size and priority."""
 
     template: PodTemplate
     profile: Profile
@@ -43,7 +43,7 @@ class Progress:
             self._report(self._total, self._total)
 
 
-class World:
+class CompiledProblem:
     def __init__(self, problem: Problem, progress: Progress) -> None:
         self.problem, self.progress = problem, progress
         groups = _by_template(pod for pod in problem.pending if not pod.template.blocked)
@@ -56,76 +56,82 @@ class World:
         asked = {name for template, _ in groups for name, amount in template.requests.items() if amount}
         resources = (CPU, MEMORY, PODS, *sorted(asked - {CPU, MEMORY, PODS}))
         theirs = [Rules(anti_affinity=rules.anti_affinity) for rules in repelling]
-        self.mentions = Mentions([*pending, *daemons, *theirs], problem.nodes)
-        self.catalog = Catalog(problem, self.mentions, resources)
-        self.budget = Budget(problem, self.catalog)
+        self.label_usage = LabelUsage([*pending, *daemons, *theirs], problem.nodes)
+        self.offer_table = OfferTable(problem, self.label_usage, resources)
+        self.budget = Budget(problem, self.offer_table)
         progress.tick()
 
         taints = chain(
             *(node.taints for node in problem.nodes), *(source.pool.taints for source in problem.pools)
         )
         soft_taints = not all(taint.is_hard for taint in taints)
-        self._rulebook = Rulebook(problem.namespaces, pending, [*daemons, *repelling], soft_taints)
-        self.kinds = self._kinds(groups)
-        self.tallies = self._rulebook.tallies
-        for daemon_set, offers in self.catalog.runs_on:
-            for tally in self._rulebook.feeds(daemon_set.template):
+        self._compiler = RuleCompiler(problem.namespaces, pending, [*daemons, *repelling], soft_taints)
+        self.pod_classes = self._pod_classes(groups)
+        self.tallies = self._compiler.tallies
+        for daemon_set, offers in self.offer_table.runs_on:
+            for tally in self._compiler.feeds(daemon_set.template):
                 tally.daemon_offers |= offers
 
         self.existing = [self._existing(node) for node in sorted(problem.nodes, key=lambda node: node.name)]
-        self.sites = Sites(self.existing, self.catalog.sites)
+        self.targets = TargetIndex(self.existing, self.offer_table.targets)
         self._allowed: dict[Profile, Mask] = {}
-        self._crew_feeds: dict[Crew, dict[Tally, int]] = {}
+        self._daemon_feeds: dict[DaemonOverhead, dict[Tally, int]] = {}
         self._serials = count()
 
     def allowed(self, profile: Profile) -> Mask:
         """The offers and existing nodes that pass the rules which do not depend on other pods."""
         if profile not in self._allowed:
-            self._allowed[profile] = self.sites.passing(*profile.node_rules)
+            self._allowed[profile] = self.targets.passing(*profile.node_rules)
         return self._allowed[profile]
 
-    def launch(self, offer: int) -> Node:
-        catalog, crew = self.catalog, self.catalog.crews[offer]
-        if crew not in self._crew_feeds:
-            self._crew_feeds[crew] = self._feeds(daemon_set.template for daemon_set in crew.daemon_sets)
+    def launch(self, offer: int) -> SimulatedNode:
+        offer_table, overhead = self.offer_table, self.offer_table.overheads[offer]
+        if overhead not in self._daemon_feeds:
+            self._daemon_feeds[overhead] = self._feeds(
+                daemon_set.template for daemon_set in overhead.daemon_sets
+            )
         name = f"<new {next(self._serials)}>"
-        return Node(name, catalog.offers[offer], offer, catalog.rooms[offer], self._crew_feeds[crew])
+        return SimulatedNode(
+            name, offer_table.offers[offer], offer, offer_table.rooms[offer], self._daemon_feeds[overhead]
+        )
 
-    def _kinds(self, groups: list[tuple[PodTemplate, list[str]]]) -> list[Kind]:
+    def _pod_classes(self, groups: list[tuple[PodTemplate, list[str]]]) -> list[PodClass]:
         profiles: dict[object, tuple[PodTemplate, Profile]] = {}
         by_identity: dict[tuple[str, int, int], Profile] = {}
-        kinds: dict[tuple[Profile, Vector, int], Kind] = {}
+        pod_classes: dict[tuple[Profile, Vector, int], PodClass] = {}
         for index, (template, names) in enumerate(groups):
             identity = template.namespace, id(template.labels), id(template.rules)
             if (profile := by_identity.get(identity)) is None:
                 if (key := (template.namespace, template.labels, template.rules)) not in profiles:
-                    profiles[key] = template, self._rulebook.profile(template)
+                    profiles[key] = template, self._compiler.profile(template)
                 profile = by_identity[identity] = profiles[key][1]
-            size = self.catalog.vector({**template.requests, PODS: 1})
-            kinds.setdefault(
-                (profile, size, template.priority), Kind(template, profile, size, [])
+            size = self.offer_table.vector({**template.requests, PODS: 1})
+            pod_classes.setdefault(
+                (profile, size, template.priority), PodClass(template, profile, size, [])
             ).names += names
             if not index % 2048:
                 self.progress.tick()
         for template, profile in profiles.values():
-            profile.feeds = tuple(self._rulebook.feeds(template, pending=True))
-        return list(kinds.values())
+            profile.feeds = tuple(self._compiler.feeds(template, pending=True))
+        return list(pod_classes.values())
 
-    def _existing(self, node: ExistingNode) -> Node:
+    def _existing(self, node: ExistingNode) -> SimulatedNode:
         self.progress.tick()
         requests = [pod.requests for pod in chain(node.pods, node.terminating)]
-        used = {name: sum([request.get(name, 0) for request in requests]) for name in self.catalog.resources}
+        used = {
+            name: sum([request.get(name, 0) for request in requests]) for name in self.offer_table.resources
+        }
         used[PODS] = len(requests)
         room = tuple(min(max(0, node.allocatable[name] - amount), HUGE - 1) for name, amount in used.items())
         feeds = self._feeds(node.pods)
         feeds.update({t: n for t, n in self._feeds(node.terminating).items() if t.counts_terminating})
-        return Node(node.name, node, -1, room, feeds)
+        return SimulatedNode(node.name, node, -1, room, feeds)
 
     def _feeds(self, pods: Iterable[PodTemplate]) -> Counter[Tally]:
-        return Counter(chain.from_iterable(map(self._rulebook.feeds, pods)) if self.tallies else ())
+        return Counter(chain.from_iterable(map(self._compiler.feeds, pods)) if self.tallies else ())
 
 
-def _by_template(pods: Iterable[Pod]) -> list[tuple[PodTemplate, list[str]]]:
+def _by_template(pods: Iterable[PendingPod]) -> list[tuple[PodTemplate, list[str]]]:
     templates, names = {}, defaultdict(list)
     for name, template in pods:
         templates[id(template)] = template

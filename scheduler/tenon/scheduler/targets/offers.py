@@ -11,9 +11,9 @@ from tenon.model.labels import is_custom
 from tenon.model.requirements import Requirement, all_match
 from tenon.model.taints import Taint
 from tenon.scheduler.problem import PoolOffer, Problem
-from tenon.scheduler.sites.index import LOCAL_KEYS, Sites
-from tenon.scheduler.sites.masks import Mask, grouped, lowest
-from tenon.scheduler.sites.open_labels import Mentions, label_sets
+from tenon.scheduler.targets.index import LOCAL_KEYS, TargetIndex
+from tenon.scheduler.targets.masks import Mask, grouped, lowest
+from tenon.scheduler.targets.open_labels import LabelUsage, label_sets
 
 if TYPE_CHECKING:
     from tenon.model.manifests import NodePool
@@ -42,7 +42,7 @@ class Offer:
         return self.place[key] if key in self.place else self.type.labels.get(key)
 
 
-class OfferSites(Sites):
+class OfferIndex(TargetIndex):
     """Offers are many, but their labels come from a few places and types, so only those are read."""
 
     def __init__(self, offers: list[Offer]) -> None:
@@ -60,9 +60,9 @@ class OfferSites(Sites):
         return found
 
 
-def all_offers(problem: Problem, mentions: Mentions) -> list[Offer]:
+def all_offers(problem: Problem, label_usage: LabelUsage) -> list[Offer]:
     """Cheapest first, so that a mask's lowest bit is its cheapest offer. Exhausted ones are included."""
-    offers = [offer for source in problem.pools for offer in _offers(source, mentions, problem.lost_zones)]
+    offers = [offer for source in problem.pools for offer in _offers(source, label_usage, problem.lost_zones)]
     offers.sort(key=lambda o: (o.price, o.type.name, o.pool.name, *o.offering.labels.values()))
     return offers
 
@@ -75,7 +75,7 @@ def is_sold(offering: Offering) -> bool:
     return offering.available or offering.exhausted
 
 
-def _offers(source: PoolOffer, mentions: Mentions, lost_zones: frozenset[str]) -> Iterator[Offer]:
+def _offers(source: PoolOffer, label_usage: LabelUsage, lost_zones: frozenset[str]) -> Iterator[Offer]:
     if source.not_ready:
         return
     pool, owners = source.pool, owner_labels(source.pool)
@@ -86,12 +86,12 @@ def _offers(source: PoolOffer, mentions: Mentions, lost_zones: frozenset[str]) -
         key = COPIED.get(requirement.key, requirement.key)
         of_place = is_custom(key) or key in owners or key in offered
         (on_place if of_place else on_type).append(Requirement(key, requirement.operator, requirement.values))
-    customs = label_sets(pool, mentions, offered)
+    customs = label_sets(pool, label_usage, offered)
     places: dict[Labels, list[dict[str, str]]] = {}
-    for each_type in source.instance_types:
-        if each_type.unsuitable or not all_match(on_type, each_type.labels):
+    for instance_type in source.instance_types:
+        if instance_type.unsuitable or not all_match(on_type, instance_type.labels):
             continue
-        for offering in each_type.offerings:
+        for offering in instance_type.offerings:
             if not is_sold(offering) or (lost_zones and offering.zone in lost_zones):
                 continue
             if (allowed := places.get(offering.labels)) is None:
@@ -100,4 +100,4 @@ def _offers(source: PoolOffer, mentions: Mentions, lost_zones: frozenset[str]) -
                     place for place in candidates if all_match(on_place, place)
                 ]
             for place in allowed:
-                yield Offer(pool, each_type, offering, place, offering.price_per_hour, pool.taints)
+                yield Offer(pool, instance_type, offering, place, offering.price_per_hour, pool.taints)

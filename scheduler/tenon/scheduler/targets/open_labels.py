@@ -19,8 +19,8 @@ _MOST_COMBINATIONS = 64
 Choice = dict[str, str | None]
 
 
-class Mentions:
-    """What the pods say about node labels."""
+class LabelUsage:
+    """The node labels that the pods' selectors and topology keys use."""
 
     def __init__(self, all_rules: Iterable[Rules], nodes: tuple[ExistingNode, ...]) -> None:
         self._nodes = nodes
@@ -46,39 +46,39 @@ def requirement_sets(rules: Rules) -> Iterator[tuple[Requirement, ...]]:
             yield (*selector, *required.labels, *required.fields, *term.labels, *term.fields)
 
 
-def label_sets(pool: "NodePool", mentions: Mentions, offered: Container[str]) -> list[dict[str, str]]:
+def label_sets(pool: "NodePool", label_usage: LabelUsage, offered: Container[str]) -> list[dict[str, str]]:
     """The sets of custom labels that the pool's nodes could carry and that a pod could tell apart."""
     fixed = {key: value for key, value in pool.labels.items() if is_custom(key, offered)}
     asked = defaultdict(list)
     for requirement in pool.requirements:
         if is_custom(requirement.key, offered) and requirement.key not in fixed:
             asked[requirement.key].append(requirement)
-    options = {key: _options(key, requirements, mentions) for key, requirements in asked.items()}
+    options = {key: _options(key, requirements, label_usage) for key, requirements in asked.items()}
     choices: Iterable[Choice]
     if prod(map(len, options.values())) <= _MOST_COMBINATIONS:
         choices = (dict(zip(options, values, strict=True)) for values in product(*options.values()))
     else:
-        choices = _wanted(options, mentions)
+        choices = _wanted(options, label_usage)
     distinct = dict.fromkeys(tuple(choice.items()) for choice in choices)
     return [fixed | {key: value for key, value in choice if value is not None} for choice in distinct]
 
 
-def _options(key: str, asked: list[Requirement], mentions: Mentions) -> list[str | None]:
+def _options(key: str, asked: list[Requirement], label_usage: LabelUsage) -> list[str | None]:
     own = possible_values(asked)
-    if not own or key not in mentions.keys:
+    if not own or key not in label_usage.keys:
         return own[:1]
-    found = list(own) if key in mentions.topology_keys else own[:1]
-    for term in mentions.terms:
+    found = list(own) if key in label_usage.topology_keys else own[:1]
+    for term in label_usage.terms:
         if on_key := [requirement for requirement in term if requirement.key == key]:
             found += possible_values([*asked, *on_key])
-    if key in mentions.topology_keys:
-        found += [value for value in mentions.values_on_nodes(key) if all(r.allows(value) for r in asked)]
+    if key in label_usage.topology_keys:
+        found += [value for value in label_usage.values_on_nodes(key) if all(r.allows(value) for r in asked)]
     return list(dict.fromkeys(found))
 
 
-def _wanted(options: dict[str, list[str | None]], mentions: Mentions) -> Iterator[Choice]:
+def _wanted(options: dict[str, list[str | None]], label_usage: LabelUsage) -> Iterator[Choice]:
     default = {key: values[0] for key, values in options.items()}
-    for term in ((), *mentions.terms):
+    for term in ((), *label_usage.terms):
         meeting = {
             key: [value for value in values if all(r.allows(value) for r in term if r.key == key)]
             for key, values in options.items()
@@ -86,5 +86,5 @@ def _wanted(options: dict[str, list[str | None]], mentions: Mentions) -> Iterato
         if all(meeting.values()):
             first = default | {key: values[0] for key, values in meeting.items()}
             yield first
-            for key in (key for key in options if key in mentions.topology_keys):
+            for key in (key for key in options if key in label_usage.topology_keys):
                 yield from (first | {key: value} for value in meeting[key])

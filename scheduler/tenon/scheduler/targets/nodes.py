@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING
 
 from tenon.model.taints import Taint
 from tenon.scheduler.problem import ExistingNode
-from tenon.scheduler.sites.catalog import Vector
-from tenon.scheduler.sites.index import LOCAL_KEYS, NAME
-from tenon.scheduler.sites.offers import Offer
+from tenon.scheduler.targets.index import LOCAL_KEYS, NAME
+from tenon.scheduler.targets.offer_table import Vector
+from tenon.scheduler.targets.offers import Offer
 
 if TYPE_CHECKING:
     from tenon.scheduler.constraints.tallies import Tally
 
 
 @dataclass(slots=True, eq=False)
-class Node:
+class SimulatedNode:
     # A planned node's is a stand-in, until the plan is final and they can be numbered without gaps.
     name: str
     source: ExistingNode | Offer

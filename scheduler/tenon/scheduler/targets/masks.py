@@ -1,4 +1,4 @@
-"""Sets of sites as Python integers, in which bit `i` stands for site `i`."""
+"""Sets of targets as Python integers, in which bit `i` stands for target `i`."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -24,6 +24,11 @@ def union(masks: Iterable[Mask]) -> Mask:
     return reduce(or_, masks, 0)
 
 
+def narrowed_if_any(mask: Mask, preferred: Mask) -> Mask:
+    """The preferred part of `mask`, or all of it if no part is preferred."""
+    return mask & preferred if mask & preferred else mask
+
+
 def from_flags(flags: NDArray[np.bool_]) -> Mask:
     return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
 
@@ -34,7 +39,7 @@ def members(mask: Mask) -> NDArray[np.intp]:
 
 
 def grouped(values: Iterable[K | None], start: int = 0) -> dict[K, Mask]:
-    """The sites that have each value, given one value a site from position `start` on."""
+    """The targets that have each value, given one value a target from position `start` on."""
     positions = defaultdict(list)
     for position, value in enumerate(values, start):
         if value is not None:
@@ -59,8 +64,8 @@ def split(whole: Mask, cuts: Iterable[Mask]) -> list[Mask]:
     return parts
 
 
-class Ladder:
-    """Finds the sites whose amount of something is at least a given one."""
+class ThresholdIndex:
+    """Finds the targets whose amount of something is at least a given one."""
 
     def __init__(self, amounts: Iterable[int | None]) -> None:
         by_amount = grouped(amounts)

@@ -12,13 +12,13 @@ from math import ceil, fsum
 import numpy as np
 
 from tenon.scheduler.constraints.limits import Budget
+from tenon.scheduler.packing.chooser import OfferChooser
 from tenon.scheduler.packing.combinations import MOST_NODES, cheap_combinations, with_proportions
 from tenon.scheduler.packing.cover import Floats
 from tenon.scheduler.packing.fill import fill, urgency_of
-from tenon.scheduler.packing.load import Load, Purchase, Shape
-from tenon.scheduler.packing.shop import Shop
-from tenon.scheduler.packing.stock import Draft, Stock
-from tenon.scheduler.sites.masks import Mask
+from tenon.scheduler.packing.load import Item, Load, Purchase
+from tenon.scheduler.packing.unpacked import Draft, Unpacked
+from tenon.scheduler.targets.masks import Mask
 
 _GROUP_SIZES = (8, 5, 3, 2)
 _MOST_GROUPS = 40
@@ -26,9 +26,9 @@ _MOST_GROUPS = 40
 _CHEAPER = 1 - 1e-6
 
 
-class Rebuy:
-    def __init__(self, shop: Shop, budget: Budget, tick: Callable[[int], None]) -> None:
-        self._shop, self.budget, self._tick = shop, budget, tick
+class Repack:
+    def __init__(self, chooser: OfferChooser, budget: Budget, tick: Callable[[int], None]) -> None:
+        self._chooser, self.budget, self._tick = chooser, budget, tick
 
     def improved(self, purchases: list[Purchase], negligible: float) -> list[Purchase]:
         ranked = sorted(purchases, key=lambda purchase: -purchase.waste)
@@ -39,7 +39,7 @@ class Rebuy:
         while len(tried) < _MOST_GROUPS and (group := self._next_group(nodes, tried, negligible)):
             tried.add(frozenset(group))
             self._tick(0)
-            if better := self._rebought([nodes[number] for number in group]):
+            if better := self._repacked([nodes[number] for number in group]):
                 for number in group:
                     del nodes[number]
                 nodes.update(zip(numbers, better, strict=False))
@@ -53,7 +53,7 @@ class Rebuy:
             if nodes[ranked[start]].waste * _GROUP_SIZES[0] <= negligible:
                 break
             group: list[int] = []
-            common = self._shop.catalog.available
+            common = self._chooser.offer_table.available
             for number in islice(ranked, start, None):
                 if len(group) < _GROUP_SIZES[0] and (shared := common & _offers(nodes[number])):
                     group.append(number)
@@ -64,33 +64,33 @@ class Rebuy:
                     return group[:size]
         return []
 
-    def _rebought(self, group: list[Purchase]) -> list[Purchase]:
-        catalog, budget = self._shop.catalog, self.budget
-        wanted: Counter[Shape] = Counter()
-        common = catalog.available
+    def _repacked(self, group: list[Purchase]) -> list[Purchase]:
+        offer_table, budget = self._chooser.offer_table, self.budget
+        wanted: Counter[Item] = Counter()
+        common = offer_table.available
         for purchase in group:
-            budget = budget.after(catalog.offers[purchase.offer], -1)
+            budget = budget.after(offer_table.offers[purchase.offer], -1)
             common &= _offers(purchase)
-            for shape, copies in purchase.contents:
-                wanted[shape] += copies
-        stock = Stock(wanted)
-        least_nodes = ceil(stock.nodes_needed().max())
+            for item, copies in purchase.contents:
+                wanted[item] += copies
+        unpacked = Unpacked(wanted)
+        least_nodes = ceil(unpacked.nodes_needed().max())
         if least_nodes > MOST_NODES or not common & budget.launchable:
             return []
-        offers = self._shop.candidates(common & budget.launchable, ())
-        offers = offers[self._shop.costs[offers].argsort(kind="stable")]
-        rooms, before = catalog.room_table[offers], self._cost(group)
+        offers = self._chooser.candidates(common & budget.launchable, ())
+        offers = offers[self._chooser.costs[offers].argsort(kind="stable")]
+        rooms, before = offer_table.room_table[offers], self._cost(group)
         found = cheap_combinations(
-            self._shop.costs[offers],
-            *with_proportions(rooms, stock.sizes, stock.left),
+            self._chooser.costs[offers],
+            *with_proportions(rooms, unpacked.sizes, unpacked.left),
             least_nodes,
             before * _CHEAPER,
         )
         # Each pod must at least fit one of the nodes. The largest in each resource stand for the rest.
-        fits = (stock.sizes.T[stock.sizes.argmax(axis=1)][:, None, :] <= rooms).all(axis=2)
+        fits = (unpacked.sizes.T[unpacked.sizes.argmax(axis=1)][:, None, :] <= rooms).all(axis=2)
         found = [combination for combination in found if fits[:, combination].any(axis=1).all()]
-        for attempt in _attempts(found, rooms, stock.sizes @ stock.left):
-            if filled := self._filled(stock, attempt, budget):
+        for attempt in _attempts(found, rooms, unpacked.sizes @ unpacked.left):
+            if filled := self._filled(unpacked, attempt, budget):
                 better, left = filled
                 after = self._cost(better)
                 if after >= before and budget.counted:
@@ -102,31 +102,35 @@ class Rebuy:
                 ]
         return []
 
-    def _filled(self, stock: Stock, rooms: Floats, budget: Budget) -> tuple[list[Purchase], Budget] | None:
+    def _filled(
+        self, unpacked: Unpacked, rooms: Floats, budget: Budget
+    ) -> tuple[list[Purchase], Budget] | None:
         """Fill the nodes from the last to the first."""
         drafts: list[Draft] = []
         for nodes in range(len(rooms), 0, -1):
-            tightness = stock.sizes @ stock.left / np.maximum(rooms[:nodes].sum(axis=0), 1.0)
+            tightness = unpacked.sizes @ unpacked.left / np.maximum(rooms[:nodes].sum(axis=0), 1.0)
             if tightness.max() > 1 or not tightness.any():
                 break
             weights = (tightness / tightness.max()) ** 4 + 1e-3
-            drafts.append(fill(stock, stock.shelves(), rooms[nodes - 1], weights, urgency_of(stock, nodes)))
-            stock.take_out(drafts[-1])
-        complete = not stock.left.any()
+            drafts.append(
+                fill(unpacked, unpacked.buckets(), rooms[nodes - 1], weights, urgency_of(unpacked, nodes))
+            )
+            unpacked.take_out(drafts[-1])
+        complete = not unpacked.left.any()
         for draft in drafts:
-            stock.put_back(draft)
+            unpacked.put_back(draft)
         if not complete:
             return None
         purchases = []
-        for draft in (draft for draft in drafts if draft.lots):
-            if (offer := self._shop.cheapest(draft, budget)) is None:
+        for draft in (draft for draft in drafts if draft.entries):
+            if (offer := self._chooser.cheapest(draft, budget)) is None:
                 return None
             purchases.append(Purchase(offer, draft.contents()))
-            budget = budget.after(self._shop.catalog.offers[offer])
+            budget = budget.after(self._chooser.offer_table.offers[offer])
         return purchases, budget
 
     def _cost(self, purchases: list[Purchase]) -> float:
-        return fsum(self._shop.costs[purchase.offer] for purchase in purchases)
+        return fsum(self._chooser.costs[purchase.offer] for purchase in purchases)
 
 
 def _attempts(found: list[tuple[int, ...]], rooms: Floats, demand: Floats) -> Iterator[Floats]:

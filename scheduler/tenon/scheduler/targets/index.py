@@ -1,4 +1,4 @@
-"""Looks sites up by their labels and taints."""
+"""Looks targets up by their labels and taints."""
 
 from collections.abc import Hashable, Sequence
 from functools import cached_property
@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar
 from tenon.model import labels
 from tenon.model.requirements import Operator, Requirement
 from tenon.model.taints import Taint
-from tenon.scheduler.sites.masks import Mask, grouped, union
+from tenon.scheduler.targets.masks import Mask, grouped, union
 
 K = TypeVar("K", bound=Hashable)
 
@@ -17,7 +17,7 @@ NAME = "<name>"
 LOCAL_KEYS = (labels.HOSTNAME, NAME)
 
 
-class Site(Protocol):
+class Target(Protocol):
     @property
     def taints(self) -> tuple[Taint, ...]: ...
 
@@ -28,21 +28,21 @@ class Site(Protocol):
 
 
 class NodeRule(Protocol):
-    """A rule whose verdict on a site does not depend on where other pods are. Equal rules compare equal."""
+    """A rule whose verdict on a target does not depend on where other pods are. Equal rules compare equal."""
 
-    def allowed(self, sites: "Sites") -> Mask: ...
+    def allowed(self, targets: "TargetIndex") -> Mask: ...
 
-    def explain(self, sites: "Sites", among: Mask) -> str:
+    def explain(self, targets: "TargetIndex", among: Mask) -> str:
         """Why none of `among` is allowed, as a clause about the pod."""
 
 
-class Sites:
-    """An index over `base`'s sites, which keep their positions, followed by `added`."""
+class TargetIndex:
+    """An index over `base`'s targets, which keep their positions, followed by `added`."""
 
-    def __init__(self, added: Sequence[Site], base: "Sites | None" = None) -> None:
+    def __init__(self, added: Sequence[Target], base: "TargetIndex | None" = None) -> None:
         self._added, self._base = added, base
         self._start: int = len(base.all) if base else 0
-        self.all: list[Site] = [*(base.all if base else ()), *added]
+        self.all: list[Target] = [*(base.all if base else ()), *added]
         self.everything: Mask = (1 << len(self.all)) - 1
         self._by_value: dict[str, dict[str, Mask]] = {}
         self._having: dict[str, Mask] = {}
@@ -56,12 +56,12 @@ class Sites:
 
     @cached_property
     def by_taints(self) -> dict[tuple[Taint, ...], Mask]:
-        own = grouped((site.taints for site in self._added), self._start)
+        own = grouped((target.taints for target in self._added), self._start)
         return _merged(self._base.by_taints if self._base else {}, own)
 
     @cached_property
     def cordoned(self) -> Mask:
-        own = grouped((site.cordoned for site in self._added), self._start).get(True, 0)
+        own = grouped((target.cordoned for target in self._added), self._start).get(True, 0)
         return own | (self._base.cordoned if self._base else 0)
 
     def having(self, key: str) -> Mask:
@@ -90,11 +90,11 @@ class Sites:
         return [value for value, mask in self.by_value(key).items() if mask & among]
 
     def domains(self, key: str, among: Mask) -> Mask:
-        """Every site that shares its value of `key` with one of `among`."""
+        """Every target that shares its value of `key` with one of `among`."""
         return union(mask for mask in self.by_value(key).values() if mask & among)
 
     def _own_values(self, key: str) -> dict[str, Mask]:
-        return grouped((site.label(key) for site in self._added), self._start)
+        return grouped((target.label(key) for target in self._added), self._start)
 
 
 def _merged(inherited: dict[K, Mask], own: dict[K, Mask]) -> dict[K, Mask]:
