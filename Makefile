@@ -1,6 +1,11 @@
 PYTHON ?= $(shell command -v python3.11 || echo python3)
 BIN := .venv/bin
+# Each is touched once its part of .venv is installed: what Tenon runs on, and the development tools.
+RUNNABLE := .venv/.runnable
 READY := .venv/.ready
+# Python compiles what it imports, which is a small part of what is installed.
+PIP_FLAGS := -q --disable-pip-version-check --no-compile
+INSTALL := $(BIN)/pip install $(PIP_FLAGS)
 STUBS ?= protos
 
 # Nothing that make runs may look for real credentials.
@@ -9,7 +14,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .PHONY: run test lint protos bench lock clean
 
-run: $(READY) ## Serve the example manifests on the embedded AWS
+run: $(RUNNABLE) ## Serve the example manifests on the embedded AWS
 	@$(BIN)/tenon serve --sandbox -f examples/pools --hints
 
 test: $(READY) ## Run the tests
@@ -41,10 +46,23 @@ lock: ## Pin the dependencies again (needs uv)
 clean:
 	rm -rf .venv .mypy_cache .pytest_cache .ruff_cache .import_linter_cache
 
-$(READY): pyproject.toml requirements-dev.lock
+# The locked pip reads a package index twice as fast as the one that comes with Python 3.11.
+# Python's own pip fetches it, where there is one, since putting that into .venv first takes seconds.
+$(BIN)/pip:
+	$(PYTHON) -m venv --without-pip .venv
+	$(PYTHON) -m pip --python .venv install $(PIP_FLAGS) -c requirements-dev.lock pip 2>/dev/null || \
+		{ $(PYTHON) -m venv .venv && $(INSTALL) -c requirements-dev.lock pip; }
+
+$(RUNNABLE): pyproject.toml requirements.lock
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Tenon needs Python 3.11 or later")'
 	@echo 'Setting up .venv, once'
-	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	@$(BIN)/pip install -q --disable-pip-version-check --no-deps -r requirements-dev.lock
-	@$(BIN)/pip install -q --disable-pip-version-check --no-deps --no-build-isolation -e .
+	@test -x $(BIN)/pip || $(MAKE) -s $(BIN)/pip
+	@$(INSTALL) --no-deps -r requirements.lock
+	@$(INSTALL) -c requirements-dev.lock hatchling editables
+	@$(INSTALL) --no-deps --no-build-isolation -e .
+	@touch $@
+
+$(READY): $(RUNNABLE) requirements-dev.lock
+	@echo 'Adding the development tools to .venv, once'
+	@$(INSTALL) --no-deps -r requirements-dev.lock
 	@touch $@

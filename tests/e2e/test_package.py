@@ -1,4 +1,4 @@
-"""Each way to install Tenon serves the sandbox and simulates, away from the checkout.
+"""Each way to install Tenon serves the sandbox and simulates, in a folder of the user's own.
 
 They share the environment that the Dockerfile's steps make, since the dependencies take long to install.
 """
@@ -8,6 +8,8 @@ import shutil
 import signal
 import subprocess
 import sys
+import tarfile
+import zipfile
 
 import pytest
 
@@ -39,16 +41,38 @@ def run(*command, **keywords):
     return result.stdout
 
 
+def build(target, source, folder):
+    run(sys.executable, "-m", "hatchling", "build", "--target", target, "--directory", folder, cwd=source)
+    (built,) = folder.iterdir()
+    return built
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    return build("wheel", ROOT, tmp_path_factory.mktemp("wheel"))
+
+
+def files_in(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        return {name: archive.read(name) for name in archive.namelist() if ".dist-info/" not in name}
+
+
 def assert_it_serves_and_simulates(image, folder):
-    shutil.copy(ROOT / "examples/workloads/shop.yaml", folder)
-    settings = {"TENON_SANDBOX": "true", "TENON_LISTEN": "127.0.0.1:0"}
-    with (log := folder / "log").open("w") as stream:
+    for name in ("model", "provider", "sandbox", "scheduler", "server"):
+        (folder / f"{name}.py").write_text(f"raise SystemExit('imported the {name}.py of the user')")
+    environment = image.environment | {"PYTHONPATH": str(folder)}
+    settings = {"TENON_SANDBOX": "true", "TENON_LISTEN": "127.0.0.1:0", "TENON_HINTS": "true"}
+    with (log := folder / "log").open("w") as stderr, (hints := folder / "hints").open("w") as stdout:
         server = subprocess.Popen(
-            image.command(), cwd=folder, env=image.environment | settings, stderr=stream
+            image.command(), cwd=folder, env=environment | settings, stdout=stdout, stderr=stderr
         )
 
     def tenon(line):
-        return run(*image.command(*line.split()), cwd=folder, env=image.environment)
+        return run(*image.command(*line.split()), cwd=folder, env=environment)
+
+    def hinted_simulation():
+        lines = hints.read_text().splitlines(keepends=True)
+        return next((line for line in lines if " simulate " in line and line.endswith("\n")), None)
 
     def address():
         assert server.poll() is None, log.read_text()
@@ -56,8 +80,14 @@ def assert_it_serves_and_simulates(image, folder):
 
     try:
         remote = f"--server {eventually(address, 'the server to start', seconds=180)}"
+        # In another terminal, which has neither the command on its PATH nor a copy of the examples.
+        hinted = eventually(hinted_simulation, "the hints")
+        assert "default-1" in run("sh", "-c", hinted, cwd=folder, env=environment | {"PATH": os.defpath})
+        tenon("examples")
+        assert "NodePool/raid0 is valid" in tenon("validate -f examples/pools")
+        run("python", "-c", "import tenon.v1.cloud_provider_pb2_grpc", cwd=folder, env=environment)
         # As a page, whose template is not Python, so that a package could lack it. Status 0 is a full plan.
-        page = tenon(f"simulate {remote} -f shop.yaml -o html")
+        page = tenon(f"simulate {remote} -f examples/workloads/shop.yaml -o html")
         assert ("</html>" in page, "us-east-1a" in page) == (True, True)
         server.send_signal(signal.SIGTERM)
         assert server.wait() == 0
@@ -80,9 +110,23 @@ def test_the_dockerfiles_steps(image, tmp_path):
     assert_it_serves_and_simulates(image, tmp_path)
 
 
-def test_a_wheel(image, tmp_path):
-    run(sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path, cwd=ROOT)
-    reinstall(image, *tmp_path.glob("*.whl"))
+def test_the_wheel_installs_one_name_with_the_stubs_and_the_examples(wheel):
+    files = files_in(wheel)
+    examples = {f"tenon/{path.relative_to(ROOT)}" for path in (ROOT / "examples").rglob("*.*")}
+    assert {name.partition("/")[0] for name in files} == {"tenon"}
+    assert "tenon/v1/cloud_provider_pb2.py" in files
+    assert {name for name in files if name.startswith("tenon/examples/")} == examples
+
+
+def test_the_sdist_builds_the_same_wheel(wheel, tmp_path):
+    with tarfile.open(build("sdist", ROOT, tmp_path / "sdist")) as archive:
+        archive.extractall(tmp_path / "unpacked", filter="data")
+    (source,) = (tmp_path / "unpacked").iterdir()
+    assert files_in(build("wheel", source, tmp_path / "wheel")) == files_in(wheel)
+
+
+def test_a_wheel(image, wheel, tmp_path):
+    reinstall(image, wheel)
     assert_it_serves_and_simulates(image, tmp_path)
 
 

@@ -48,7 +48,7 @@ def build(root):
                 stage = Stage(dict(base), root / "opt")
             case "ENV", pairs:
                 path = stage.environment["PATH"]
-                stage.environment |= dict(each.replace("$PATH", path).split("=", 1) for each in pairs)
+                stage.environment |= dict(pair.replace("$PATH", path).split("=", 1) for pair in pairs)
             case "WORKDIR", [folder]:
                 stage.workdir = Path(folder)
                 stage.workdir.mkdir(parents=True)

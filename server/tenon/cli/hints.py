@@ -10,9 +10,10 @@ from cryptography import x509
 
 from tenon.model import labels
 from tenon.model.manifests import Manifests
+from tenon.server.inputs.examples import examples_folder
 from tenon.server.options.access import AccessOptions
 
-_EXAMPLE = "examples/workloads/shop.yaml"
+_PODS = "workloads/shop.yaml"
 _CLIENT_FILES = "Have a client's certificate in tls.crt, its key in tls.key, and the server's CA in ca.crt."
 
 
@@ -20,9 +21,9 @@ def hints(address: str, manifests: Manifests, access: AccessOptions) -> str:
     pool = "default" if "default" in manifests.pools else next(iter(manifests.pools), "default")
     # grpcurl takes unix:PATH as it is; its -unix flag fails in some releases.
     target = shlex.quote(address)
-    # In a checkout's own environment, the command is not on the PATH of the reader's other terminal.
+    # A virtual environment is not on the PATH of the reader's other terminal.
     beside = Path(sys.executable).with_name("tenon")
-    tenon = shlex.quote(os.path.relpath(beside)) if beside.is_relative_to(Path.cwd()) else "tenon"
+    tenon = _for_shell(beside) if beside.exists() else "tenon"
     grpcurl, server = "grpcurl -plaintext", f"--server {target}"
     if access.uses_tls:
         name = shlex.quote(_certified_name(access.tls_cert))
@@ -45,13 +46,19 @@ def hints(address: str, manifests: Manifests, access: AccessOptions) -> str:
         steps["Delete it. A name launches once, so repeating Create gives its id"] = call(
             "Delete", None, """'{"providerId": "'""" + its_id + """'"}'"""
         )
-    pods = _EXAMPLE if os.path.exists(_EXAMPLE) else "YOUR-PODS.yaml"
+    pods = _for_shell(examples_folder() / _PODS)
     steps["Plan nodes for some pods"] = f"{tenon} simulate {server} -f {pods}"
     if not access.read_only:
         steps["No grpcurl? The command does the same"] = f"{tenon} instances list {server}"
     body = "\n\n".join(f"  # {what}\n  {line}" for what, line in steps.items())
     files = f"\n{_CLIENT_FILES}\n" if access.uses_tls else ""
     return f"\nTenon is serving on {address}. In another terminal, try:\n\n{body}\n{files}"
+
+
+def _for_shell(path: Path) -> str:
+    """The path as a shell word, relative if it lies in a folder below the current one."""
+    is_below = Path.cwd() in path.parent.parents
+    return shlex.quote(os.path.relpath(path) if is_below else str(path))
 
 
 def _certified_name(path: str) -> str:

@@ -9,6 +9,7 @@ import typer
 
 from tenon.cli.commands import (
     doctor,
+    examples,
     instance_types,
     instances,
     interruptions,
@@ -34,6 +35,7 @@ for module in (
     node_groups,
     doctor,
     sandbox,
+    examples,
 ):
     module.register(cli)
 use_plain_help(cli)

@@ -1,4 +1,4 @@
-"""What `-f` names, as bytes."""
+"""Reads the files, folders and streams that `-f` names."""
 
 import os
 import sys
@@ -8,6 +8,7 @@ from typing import BinaryIO, NamedTuple
 
 from tenon.model.documents import limits
 from tenon.model.errors import InvalidInput
+from tenon.server.inputs.examples import names_an_example
 
 STDIN = "-"
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -42,9 +43,10 @@ def read_file(path: str) -> bytes:
         with open(path, "rb") as stream:
             return _bounded(stream, path)
     except (OSError, ValueError) as error:
-        raise InvalidInput(
-            f"cannot be read: {getattr(error, 'strerror', None) or error}", file=path
-        ) from None
+        problem = f"cannot be read: {getattr(error, 'strerror', None) or error}"
+        if isinstance(error, FileNotFoundError) and names_an_example(path):
+            problem += "; run `tenon examples` to write the examples to ./examples"
+        raise InvalidInput(problem, file=path) from None
 
 
 def _bounded(stream: BinaryIO, name: str) -> bytes:
@@ -63,8 +65,10 @@ def _under(folder: Path) -> Iterator[str]:
         entries = sorted(folder.iterdir())
     except OSError as error:
         raise InvalidInput(f"cannot be read: {error.strerror}", file=str(folder)) from None
-    # Hidden entries are editors' copies, or the versions behind a mounted ConfigMap.
-    for entry in (each for each in entries if not each.name.startswith(".")):
+    for entry in entries:
+        # Hidden entries are editors' copies, or the versions behind a mounted ConfigMap.
+        if entry.name.startswith("."):
+            continue
         if entry.is_dir():
             yield from () if entry.is_symlink() else _under(entry)
         elif entry.suffix.lower() in _SUFFIXES:

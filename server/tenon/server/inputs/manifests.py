@@ -1,4 +1,4 @@
-"""Checked NodePools and classes out of files or a request's text."""
+"""Reads and checks the NodePools and EC2NodeClasses in files or in a request's text."""
 
 import json
 from collections.abc import Iterable
@@ -47,7 +47,7 @@ def as_inline(paths: Iterable[str]) -> str:
     """The files' pools and classes as a request's text. Checked here, where errors can name a file."""
     documents = _documents(read_files(paths))
     _checked(documents)
-    kept = [each.data for each in documents if each.kind in (POOL_KIND, CLASS_KIND)]
+    kept = [document.data for document in documents if document.kind in (POOL_KIND, CLASS_KIND)]
     return json.dumps({"kind": "List", "items": kept}, default=str) if kept else ""
 
 
