@@ -59,11 +59,17 @@ def read_yaml(text: str, file: str) -> Iterator[tuple[object, Source]]:
 def _syntax_error(text: str, file: str, line: int, problem: str) -> InvalidInput:
     if "nesting depth" in problem:
         return InvalidInput(limits.TOO_DEEP, file=file, line=line)
-    written = "".join(text.split("\n", line)[line - 1 : line])[:1000]
+    lines = text.split("\n", line)[:line]
+    written = "".join(lines[line - 1 :])[:1000]
     if _TEMPLATE.search(written):
         problem = "this looks like a template; render it first, for instance with `helm template`"
     elif "\t" in written[: len(written) - len(written.lstrip())]:
         problem = "indent with spaces, not tabs"
+    elif written.startswith("```"):
+        problem = "remove the Markdown fence around it"
+    elif any(":\xa0" in nearby for nearby in lines[-2:]):
+        # The key runs on into the next line, where the fault is noticed.
+        problem = "a no-break space follows a colon on this line or the one before; use a plain space"
     expected = "JSON or YAML" if _OPENS_LIKE_JSON.match(text) else "YAML"
     return InvalidInput(f"not valid {expected}: {problem}", file=file, line=line)
 
