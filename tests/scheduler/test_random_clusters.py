@@ -1,7 +1,9 @@
 import gc
 import os
+import random
 import subprocess
 import sys
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -34,6 +36,34 @@ def test_plans_for_random_clusters_keep_every_rule(first):
             *launchable_zone_faults(problem, plan),
         ]
         assert faults == [], f"seed {seed}"
+
+
+def with_random_counts(problem, seed):
+    """The problem with a small count on most offerings, and those counts."""
+    chance, counts = random.Random(seed), {}
+
+    def counted(instance_type):
+        offerings = []
+        for offering in instance_type.offerings:
+            key = instance_type.name, offering.zone, offering.capacity_type
+            offerings.append(
+                replace(offering, count=counts.setdefault(key, chance.choice((0, 1, 1, 2, None))))
+            )
+        return instance_type.with_offerings(tuple(offerings))
+
+    pools = [
+        replace(source, instance_types=tuple(map(counted, source.instance_types))) for source in problem.pools
+    ]
+    return replace(problem, pools=tuple(pools)), counts
+
+
+def test_plans_for_random_clusters_keep_to_the_offerings_counts():
+    for seed in range(100):
+        problem, counts = with_random_counts(random_cluster(seed)[1], seed)
+        plan = solve(problem)
+        bought = Counter((new.instance_type, new.zone, new.capacity_type) for new in plan.nodes)
+        excess = [key for key, nodes in bought.items() if counts[key] is not None and nodes > counts[key]]
+        assert [*excess, *plan_faults(problem, plan)] == [], f"seed {seed}"
 
 
 def test_the_checks_notice_a_bad_plan():

@@ -1,5 +1,6 @@
 """Checks a plan against the model of kube-scheduler, and against the rules that only Tenon knows."""
 
+from collections import Counter
 from dataclasses import replace
 
 from tenon.model import labels
@@ -110,8 +111,9 @@ def _binding_faults(problem, plan, more_nodes=None):
                 yield f"{each.pod} is called unschedulable, but could bind to {host.name}"
 
 
-def _launchable(problem, template, is_open):
+def _launchable(problem, template, is_open, planned=()):
     """New nodes that would take the pod alone. Pools with minValues, and open custom labels, are left out."""
+    bought = Counter((node.instance_type, node.zone, node.capacity_type) for node in planned)
     for source in problem.pools:
         pool = source.pool
         if is_open(pool) and not any(each.min_values for each in pool.requirements):
@@ -119,6 +121,8 @@ def _launchable(problem, template, is_open):
                 for offering in (
                     o for o in each.offerings if o.available and o.zone not in problem.lost_zones
                 ):
+                    if offering.count == bought[each.name, offering.zone, offering.capacity_type]:
+                        continue
                     own = {**pool.labels, **each.labels, **offering.labels, labels.EBS_ZONE: offering.zone}
                     host = new_host(problem, "new", own, each.allocatable, pool.taints)
                     if all_match(pool.requirements, host.labels) and not node_refusal(template, host):
@@ -137,6 +141,6 @@ def _missed_launches(problem, plan):
     for each in plan.unschedulable:
         template = templates[each.pod]
         if not template.blocked and not template.rules.affinity:
-            for host in _launchable(problem, template, lambda pool: not pool.limits):
+            for host in _launchable(problem, template, lambda pool: not pool.limits, plan.nodes):
                 yield f"{each.pod} is refused, but a {host.labels[labels.INSTANCE_TYPE]} would do"
                 break
