@@ -69,17 +69,23 @@ class InstanceType:
     unsuitable: str = ""
 
     def with_offerings(self, offerings: tuple[Offering, ...]) -> "InstanceType":
-        return self if offerings == self.offerings else replace(self, offerings=offerings)
+        unchanged = len(offerings) == len(self.offerings) and offerings == self.offerings
+        return self if unchanged else replace(self, offerings=offerings)
 
 
-def offering_keys(types: Iterable[InstanceType]) -> tuple[str, ...]:
-    """The keys of the labels that come from an offering of one of these types."""
-    distinct = {
+def offering_label_sets(types: Iterable[InstanceType]) -> list[Labels]:
+    """The label maps of the types' offerings, each object once. Hashing every one would be slower."""
+    by_identity = {
         id(offering.labels): offering.labels
         for instance_type in types
         for offering in instance_type.offerings
     }
-    return tuple(dict.fromkeys(key for labels in distinct.values() for key in labels))
+    return list(by_identity.values())
+
+
+def offering_keys(types: Iterable[InstanceType]) -> tuple[str, ...]:
+    """The keys of the labels that come from an offering of one of these types."""
+    return tuple(dict.fromkeys(key for labels in offering_label_sets(types) for key in labels))
 
 
 def selecting(labels: Labels, keys: Iterable[str]) -> tuple[Requirement, ...]:

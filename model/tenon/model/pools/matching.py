@@ -3,12 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cache
 
 from tenon.model import labels
 from tenon.model.errors import InvalidInput
-from tenon.model.frozen import Labels
-from tenon.model.instance_types import InstanceType, offering_keys
+from tenon.model.instance_types import InstanceType, offering_label_sets
 from tenon.model.manifests import NodePool
 from tenon.model.requirements import Requirement, all_match, possible_values
 
@@ -64,19 +62,16 @@ def pool_labels(pool: NodePool | None, requirements: Sequence[Requirement]) -> d
 
 def narrowed(types: Sequence[InstanceType], requirements: Sequence[Requirement]) -> list[InstanceType]:
     """The types that meet the requirements on hardware, each with only the offerings that do."""
-    keys = offering_keys(types) if requirements else ()
+    label_sets = offering_label_sets(types) if requirements else []
+    keys = {key for label_set in label_sets for key in label_set}
     on_offering = [requirement for requirement in requirements if requirement.key in keys]
     on_type = [r for r in requirements if _is_hardware(r.key) and r.key not in keys]
     kept = [instance_type for instance_type in types if all_match(on_type, instance_type.labels)]
     if not on_offering:
         return kept
-
-    @cache
-    def allows(offering_labels: Labels) -> bool:
-        return all_match(on_offering, offering_labels)
-
+    allowed = {id(label_set) for label_set in label_sets if all_match(on_offering, label_set)}
     return [
         instance_type.with_offerings(offerings)
         for instance_type in kept
-        if (offerings := tuple(offering for offering in instance_type.offerings if allows(offering.labels)))
+        if (offerings := tuple([o for o in instance_type.offerings if id(o.labels) in allowed]))
     ]
