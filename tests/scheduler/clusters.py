@@ -24,7 +24,7 @@ IMPORTANT = {
 def pool(name="default", *requirements, **fields):
     """On-demand and amd64, unless the requirements speak of these."""
     usual = (requirement(labels.CAPACITY_TYPE, "on-demand"), requirement(labels.ARCH, "amd64"))
-    keys = {each["key"] for each in requirements}
+    keys = {requirement["key"] for requirement in requirements}
     return pool_manifest(
         name, requirements=[*requirements, *(r for r in usual if r["key"] not in keys)], **fields
     )
@@ -69,7 +69,7 @@ def apart(key, selected, weight=0):
 
 
 def preferring(*weighted):
-    terms = [{"weight": weight, "preference": {"matchExpressions": [each]}} for weight, each in weighted]
+    terms = [{"weight": weight, "preference": {"matchExpressions": [wanted]}} for weight, wanted in weighted]
     return {"affinity": {"nodeAffinity": {PREFERRED: terms}}}
 
 
@@ -83,7 +83,7 @@ def planned(*objects, types=None, **fields):
 
 def homes(plan, key=HOST, prefix=""):
     """How many pods are under each value of a label. An existing node shows as its name."""
-    values = {each.name: each.labels.get(key) for each in plan.nodes}
+    values = {node.name: node.labels.get(key) for node in plan.nodes}
     return Counter(
         values.get(name, name) for pod, name in plan.placements if pod.startswith(f"default/{prefix}")
     )

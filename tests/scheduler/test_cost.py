@@ -70,10 +70,10 @@ def optimum(problem, pods):
     """Try every way to share the pods out among the existing nodes and any new ones."""
     (source,) = problem.pools
     offers = [
-        (offering.price_per_hour, each.labels | offering.labels, each.allocatable)
-        for each in source.instance_types
-        for offering in each.offerings
-        if all_match(source.pool.requirements, each.labels | offering.labels)
+        (offering.price_per_hour, instance_type.labels | offering.labels, instance_type.allocatable)
+        for instance_type in source.instance_types
+        for offering in instance_type.offerings
+        if all_match(source.pool.requirements, instance_type.labels | offering.labels)
     ]
 
     def takes(host, subset):

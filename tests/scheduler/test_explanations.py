@@ -206,7 +206,7 @@ def case(name, objects, cause, *words, **fields):
 )
 def test_a_reason_names_the_rule_and_what_would_work(objects, fields, cause, words):
     (refused,) = planned(*objects, **fields).unschedulable
-    assert [each for each in words if each not in refused.reason] == [], refused.reason
+    assert [word for word in words if word not in refused.reason] == [], refused.reason
     assert refused.cause is cause
 
 
@@ -218,7 +218,10 @@ def test_a_pool_that_is_not_ready_gives_its_own_reason():
 
 
 def test_types_that_a_class_cannot_launch_are_explained():
-    types = tuple(replace(each, unsuitable="it has no Nitro Enclaves") for each in catalog(("m5.large",)))
+    types = tuple(
+        replace(instance_type, unsuitable="it has no Nitro Enclaves")
+        for instance_type in catalog(("m5.large",))
+    )
     (refused,) = solve(problem_of([pool(), app()], types)).unschedulable
     assert "m5.large: it has no Nitro Enclaves" in refused.reason
 
@@ -226,4 +229,4 @@ def test_types_that_a_class_cannot_launch_are_explained():
 def test_equal_pods_have_one_reason():
     plan = planned(pool(), app(replicas=3, cpu="99"))
     assert len(plan.unschedulable) == 3
-    assert len({each.reason for each in plan.unschedulable}) == 1
+    assert len({refused.reason for refused in plan.unschedulable}) == 1

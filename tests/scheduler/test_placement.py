@@ -349,7 +349,9 @@ def test_pods_held_by_their_volumes_are_put_in_an_order_that_keeps_their_spread(
 def test_a_spread_over_two_keys_reuses_its_nodes():
     both = pool("default", requirement(labels.CAPACITY_TYPE, "spot", "on-demand"))
     rules = [
-        each for key in (ZONE, labels.CAPACITY_TYPE) for each in spread(key)["topologySpreadConstraints"]
+        constraint
+        for key in (ZONE, labels.CAPACITY_TYPE)
+        for constraint in spread(key)["topologySpreadConstraints"]
     ]
     plan = planned(both, app(replicas=6, topologySpreadConstraints=rules))
     assert (len(plan.placements), len(plan.nodes)) == (6, 4)
@@ -359,7 +361,7 @@ def test_a_node_is_kept_away_from_a_pod_that_min_values_refuses():
     plan = planned(
         pool("default", requirement(ZONE, A, B, C, minValues=2)), app(), app("pinned", nodeSelector={ZONE: A})
     )
-    assert [each.pod for each in plan.unschedulable] == ["default/pinned-0"]
+    assert [refused.pod for refused in plan.unschedulable] == ["default/pinned-0"]
     assert plan.warnings == ()
 
 
@@ -368,4 +370,4 @@ def test_a_pod_that_would_bind_despite_min_values_does_not_narrow_the_launch():
     plan = planned(both, app(), app("pinned", nodeSelector={labels.INSTANCE_TYPE: "c6i.large"}))
     (only,) = plan.nodes
     assert (only.requirements[0].values, only.alternatives) == (("c6i.large", "m6i.large"), ())
-    assert ["minValues" in each for each in plan.warnings] == [True]
+    assert ["minValues" in warning for warning in plan.warnings] == [True]

@@ -199,11 +199,13 @@ def read_or_refuse(sample, path, value):
     parent[path[-1]] = value
     with suppress(InvalidInput):
         manifests = Manifests.from_documents([Document(data)])
-        for each in (*manifests.pools.values(), *manifests.classes.values()):
-            assert {each: each.drift_fields()}[each]
+        for manifest in (*manifests.pools.values(), *manifests.classes.values()):
+            assert {manifest: manifest.drift_fields()}[manifest]
 
 
-@pytest.mark.parametrize("sample", SAMPLES, ids=lambda each: f"{each['kind']} {each['apiVersion']}")
+@pytest.mark.parametrize(
+    "sample", SAMPLES, ids=lambda manifest: f"{manifest['kind']} {manifest['apiVersion']}"
+)
 def test_an_odd_value_in_any_field_is_read_or_refused(sample):
     assert make_manifests(sample) != Manifests()
     for path in paths(sample):

@@ -32,8 +32,10 @@ def test_an_example_pod_fits_its_own_pool_and_not_the_default(pool_file, pod_fil
     requests = Resources.parse(resources.get("requests") or resources["limits"])
 
     def fits(pool, node_class):
-        wanted = [each for each in pool.requirements if not each.key.endswith("capacity-type")]
-        types = (describe(each, node_class, Sizing("r")) for each in all_hardware())
+        wanted = [
+            requirement for requirement in pool.requirements if not requirement.key.endswith("capacity-type")
+        ]
+        types = (describe(machine, node_class, Sizing("r")) for machine in all_hardware())
         return any(
             not t.unsuitable and all_match(wanted, t.labels) and t.allocatable.holds(requests) for t in types
         )

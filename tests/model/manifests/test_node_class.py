@@ -70,7 +70,7 @@ def test_the_metadata_service_needs_tokens_and_limits_hops(spec, hops):
     ],
 )
 def test_volumes_are_sent_in_whole_gib(spec, sizes):
-    assert {each.device_name: each.ebs.size_gib for each in make_class(**spec).block_devices} == sizes
+    assert {device.device_name: device.ebs.size_gib for device in make_class(**spec).block_devices} == sizes
 
 
 def test_empty_and_null_fields_are_unset():

@@ -137,7 +137,7 @@ def test_a_fault_is_named_by_its_field(fields, field, problem):
 )
 def test_selecting_a_capability_that_is_off_earns_a_warning(selector, spec, missing):
     warnings = capability_warnings(make_class(**spec), parse_selector(selector), "NodePool/web")
-    assert [each.split("will have no ")[1].split(";")[0] for each in warnings] == missing
+    assert [warning.split("will have no ")[1].split(";")[0] for warning in warnings] == missing
 
 
 def test_a_node_annotation_needs_a_key_that_kubernetes_takes():

@@ -174,8 +174,8 @@ def test_devices_are_allocatable_in_full(name, spec, resource, amount):
 
 @pytest.mark.parametrize(("maker", "resource"), [("AMD", "amd.com/gpu"), ("Habana", "habana.ai/gaudi")])
 def test_a_gpu_is_named_for_its_maker(maker, resource):
-    each = hardware("m5.large", GpuInfo={"Gpus": [{"Name": "X", "Manufacturer": maker, "Count": 2}]})
-    assert describe(each, make_class(), Sizing("r")).allocatable[resource] == 2
+    machine = hardware("m5.large", GpuInfo={"Gpus": [{"Name": "X", "Manufacturer": maker, "Count": 2}]})
+    assert describe(machine, make_class(), Sizing("r")).allocatable[resource] == 2
 
 
 def test_hugepages_come_out_of_allocatable_memory_but_not_capacity():

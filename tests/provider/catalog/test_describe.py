@@ -68,12 +68,17 @@ def test_al2023_does_not_suit_the_first_graviton():
 )
 def test_an_option_keeps_exactly_the_types_with_its_label(spec, label):
     node_class = make_class(**spec)
-    types = [describe(each, node_class, Sizing("r")) for each in all_hardware()]
-    assert {(each.labels[label], not each.unsuitable) for each in types} == {("true", True), ("false", False)}
+    types = [describe(machine, node_class, Sizing("r")) for machine in all_hardware()]
+    assert {(instance_type.labels[label], not instance_type.unsuitable) for instance_type in types} == {
+        ("true", True),
+        ("false", False),
+    }
 
 
 def test_options_that_are_off_leave_out_no_type():
     node_class = make_class(
         cpuOptions={"nestedVirtualization": "disabled"}, enclaveOptions={"enabled": False}
     )
-    assert [each.name for each in all_hardware() if describe(each, node_class, Sizing("r")).unsuitable] == []
+    assert [
+        machine.name for machine in all_hardware() if describe(machine, node_class, Sizing("r")).unsuitable
+    ] == []

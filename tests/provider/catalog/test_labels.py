@@ -6,8 +6,8 @@ from tenon.provider.catalog.labels import TypeName, type_labels
 from tests.support.hardware import all_hardware, described, hardware
 
 
-def labels_of(each):
-    return type_labels(each, AmiFamily.AL2023, "us-east-1")
+def labels_of(machine):
+    return type_labels(machine, AmiFamily.AL2023, "us-east-1")
 
 
 def test_a_type_has_exactly_these_labels():
@@ -119,6 +119,6 @@ def test_capacity_blocks_are_not_a_way_to_buy():
 
 
 def test_every_label_in_the_catalog_is_well_known_and_valid():
-    pairs = {pair for each in all_hardware() for pair in labels_of(each).items()}
+    pairs = {pair for machine in all_hardware() for pair in labels_of(machine).items()}
     assert len(pairs) > 1000
     assert [pair for pair in pairs if pair[0] not in labels.WELL_KNOWN or not labels.is_value(pair[1])] == []

@@ -63,7 +63,7 @@ def answer_alone(node_class):
 
 
 def by_name(view):
-    return {each.name: each for each in view.types}
+    return {instance_type.name: instance_type for instance_type in view.types}
 
 
 def test_every_field_of_a_class_has_an_edit():
@@ -87,8 +87,12 @@ def test_classes_that_differ_in_one_field_each_get_their_own_answer(field, other
 
 def test_raid0_changes_the_storage_of_that_class_alone():
     classes = [make_class(), make_class(instanceStorePolicy="RAID0"), make_class()]
-    found = [by_name(shared_world().cloud.view(each))["c6gd.medium"] for each in classes]
-    assert [each.capacity.formatted()["ephemeral-storage"] for each in found] == ["20Gi", "59G", "20Gi"]
+    found = [by_name(shared_world().cloud.view(node_class))["c6gd.medium"] for node_class in classes]
+    assert [instance_type.capacity.formatted()["ephemeral-storage"] for instance_type in found] == [
+        "20Gi",
+        "59G",
+        "20Gi",
+    ]
 
 
 def test_a_warm_view_is_the_same_object_and_costs_no_call():
@@ -106,7 +110,11 @@ def test_offerings_are_in_the_zones_of_the_class():
 
 
 def test_without_any_prices_all_are_marked_as_estimates():
-    offerings = [o for each in shared_world().cloud.catalog.plain_view().types for o in each.offerings]
+    offerings = [
+        o
+        for instance_type in shared_world().cloud.catalog.plain_view().types
+        for o in instance_type.offerings
+    ]
     assert offerings and all(o.price_is_estimate and o.price_per_hour > 0 for o in offerings)
 
 

@@ -42,7 +42,7 @@ def test_a_wide_pool_offers_sixty_types_in_every_zone_and_no_metal_or_gpu():
     world = World(families=None)
     world.launch(selector="karpenter.sh/capacity-type=on-demand", resources={"cpu": 60})
     assert len(world.offered_types()) == 60
-    assert len({each["AvailabilityZone"] for each in world.offered()}) == 3
+    assert len({override["AvailabilityZone"] for override in world.offered()}) == 3
     assert not [name for name in world.offered_types() if "metal" in name or name[0] in "gp"]
 
 
@@ -61,7 +61,7 @@ def test_a_warm_launch_makes_one_call():
 def test_count_launches_many_in_one_fleet():
     world = World()
     launch = world.create(count=25)
-    assert {each.id for each in launch.instances} == {each.id for each in world.running()}
+    assert {instance.id for instance in launch.instances} == {instance.id for instance in world.running()}
     assert (len(launch.instances), len(world.fleets()), launch.shortfall) == (25, 1, "")
 
 
@@ -120,13 +120,13 @@ def test_pools_that_failed_beside_a_success_are_remembered():
     world.aws.faults.no_capacity(zone="us-east-1a")
     world.launch("a", LARGE)
     world.launch("b", LARGE)
-    assert {each["AvailabilityZone"] for each in world.offered()} == {"us-east-1b", "us-east-1c"}
+    assert {override["AvailabilityZone"] for override in world.offered()} == {"us-east-1b", "us-east-1c"}
 
 
 def test_avoided_pools_are_not_offered():
     world = World()
     world.launch(selector=LARGE, avoid=frozenset({("m5.large", "us-east-1a"), ("m5.large", "us-east-1c")}))
-    assert [each["AvailabilityZone"] for each in world.offered()] == ["us-east-1b"]
+    assert [override["AvailabilityZone"] for override in world.offered()] == ["us-east-1b"]
 
 
 def test_the_allocation_strategies_are_the_configured_ones():
@@ -136,7 +136,7 @@ def test_the_allocation_strategies_are_the_configured_ones():
     world.launch("a", "karpenter.sh/capacity-type=spot")
     assert world.fleets()[-1]["SpotOptions"] == {"AllocationStrategy": "diversified"}
     world.launch("b", "karpenter.sh/capacity-type=on-demand")
-    assert {each["InstanceType"]: each["Priority"] for each in world.offered()} == PRICES
+    assert {override["InstanceType"]: override["Priority"] for override in world.offered()} == PRICES
 
 
 def test_min_values_brings_dearer_types_into_the_sixty():
@@ -208,7 +208,7 @@ def test_a_failed_launch_says_why_and_the_name_works_afterwards(inject, error, m
         world.launch(selector=LARGE)
     world.aws.faults.clear()
     world.clock.advance(181)
-    assert [world.launch(selector=LARGE).id] == [each.id for each in world.running()]
+    assert [world.launch(selector=LARGE).id] == [instance.id for instance in world.running()]
 
 
 @pytest.mark.parametrize(("limits", "fits"), [({"cpu": 10}, 5), ({"nodes": 3}, 3), ({"cpu": 0}, 0)])
@@ -244,7 +244,7 @@ def test_a_launch_in_doubt_keeps_its_room_under_a_limit():
         world.launch("a", LARGE)
     with pytest.raises(LimitExceeded):
         world.launch("b", LARGE)
-    assert [world.launch("a", LARGE).id] == [each.id for each in world.running()]
+    assert [world.launch("a", LARGE).id] == [instance.id for instance in world.running()]
 
 
 def test_a_late_retry_of_a_throttled_launch_does_not_break_a_limit():

@@ -27,7 +27,7 @@ def lag_after_warming(world, seconds):
 
 
 def named(world, name):
-    return [each.id for each in world.running() if each.tags["tenon:name"] == name]
+    return [instance.id for instance in world.running() if instance.tags["tenon:name"] == name]
 
 
 def lose_the_reply(world, name="a", selector=SMALL, **fields):
@@ -46,7 +46,7 @@ def test_a_repeated_name_gets_its_instance_without_a_call(world):
 def test_concurrent_calls_share_one_instance(world):
     with ThreadPoolExecutor(16) as callers:
         ids = set(callers.map(lambda _: world.launch().id, range(16)))
-    assert ids == {each.id for each in world.running()}
+    assert ids == {instance.id for instance in world.running()}
     assert len(ids) == 1
 
 
@@ -195,5 +195,5 @@ def test_names_launch_once_under_random_faults_and_crashes(world, seed):
         except (Unavailable, NoCapacity):
             continue
         assert told.setdefault(name, answer) == answer
-    names = [each.tags["tenon:name"] for each in world.running()]
+    names = [instance.tags["tenon:name"] for instance in world.running()]
     assert len(names) == len(set(names)) > 6

@@ -21,7 +21,7 @@ def node_config(instance):
 
 
 def registered_labels(instance):
-    (flag,) = (each for each in node_config(instance)["kubelet"]["flags"] if each.startswith("--node-labels"))
+    (flag,) = (flag for flag in node_config(instance)["kubelet"]["flags"] if flag.startswith("--node-labels"))
     return dict(pair.split("=") for pair in flag.partition("=")[2].strip('"').split(","))
 
 
@@ -35,7 +35,7 @@ def test_requiring_nested_virtualization_selects_capable_types_and_warns_that_it
     launch = world.create()
     assert families(world) == {"m8i"}
     assert not world.truth(launch.instances[0]).nested_virtualization
-    assert ["/dev/kvm" in each for each in launch.warnings] == [True]
+    assert ["/dev/kvm" in warning for warning in launch.warnings] == [True]
 
 
 def test_enabling_nested_virtualization_filters_the_types_and_turns_it_on():
@@ -88,8 +88,8 @@ def test_whichever_type_ec2_picks_registers_as_described(winner):
     owed = {*labels.CAPABILITIES, labels.GENERATION, labels.CAPACITY_TYPE, labels.NODE_POOL, "team"}
     assert owed <= found.keys() and found["example.com/tier"] == "silver"
     assert kubelet["config"]["maxPods"] == instance.capacity["pods"]
-    assert {each["key"] for each in kubelet["config"]["registerWithTaints"]} == {"team", "cni"}
-    assert [each.key for each in instance.taints] == ["team"]
+    assert {taint["key"] for taint in kubelet["config"]["registerWithTaints"]} == {"team", "cni"}
+    assert [taint.key for taint in instance.taints] == ["team"]
 
 
 def test_a_claim_that_selects_among_many_values_stays_within_fifty_templates():
@@ -177,7 +177,7 @@ def test_a_vanished_template_is_rebuilt():
 def test_a_first_launch_waits_for_its_template_and_profile_to_show():
     world = World()
     world.aws.faults.lag_reads(5)
-    assert [world.launch(selector=LARGE).id] == [each.id for each in world.running()]
+    assert [world.launch(selector=LARGE).id] == [running.id for running in world.running()]
 
 
 def test_idle_templates_are_deleted_also_after_a_restart_and_others_are_left():

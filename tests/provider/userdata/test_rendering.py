@@ -162,4 +162,4 @@ TAINTED = {"taints": [{"key": "gpu", "effect": "NoSchedule"}]}
 )
 def test_a_setting_that_will_not_hold_earns_a_warning(pool, spec, own, warning):
     found = registration_warnings(make_pool(**pool), make_class(userData=own, **spec))
-    assert [warning in each for each in found] == ([True] if warning else [])
+    assert [warning in text for text in found] == ([True] if warning else [])

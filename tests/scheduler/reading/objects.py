@@ -53,7 +53,7 @@ def as_yaml(*objects):
 
 
 def scenario(*objects, live=(), **question):
-    given, live = (parse_documents(as_yaml(*each), "in.yaml") for each in (objects, live))
+    given, live = (parse_documents(as_yaml(*side), "in.yaml") for side in (objects, live))
     return read_scenario(given, (), Question(**question), live)
 
 

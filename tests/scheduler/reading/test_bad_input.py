@@ -135,7 +135,7 @@ def test_damaged_objects_give_a_problem_or_our_own_error(seed):
         changed = workload(pods=CHANGED, strategy=rolling("50%", 1))
         given, running = sides = copy.deepcopy([[*rng.sample(shop, 2), changed, STATEFUL, *KEPT], live(2)])
         for parent, key in rng.choices(
-            [slot for side in sides for each in side for slot in slots(each)], k=2
+            [slot for side in sides for manifest in side for slot in slots(manifest)], k=2
         ):
             parent[key] = copy.deepcopy(rng.choice(ODD))
         question = Question(without_nodes=rng.choice([(), ("n1",)]))

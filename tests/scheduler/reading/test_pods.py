@@ -182,7 +182,7 @@ def test_spread_has_kubernetes_defaults_and_each_pods_own_label_keys():
     other = rule | {"whenUnsatisfiable": "ScheduleAnyway", "minDomains": 3, "matchLabelKeys": None}
     other |= {"nodeAffinityPolicy": "Ignore", "nodeTaintsPolicy": "Honor"}
     pods = [pod(rev, {"labels": {"rev": rev}}, topologySpreadConstraints=[rule, other]) for rev in "ab"]
-    assert [each.template.rules.spread for each in problem(*pods).pending] == [
+    assert [pending.template.rules.spread for pending in problem(*pods).pending] == [
         (
             Spread("z", (APP, Requirement.one_of("rev", rev)), 2, 1, True, True, False),
             Spread("z", (APP,), 2, 3, False, False, True),
@@ -193,7 +193,7 @@ def test_spread_has_kubernetes_defaults_and_each_pods_own_label_keys():
 
 def test_equal_pods_share_one_template_however_they_are_spelled():
     pods = pod("a"), pod("b", containers=[cpu(0.5, name="other")], nodeSelector={}, affinity=None)
-    first, second = (each.template for each in problem(*pods).pending)
+    first, second = (pending.template for pending in problem(*pods).pending)
     assert first is second
     assert first.rules is NO_RULES
 
@@ -212,8 +212,8 @@ def test_where_each_pod_stands():
         pod("withdrawn", DELETED),
     )
     assert pending(found) == ["waiting"]
-    assert [each.requests for each in found.nodes[0].pods] == [{"cpu": 500}]
-    assert [each.requests for each in found.nodes[0].terminating] == [{"cpu": 1000}]
+    assert [template.requests for template in found.nodes[0].pods] == [{"cpu": 500}]
+    assert [template.requests for template in found.nodes[0].terminating] == [{"cpu": 1000}]
 
 
 def test_a_bound_pod_keeps_its_anti_affinity():
@@ -223,7 +223,9 @@ def test_a_bound_pod_keeps_its_anti_affinity():
 
 
 def test_a_node_keeps_the_taints_that_pods_do_not_tolerate_by_default():
-    taints = [{"key": "node.kubernetes.io/not-ready", "effect": each} for each in ("NoExecute", "NoSchedule")]
+    taints = [
+        {"key": "node.kubernetes.io/not-ready", "effect": effect} for effect in ("NoExecute", "NoSchedule")
+    ]
     [found] = problem(node(taints=taints, unschedulable=True)).nodes
     assert (found.taints, found.cordoned) == ((Taint("node.kubernetes.io/not-ready"),), True)
     assert found.allocatable == {"cpu": 2000, "memory": 8 * GI, "pods": 20}
@@ -247,7 +249,7 @@ def test_the_pods_of_a_lost_node_are_pending_unless_they_go_down_with_it(questio
         pod("stays", nodeName="n3"),
         **question,
     )
-    assert [each.name for each in found.nodes] == left
+    assert [existing.name for existing in found.nodes] == left
     assert pending(found) == ["moves", "bare"]
     assert found.pending[0].template.rules.node_selector == {"disk": "ssd"}
     assert found.lost_zones == set(question.get("without_zones", ()))

@@ -25,8 +25,13 @@ def storage_class(zones=(), **fields):
 
 
 def places(found):
-    terms = (term for each in found.rules.volumes for term in each.terms)
-    return [value for term in terms for each in (*term.labels, *term.fields) for value in each.values]
+    terms = (term for mounted in found.rules.volumes for term in mounted.terms)
+    return [
+        value
+        for term in terms
+        for requirement in (*term.labels, *term.fields)
+        for value in requirement.values
+    ]
 
 
 LOCAL = storage_class(provisioner="kubernetes.io/no-provisioner")
@@ -85,7 +90,7 @@ def test_a_claim_that_cannot_be_mounted_blocks_its_pod(objects, words):
 
 def test_only_one_replica_gets_an_exclusive_claim():
     found = problem(workload(replicas=2, pods={"volumes": DATA}), claim(accessModes=["ReadWriteOncePod"]))
-    assert [bool(each.template.blocked) for each in found.pending] == [False, True]
+    assert [bool(pending.template.blocked) for pending in found.pending] == [False, True]
 
 
 @pytest.mark.parametrize(
@@ -103,7 +108,7 @@ def test_sharing_a_claim_that_one_node_can_attach_is_warned_of(mode, replicas, s
     found = problem(
         workload(replicas=replicas, strategy={"type": strategy}, pods={"volumes": DATA}), live=live
     )
-    assert ["default/data: is ReadWriteOnce" in each for each in found.warnings] == [True] * warned
+    assert ["default/data: is ReadWriteOnce" in warning for warning in found.warnings] == [True] * warned
 
 
 def test_an_ephemeral_volume_follows_its_class():
@@ -118,7 +123,7 @@ KEPT = [claim("data-web-1", volumeName="v"), volume("v", "b"), storage_class("ac
 
 
 def test_a_stateful_set_reuses_the_claims_that_exist():
-    first, second, third = (each.template for each in problem(STATEFUL, *KEPT).pending)
+    first, second, third = (pending.template for pending in problem(STATEFUL, *KEPT).pending)
     assert (places(first), places(second), first.blocked) == (["a", "c"], ["b"], "")
     assert first is third
 
@@ -126,7 +131,7 @@ def test_a_stateful_set_reuses_the_claims_that_exist():
 def test_the_successor_of_a_terminating_pod_gets_its_claim():
     leaving = pod("web-1", owned_by("StatefulSet", "web") | {"deletionTimestamp": "x"}, nodeName="n1")
     found = problem(STATEFUL, *KEPT, node(), leaving)
-    assert [places(each.template) for each in found.pending] == [["a", "c"], ["b"], ["a", "c"]]
+    assert [places(pending.template) for pending in found.pending] == [["a", "c"], ["b"], ["a", "c"]]
 
 
 def test_a_terminating_pod_does_not_keep_an_exclusive_claim_from_its_successor():
@@ -135,4 +140,4 @@ def test_a_terminating_pod_does_not_keep_an_exclusive_claim_from_its_successor()
     leaving = pod("web-1", metadata, nodeName="n1", volumes=volumes)
     kept = claim("data-web-1", accessModes=["ReadWriteOncePod"])
     found = problem(STATEFUL, kept, storage_class(), node(), leaving)
-    assert [each.template.blocked for each in found.pending] == ["", "", ""]
+    assert [pending.template.blocked for pending in found.pending] == ["", "", ""]

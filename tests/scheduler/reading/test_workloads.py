@@ -71,7 +71,7 @@ def test_a_workload_stands_for_its_missing_pods(objects, names):
 def test_objects_without_a_namespace_get_the_one_asked_for():
     found = problem(workload(), pod("p", {"namespace": "own"}), workload("DaemonSet"), namespace="shop")
     assert pending(found) == ["own/p", "shop/web-0"]
-    assert [each.name for each in found.daemon_sets] == ["shop/web"]
+    assert [daemon_set.name for daemon_set in found.daemon_sets] == ["shop/web"]
 
 
 def test_objects_that_ask_for_a_generated_name_get_one_each():
@@ -125,8 +125,8 @@ def rolling(surge, unavailable):
 def test_a_changed_deployment_is_a_rollout(spec, overlap, peak, end):
     found = scenario(workload(pods=CHANGED, **spec), live=live())
     assert (census(found.problem), census(found.peak), census(found.end)) == (overlap, peak, end)
-    assert [each.deployment for each in found.rollouts] == ["default/web"]
-    assert {each.template.requests["cpu"] for each in found.end.pending} == {1000}
+    assert [rollout.deployment for rollout in found.rollouts] == ["default/web"]
+    assert {pending.template.requests["cpu"] for pending in found.end.pending} == {1000}
     assert found.workloads["default/web-0"] == "default/web"
 
 

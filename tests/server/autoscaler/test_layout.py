@@ -50,11 +50,11 @@ def groups(world, *objects, **settings):
 
 
 def ids(world, *objects, **settings):
-    return {each.id for each in groups(world, *objects, **settings)}
+    return {group.id for group in groups(world, *objects, **settings)}
 
 
 def type_sets(found):
-    return sorted(sorted(each.name for each in group.types) for group in found)
+    return sorted(sorted(instance_type.name for instance_type in group.types) for group in found)
 
 
 @pytest.mark.parametrize(
@@ -102,8 +102,8 @@ def test_ids_are_a_stored_format(world, objects, expected):
 
 def test_a_wide_pool_has_the_plainest_shape_of_each_size(world):
     found = groups(world, wide_pool())
-    assert Counter(each.shape for each in found).most_common()[-1][1] == 6
-    assert " ".join(sorted({each.shape.name for each in found if each.shape.vcpus <= 8})) == (
+    assert Counter(group.shape for group in found).most_common()[-1][1] == 6
+    assert " ".join(sorted({group.shape.name for group in found if group.shape.vcpus <= 8})) == (
         "amd64-2c-16g-29p amd64-2c-4g-29p amd64-2c-8g-29p amd64-2c-8g-29p-n amd64-2c-8g-59p-e "
         "amd64-4c-16g-58p-e amd64-4c-32g-58p-e amd64-4c-8g-58p-e "
         "amd64-8c-16g-58p-e amd64-8c-32g-58p-e amd64-8c-32g-58p-ne amd64-8c-64g-58p-e "
@@ -114,9 +114,9 @@ def test_a_wide_pool_has_the_plainest_shape_of_each_size(world):
 
 
 def test_every_shape_has_a_name_of_its_own_that_is_a_label_value(world):
-    shapes = {Shape.of(each, raid0=True) for each in world.cloud.catalog.region.hardware.values()}
-    assert len({each.name for each in shapes}) == len(shapes)
-    assert all(labels.is_value(each.name) for each in shapes)
+    shapes = {Shape.of(machine, raid0=True) for machine in world.cloud.catalog.region.hardware.values()}
+    assert len({shape.name for shape in shapes}) == len(shapes)
+    assert all(labels.is_value(shape.name) for shape in shapes)
 
 
 def test_ids_survive_new_prices(world):
@@ -131,15 +131,18 @@ def test_ids_survive_new_instance_types(world):
         dict(later.cloud.catalog.region.hardware),
         dict(later.cloud.catalog.region.zones_by_type),
     )
-    for name, each in list(hardware.items()):
+    for name, machine in list(hardware.items()):
         if name.startswith(("m8i.", "c8g.", "r7a.")):
-            network = each.network._replace(interfaces=each.network.interfaces + 3)
-            for new in (replace(each, name=f"q{name}"), replace(each, name=f"qq{name}", network=network)):
+            network = machine.network._replace(interfaces=machine.network.interfaces + 3)
+            for new in (
+                replace(machine, name=f"q{name}"),
+                replace(machine, name=f"qq{name}", network=network),
+            ):
                 hardware[new.name], zones[new.name] = new, zones[name]
     later.cloud.catalog.region = Region(hardware, zones)
     found = groups(later, wide_pool())
-    assert {each.id for each in found} == ids(world, wide_pool())
-    assert any(each.name.startswith("qr7a.") for group in found for each in group.types)
+    assert {group.id for group in found} == ids(world, wide_pool())
+    assert any(instance_type.name.startswith("qr7a.") for group in found for instance_type in group.types)
 
 
 @pytest.mark.parametrize(
@@ -188,10 +191,16 @@ def test_a_template_is_true_of_every_type_and_wastes_little_of_any(world, node_c
     ):
         template = group.template
         assert {*labels.CAPABILITIES, labels.ARCH, SHAPE_LABEL, labels.ZONE} <= template.labels.keys()
-        for each in group.types:
-            assert all(each.labels.get(key, value) == value for key, value in template.labels.items())
-            assert each.allocatable.holds(template.allocatable) and each.capacity.holds(template.capacity)
-            assert all(each.allocatable[r] == template.allocatable[r] for r in (CPU, MEMORY, PODS, STORAGE))
+        for instance_type in group.types:
+            assert all(
+                instance_type.labels.get(key, value) == value for key, value in template.labels.items()
+            )
+            assert instance_type.allocatable.holds(template.allocatable) and instance_type.capacity.holds(
+                template.capacity
+            )
+            assert all(
+                instance_type.allocatable[r] == template.allocatable[r] for r in (CPU, MEMORY, PODS, STORAGE)
+            )
 
 
 def test_a_template_has_the_declared_resources_and_the_lasting_taints(world):
@@ -229,37 +238,41 @@ def test_a_wide_pool_keeps_its_capable_groups_however_it_is_thinned(world, most)
     found = layout(world, wide_pool(), most=most)
     assert 0 < len(found.groups) <= most
     assert found.groups.keys() <= ids(world, wide_pool())
-    assert any("instead of" in each for each in found.warnings) == (most < 300)
+    assert any("instead of" in warning for warning in found.warnings) == (most < 300)
     for key in (labels.NESTED_VIRTUALIZATION, labels.NITRO_ENCLAVES):
-        capable = [each for each in found.groups.values() if each.template.labels[key] == "true"]
-        assert len({(each.zone, each.capacity_type) for each in capable}) == 6
+        capable = [group for group in found.groups.values() if group.template.labels[key] == "true"]
+        assert len({(group.zone, group.capacity_type) for group in capable}) == 6
 
 
 def test_a_wide_pool_says_that_it_leaves_out_its_gpus(world):
     found = layout(world, wide_pool())
-    assert not any(labels.GPU_COUNT in each.labels for group in found.groups.values() for each in group.types)
+    assert not any(
+        labels.GPU_COUNT in instance_type.labels
+        for group in found.groups.values()
+        for instance_type in group.types
+    )
     assert "GPU and accelerator types are in no node group" in found.warnings[0]
 
 
 def test_a_wide_pool_of_gpus_has_every_model(world):
     pool = wide_pool("gpu", requirement(labels.GPU_MANUFACTURER, "nvidia"), requirement(labels.ZONE, ZONE))
-    models = {each.template.labels[labels.GPU_NAME] for each in groups(world, pool)}
+    models = {group.template.labels[labels.GPU_NAME] for group in groups(world, pool)}
     assert {"t4", "a10g", "l4", "a100", "h100"} <= models
 
 
 def test_a_wide_pool_under_raid0_has_large_disks_on_small_nodes(world):
-    small = [each for each in groups(world, wide_pool(), RAID0) if each.shape.vcpus <= 8]
-    assert max(each.template.allocatable[STORAGE] for each in small) > 4 * 10**12
+    small = [group for group in groups(world, wide_pool(), RAID0) if group.shape.vcpus <= 8]
+    assert max(group.template.allocatable[STORAGE] for group in small) > 4 * 10**12
 
 
 def test_a_pool_off_the_ladder_still_has_groups(world):
     found = groups(world, wide_pool("p", requirement(labels.CATEGORY, "x")))
-    assert {2, 4, 8} <= {each.shape.vcpus for each in found}
+    assert {2, 4, 8} <= {group.shape.vcpus for group in found}
 
 
 def test_a_pool_may_list_its_sizes(world):
     found = groups(world, wide_pool(sizes="4x16, 48x96"))
-    assert {(each.shape.vcpus, each.shape.memory_mib // 1024) for each in found} == {(4, 16), (48, 96)}
+    assert {(group.shape.vcpus, group.shape.memory_mib // 1024) for group in found} == {(4, 16), (48, 96)}
 
 
 def test_only_groups_that_meet_min_values_are_made(world):
