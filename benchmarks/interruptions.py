@@ -33,7 +33,7 @@ from statistics import median
 from botocore.config import Config
 
 from benchmarks.figures import Figure, report
-from tenon.provider.interruptions.poller import DELETERS, RECEIVERS
+from tenon.controllers.interruptions import DELETERS, RECEIVERS
 from tenon.v1 import cloud_provider_pb2 as pb
 from tests.provider.interruptions.bodies import health, rebalance, spot, state_change
 from tests.server.interruptions.world import NODES, Machine, World, id_of

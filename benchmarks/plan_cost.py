@@ -31,7 +31,7 @@ from tenon.scheduler.packing.chooser import OfferChooser
 from tenon.scheduler.packing.first_fit import first_fit
 from tenon.scheduler.reading import read_scenario
 from tenon.scheduler.solve import solve
-from tenon.server.aws import load_catalog, open_aws
+from tenon.server.aws import open_aws
 from tenon.server.options.aws import AwsOptions
 from tenon.server.simulation.offers import resolve_pools
 from tests.support.environment import isolate
@@ -46,7 +46,7 @@ MOST_FOR_FIRST_FIT = 5000
 def workload_pools(prices):
     isolate()
     aws = open_aws(AwsOptions(sandbox=True, prices=prices))
-    load_catalog(aws.cloud)
+    aws.cloud.load_catalog()
     manifests = Manifests.from_documents(map(Document, workload("unique", 0)))
     return resolve_pools(aws.cloud, manifests, aws.defaults)[0]
 

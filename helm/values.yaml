@@ -10,7 +10,7 @@ mode: standalone
 image:
   # -- No image is published: build the Dockerfile, push it, and name it here.
   repository: tenon
-  # -- Default: the chart's appVersion. A digest may follow, as in `0.1.0@sha256:...`.
+  # -- Default: the chart's appVersion. A digest may follow, as in `0.2.0@sha256:...`.
   tag: ""
   # -- When the kubelet pulls the pod's images.
   pullPolicy: IfNotPresent

@@ -8,20 +8,20 @@
 - {apiGroups: [""], resources: [nodes], verbs: [get, delete]}
 - {apiGroups: [""], resources: [pods], verbs: [list]}
 - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
-- {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list]}
+- {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch]}
 {{- end }}
 {{- if .Values.simulateCluster }}
 # Simulations of the live cluster.
 - apiGroups: [""]
   resources: [namespaces, nodes, pods, persistentvolumes, persistentvolumeclaims]
-  verbs: [list]
-- {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [list]}
-- {apiGroups: [batch], resources: [jobs], verbs: [list]}
-- {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
-- {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
-- {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list]}
-- {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list]}
-- {apiGroups: [karpenter.k8s.aws], resources: [ec2nodeclasses], verbs: [list]}
+  verbs: [list, watch]
+- {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [list, watch]}
+- {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
+- {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
+- {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+- {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
+- {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list, watch]}
+- {apiGroups: [karpenter.k8s.aws], resources: [ec2nodeclasses], verbs: [list, watch]}
 {{- end }}
 {{- end }}
 

@@ -7,7 +7,7 @@ from importlib.resources import files
 
 import pytest
 
-from tenon.cli.doctor.checks import Examination
+from tenon.cli.doctor.checks import examine
 from tenon.model.clock import Clock
 from tenon.provider.launch.templates import IDLE_SECONDS
 from tenon.sandbox import seed
@@ -39,7 +39,7 @@ def tour(server, clock):
     eventually(lambda: server.aws.calls["sqs:ChangeMessageVisibilityBatch"], "a heartbeat")
     provider.AckInterruptions(pb.AckInterruptionsRequest(ids=[warning.id]))
     eventually(lambda: server.aws.calls["sqs:DeleteMessageBatch"], "the message to be deleted")
-    list(Examination(app.options, app.cloud, app.manifests.current, None, Clock()).lines())
+    list(examine(app.options, app.cloud, app.manifests.current, None, Clock()))
     provider.Delete(pb.DeleteRequest(provider_id=instance.provider_id))
     clock.advance(IDLE_SECONDS + 1)
     for chore in app.cloud.periodic_tasks():

@@ -2,6 +2,7 @@
 
 import itertools
 import signal
+import time
 from contextlib import ExitStack
 
 import grpc
@@ -9,10 +10,12 @@ import pytest
 
 from tenon.kube.client import KubeClient
 from tenon.kube.leader_label import LEADER_LABEL
-from tenon.kube.lease import Lease, LeaseLost
+from tenon.kube.lease import Lease
 from tenon.model.instances import Claim
+from tenon.runtime.election import LeaseLost
 from tenon.server.rpc.status import error_from
 from tenon.v1 import cloud_provider_pb2 as pb
+from tests.server.autoscaler.client import Client
 from tests.support.clock import SkippingClock
 from tests.support.control_plane import control_plane
 from tests.support.programs import eventually
@@ -180,7 +183,6 @@ def test_the_standby_takes_over_from_a_leader_that_is_stopped_cut_off_or_frozen(
         assert len(aws.instances()) == 1
 
 
-@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")  # The failure ends `run`.
 def test_a_call_in_flight_sends_nothing_more_once_the_term_has_ended(cluster, name):
     clock = SkippingClock()
     options = {"kubeconfig": str(cluster.kubeconfig), "lease": f"default/{name}", "lease_seconds": 600}
@@ -201,3 +203,28 @@ def test_a_replica_that_may_not_read_the_lease_does_not_start(cluster, name):
     result = tenon("serve", *flags.split())
     assert result.returncode == 3
     assert 'cannot get resource "leases"' in result.stderr
+
+
+@pytest.mark.parametrize("ends_in_time", [True, False], ids=["it ends in time", "it outlasts the grace"])
+def test_the_lease_is_released_only_once_all_work_has_ended(cluster, name, monkeypatch, ends_in_time):
+    if not ends_in_time:
+        monkeypatch.setattr("tenon.server.lifecycle._GRACE_FOR_ALL_WORK", 0.5)
+    options = {"kubeconfig": str(cluster.kubeconfig), "lease": f"default/{name}", "lease_seconds": 600}
+
+    def holder():
+        return cluster.must("GET", f"{LEASES}/{name}")["spec"]["holderIdentity"]
+
+    with running_server(**options) as server:
+        # A scale-up is answered at once, so no call is in flight while its fleet is.
+        server.aws.faults.hang("ec2:CreateFleet", count=1)
+        client = Client(server.channel)
+        client.increase(next(iter(client.groups("default_"))), 1)
+        eventually(lambda: not server.aws.faults.active(), "the fleet to be sent")
+        server.app.stop()
+        if ends_in_time:
+            time.sleep(4)  # Gives a server that would not wait the time to let go.
+            assert holder()
+            server.aws.faults.clear()
+    assert bool(holder()) != ends_in_time
+    if ends_in_time:
+        assert len(server.aws.instances()) == 1

@@ -163,7 +163,9 @@ def test_bytes_that_are_no_request_are_refused(server):
 
 def test_calls_are_unavailable_until_the_server_has_loaded():
     loaded = threading.Event()
-    with running_server(prepare=lambda app: app.on_load.append(loaded.wait), wait=False) as server:
+    with running_server(
+        prepare=lambda app: app.aws.sandbox.calls.subscribe(lambda _: loaded.wait()), wait=False
+    ) as server:
         try:
             error = refusal(server.provider.List, pb.ListRequest(), wait_for_ready=True)
             assert (error.status, error.reason, server.is_serving()) == (

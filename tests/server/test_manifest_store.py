@@ -35,12 +35,12 @@ def test_a_pipe_is_read_once_and_its_pools_outlast_a_reload(file):
 
 
 def test_an_edit_is_taken_once_it_has_held_still(file):
-    store, told = ManifestStore([str(file)], Manifests()), []
-    store.listeners.append(lambda: told.append(store.current.pools["default"].weight))
+    store = ManifestStore([str(file)], Manifests())
     for weight in (2, 3):
         file.write_text(as_text(pool_manifest(weight=weight), class_manifest()))
         store.reload()
-    assert (settle(store), told) == ((3, 1), [3])
+        assert store.current.pools["default"].weight == 1
+    assert settle(store) == (3, 1)
 
 
 @pytest.mark.parametrize(

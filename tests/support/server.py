@@ -14,10 +14,9 @@ import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from tenon.server.app import App
 from tenon.server.options.serve import ServeOptions
 from tenon.server.rpc.status import error_from
-from tenon.server.serve import Server
+from tenon.server.wiring import build_server
 from tenon.v1.cloud_provider_pb2_grpc import CloudProviderServiceStub
 from tests.support.manifests import as_text
 from tests.support.programs import eventually
@@ -65,13 +64,13 @@ def running_server(*objects, clock=None, prepare=None, wait=True, **options):
         file = Path(folder, "pools.yaml")
         file.write_text(as_text(*objects))
         defaults = {"sandbox": True, "listen": "127.0.0.1:0", "filename": (str(file),), "warm_worker": False}
-        app = App(serve_options(**defaults | options), clock)
+        app = build_server(serve_options(**defaults | options), clock)
         if prepare:
             prepare(app)
-        server, ready = Server(app), threading.Event()
-        thread = threading.Thread(target=server.run, args=[ready.set], daemon=True)
+        ready = threading.Event()
+        thread = threading.Thread(target=app.run, args=[ready.set], daemon=True)
         thread.start()
-        running = Connection(server.listener.address)
+        running = Connection(app.listener.address)
         running.app, running.aws, running.file = app, app.aws.sandbox, file
         try:
             if wait:
@@ -85,7 +84,7 @@ def running_server(*objects, clock=None, prepare=None, wait=True, **options):
             app.stop()
             thread.join()
             if app.failure:
-                server.listener.stop(0)
+                app.listener.stop(0)
 
 
 @contextmanager

@@ -15,6 +15,8 @@ from tenon.model.taints import Taint
 MOST_INSTANCES = 1000
 # The mark on an instance that Tenon has been told to terminate.
 DELETED_MARK = "deleted"
+# Marks on a replacement: the old instance's id, and `true` until its own Node has been seen Ready.
+REPLACES_MARK, ON_TRIAL_MARK = "replaces", "on-trial"
 
 _PROVIDER_ID = re.compile(r"aws:///[a-z0-9-]+/(i-[0-9a-z]{1,32})")
 
@@ -86,6 +88,10 @@ class Instance:
     @property
     def is_leaving(self) -> bool:
         return self.is_terminating or self.is_deleted
+
+    @property
+    def is_on_trial(self) -> bool:
+        return self.marks.get(ON_TRIAL_MARK) == "true"
 
 
 @dataclass(frozen=True, slots=True)

@@ -176,10 +176,12 @@ class CloudProviderServicer:
         raise NotImplementedError('Method not implemented!')
 
     def NodeGroupDeleteNodes(self, request, context):
-        """Lowers the target at once, and terminates in the background. Repeating it changes nothing.
+        """Records the deletion in EC2 and lowers the target. Termination follows in the background, also after a
+        restart. Repeating it changes nothing.
 
         Code              When                                              The caller should
         INVALID_ARGUMENT  a node is not of this group; nothing is deleted   ask NodeGroupForNode
+        UNAVAILABLE       EC2 did not record it for every node              send it again
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -65,10 +65,12 @@ class CloudProviderStub:
       INVALID_ARGUMENT  delta is not negative, or there are fewer placeholders  delete nodes instead
     """
     NodeGroupDeleteNodes: _grpc.UnaryUnaryMultiCallable[_externalgrpc_pb2.NodeGroupDeleteNodesRequest, _externalgrpc_pb2.NodeGroupDeleteNodesResponse]
-    """Lowers the target at once, and terminates in the background. Repeating it changes nothing.
+    """Records the deletion in EC2 and lowers the target. Termination follows in the background, also after a
+    restart. Repeating it changes nothing.
 
       Code              When                                              The caller should
       INVALID_ARGUMENT  a node is not of this group; nothing is deleted   ask NodeGroupForNode
+      UNAVAILABLE       EC2 did not record it for every node              send it again
     """
     NodeGroupTemplateNodeInfo: _grpc.UnaryUnaryMultiCallable[_externalgrpc_pb2.NodeGroupTemplateNodeInfoRequest, _externalgrpc_pb2.NodeGroupTemplateNodeInfoResponse]
     """Describes a new node: the labels that all of the group's types share, and the least of each resource."""
@@ -126,10 +128,12 @@ class CloudProviderAsyncStub(CloudProviderStub):
       INVALID_ARGUMENT  delta is not negative, or there are fewer placeholders  delete nodes instead
     """
     NodeGroupDeleteNodes: _aio.UnaryUnaryMultiCallable[_externalgrpc_pb2.NodeGroupDeleteNodesRequest, _externalgrpc_pb2.NodeGroupDeleteNodesResponse]  # type: ignore[assignment]
-    """Lowers the target at once, and terminates in the background. Repeating it changes nothing.
+    """Records the deletion in EC2 and lowers the target. Termination follows in the background, also after a
+    restart. Repeating it changes nothing.
 
       Code              When                                              The caller should
       INVALID_ARGUMENT  a node is not of this group; nothing is deleted   ask NodeGroupForNode
+      UNAVAILABLE       EC2 did not record it for every node              send it again
     """
     NodeGroupTemplateNodeInfo: _aio.UnaryUnaryMultiCallable[_externalgrpc_pb2.NodeGroupTemplateNodeInfoRequest, _externalgrpc_pb2.NodeGroupTemplateNodeInfoResponse]  # type: ignore[assignment]
     """Describes a new node: the labels that all of the group's types share, and the least of each resource."""
@@ -232,10 +236,12 @@ class CloudProviderServicer(metaclass=_abc_1.ABCMeta):
         request: _externalgrpc_pb2.NodeGroupDeleteNodesRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_externalgrpc_pb2.NodeGroupDeleteNodesResponse, _abc.Awaitable[_externalgrpc_pb2.NodeGroupDeleteNodesResponse]]:
-        """Lowers the target at once, and terminates in the background. Repeating it changes nothing.
+        """Records the deletion in EC2 and lowers the target. Termination follows in the background, also after a
+        restart. Repeating it changes nothing.
 
           Code              When                                              The caller should
           INVALID_ARGUMENT  a node is not of this group; nothing is deleted   ask NodeGroupForNode
+          UNAVAILABLE       EC2 did not record it for every node              send it again
         """
 
     @_abc_1.abstractmethod

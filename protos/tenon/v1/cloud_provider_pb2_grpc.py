@@ -187,10 +187,11 @@ class CloudProviderServiceServicer:
 
     def AckInterruptions(self, request, context):
         """Says that interruptions have been dealt with. Until then they come back, also after a restart.
-        Unknown and repeated ids are no error.
+        OK means that AWS has recorded it. Unknown and repeated ids are no error.
 
         Code                 When                          The caller should
         FAILED_PRECONDITION  the server polls no queue     start it with --interruption-queue
+        UNAVAILABLE          AWS has not recorded it yet   send it again
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -100,10 +100,11 @@ class CloudProviderServiceStub:
     """
     AckInterruptions: _grpc.UnaryUnaryMultiCallable[_cloud_provider_pb2.AckInterruptionsRequest, _cloud_provider_pb2.AckInterruptionsResponse]
     """Says that interruptions have been dealt with. Until then they come back, also after a restart.
-    Unknown and repeated ids are no error.
+    OK means that AWS has recorded it. Unknown and repeated ids are no error.
 
       Code                 When                          The caller should
       FAILED_PRECONDITION  the server polls no queue     start it with --interruption-queue
+      UNAVAILABLE          AWS has not recorded it yet   send it again
     """
 
 @_typing.type_check_only
@@ -178,10 +179,11 @@ class CloudProviderServiceAsyncStub(CloudProviderServiceStub):
     """
     AckInterruptions: _aio.UnaryUnaryMultiCallable[_cloud_provider_pb2.AckInterruptionsRequest, _cloud_provider_pb2.AckInterruptionsResponse]  # type: ignore[assignment]
     """Says that interruptions have been dealt with. Until then they come back, also after a restart.
-    Unknown and repeated ids are no error.
+    OK means that AWS has recorded it. Unknown and repeated ids are no error.
 
       Code                 When                          The caller should
       FAILED_PRECONDITION  the server polls no queue     start it with --interruption-queue
+      UNAVAILABLE          AWS has not recorded it yet   send it again
     """
 
 class CloudProviderServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -307,10 +309,11 @@ class CloudProviderServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_cloud_provider_pb2.AckInterruptionsResponse, _abc.Awaitable[_cloud_provider_pb2.AckInterruptionsResponse]]:
         """Says that interruptions have been dealt with. Until then they come back, also after a restart.
-        Unknown and repeated ids are no error.
+        OK means that AWS has recorded it. Unknown and repeated ids are no error.
 
           Code                 When                          The caller should
           FAILED_PRECONDITION  the server polls no queue     start it with --interruption-queue
+          UNAVAILABLE          AWS has not recorded it yet   send it again
         """
 
 def add_CloudProviderServiceServicer_to_server(servicer: CloudProviderServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

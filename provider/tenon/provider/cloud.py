@@ -1,6 +1,6 @@
 """The provider as a whole: its parts wired together, and the questions that callers ask of it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from tenon.model.errors import InvalidInput, NodeClassNotReady, NotFound, TenonE
 from tenon.model.instances import Claim, Instance, Launch, instance_id_of
 from tenon.model.manifests import Manifests, NodeClass
 from tenon.model.pools.matching import tenancy_for
+from tenon.model.quantity import MI
 from tenon.model.requirements import Requirement
 from tenon.provider.aws.clients import Clients
 from tenon.provider.catalog.catalog import Catalog
@@ -21,7 +22,11 @@ from tenon.provider.cluster import complete_cluster
 from tenon.provider.instances.drift import drift_reason
 from tenon.provider.instances.inventory import Inventory
 from tenon.provider.instances.records import Record, Records
+from tenon.provider.instances.surplus import rightful
 from tenon.provider.instances.termination import Terminator
+from tenon.provider.interruptions.ledger import Ledger
+from tenon.provider.interruptions.poller import Poller
+from tenon.provider.interruptions.queue import Queue
 from tenon.provider.launch.fleet import FleetRequest
 from tenon.provider.launch.fleet_requests import FleetRequests
 from tenon.provider.launch.launcher import Launcher
@@ -29,6 +34,9 @@ from tenon.provider.launch.limits import Limits
 from tenon.provider.launch.templates import Templates
 from tenon.provider.launch.warnings import warnings_for
 from tenon.provider.settings import ProviderSettings
+
+# A spot warning gives two minutes, so its instance cannot stay in doubt for long.
+_LONGEST_DOUBT_ABOUT_AN_EVENT = 30
 
 
 class PeriodicTask(NamedTuple):
@@ -51,6 +59,7 @@ class Cloud:
         lookup: ClassLookup | None = None,
     ) -> None:
         self.clients, self.settings, self.cluster = clients, settings, cluster
+        self._clock = clock
         self.catalog = Catalog(clients, clock, settings)
         lookup = lookup or ClassLookup(clients, clock)
         self.resolver = Resolver(lookup, clock, lambda: self.cluster.kubernetes_version)
@@ -60,7 +69,7 @@ class Cloud:
         self._templates = Templates(clients, clock, cluster.name)
         self.terminator = Terminator(clients, clock, self.inventory, self._templates, settings.settle_seconds)
         limits = Limits(self.inventory, clock)
-        self._orders = FleetRequests(settings, self.catalog, self.resolver, self._profiles, limits)
+        self._requests = FleetRequests(settings, self.catalog, self.resolver, self._profiles, limits)
         self._launcher = Launcher(
             clients,
             clock,
@@ -81,6 +90,32 @@ class Cloud:
         self.load_cluster()
         self.catalog.load(self.cluster.is_ipv6)
         self.inventory.refresh()
+
+    def load_catalog(self) -> None:
+        """Load enough for a command that launches nothing."""
+        if self.cluster.name and not self.cluster.kubernetes_version:
+            self.load_cluster()
+        self.catalog.load(self.cluster.is_ipv6)
+
+    def resolve_classes(self, manifests: Manifests) -> list[str]:
+        """Bring each pool's class into memory. Return why any of them cannot launch."""
+        problems = []
+        for name in manifests.pools:
+            try:
+                pool, node_class = manifests.bind(name)
+                self.view(node_class, pool.requirements)
+            except NodeClassNotReady as error:
+                problems.append(str(error))
+        return problems
+
+    def before_each_request(self, check: Callable[[], None]) -> None:
+        """`check` can stop a request to AWS, or a retry of one, by raising."""
+        self.clients.session.events.register("request-created", lambda **_: check())
+
+    def open_queue(self, name_or_url: str) -> Poller:
+        settle_seconds = min(self.settings.settle_seconds, _LONGEST_DOUBT_ABOUT_AN_EVENT)
+        ledger = Ledger(self._clock, self.inventory, self.catalog.unavailable, settle_seconds)
+        return Poller(self._clock, Queue(self.clients, name_or_url), ledger, self.inventory, self.terminator)
 
     def periodic_tasks(self) -> list[PeriodicTask]:
         return [
@@ -104,7 +139,7 @@ class Cloud:
 
     def create(self, claim: Claim, manifests: Manifests) -> Launch:
         try:
-            launch = self._launcher.launch(claim, self._orders_for(claim, manifests))
+            launch = self._launcher.launch(claim, self._requests_for(claim, manifests))
         except TenonError as error:
             self._tell(claim, error)
             raise
@@ -115,8 +150,8 @@ class Cloud:
         self._tell(claim, launch)
         return replace(launch, warnings=warnings)
 
-    def _orders_for(self, claim: Claim, manifests: Manifests) -> Iterator[FleetRequest]:
-        yield from self._orders.for_claim(claim, *manifests.bind(claim.node_pool), self.cluster)
+    def _requests_for(self, claim: Claim, manifests: Manifests) -> Iterator[FleetRequest]:
+        yield from self._requests.for_claim(claim, *manifests.bind(claim.node_pool), self.cluster)
 
     def _tell(self, claim: Claim, result: Launch | TenonError) -> None:
         for listener in self.launch_listeners:
@@ -124,14 +159,57 @@ class Cloud:
 
     def instances(self, node_pool: str = "") -> list[Instance]:
         """Oldest first, without those that are shutting down."""
-        found = (each for each in self.inventory.live() if node_pool in ("", each.node_pool))
-        return sorted(found, key=lambda each: (each.launched_at, each.id))
+        found = (instance for instance in self.inventory.live() if node_pool in ("", instance.node_pool))
+        return sorted(found, key=lambda instance: (instance.launched_at, instance.id))
+
+    def all_instances(self) -> list[Instance]:
+        """In no order, with the terminated ones that EC2 still lists."""
+        return [record.instance for record in self.inventory.records()]
+
+    @property
+    def instances_version(self) -> int:
+        """Rises with every change to an instance, so that readers can keep what they derive."""
+        return self.inventory.version
+
+    def known(self, instance_id: str) -> Instance | None:
+        """From memory alone, and terminated or not."""
+        return self.inventory.known(instance_id)
+
+    def launched_as(self, name: str) -> list[Instance]:
+        return [record.instance for record in rightful(self.inventory.named(name))]
+
+    def refresh_instances(self) -> None:
+        self.inventory.refresh()
+
+    def mark(self, instance_ids: Sequence[str], marks: Mapping[str, str]) -> None:
+        self.terminator.mark(instance_ids, marks)
+
+    def observe_memory(self, instance_id: str, capacity: int) -> None:
+        """Learn from the memory capacity, in bytes, of the instance's Node."""
+        if not (record := self.inventory.record(instance_id)):
+            return
+        instance = record.instance
+        hardware = self.catalog.region.hardware.get(instance.instance_type)
+        # The least capacity seen lasts until a restart, so one broken kubelet must not shrink its type.
+        if hardware and 0.5 <= capacity / (hardware.memory_mib * MI) <= 1:
+            self.catalog.observe_memory(instance.instance_type, instance.image_id, record.sized_as, capacity)
 
     def get(self, provider_id: str) -> Instance:
         return self._record(provider_id).instance
 
     def delete(self, provider_id: str) -> None:
         self.terminator.delete(instance_id_of(provider_id))
+
+    def record_deletions(self, instance_ids: Collection[str]) -> None:
+        """Return once the deletions would outlive a crash. `finish_deletions` terminates the instances."""
+        self.terminator.record_deletions(instance_ids)
+
+    def discard(self, instance_ids: Iterable[str]) -> None:
+        """Count the instances as deleted, in memory alone until `finish_deletions`."""
+        self.terminator.discard(instance_ids)
+
+    def finish_deletions(self) -> None:
+        self.terminator.reap()
 
     def drift(self, provider_id: str, manifests: Manifests) -> str:
         """Why the instance differs from what would be launched now. Empty if it does not."""

@@ -1,7 +1,8 @@
-"""Kubernetes' API as plain JSON. The client's own models are slow to build, and large."""
+"""Kubernetes' API as plain JSON. The library's own models are slow to build, and large."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlencode
 
@@ -26,6 +27,10 @@ class KubeRefused(TenonError):
     @property
     def status(self) -> int:
         return int(self.details["status"])
+
+
+def rfc3339(moment: datetime) -> str:
+    return f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def is_refusal(error: BaseException, *statuses: int) -> bool:
@@ -143,9 +148,9 @@ class KubeClient:
         deadlines.check()
         # Asked each time, since it renews a token that is about to run out.
         auth = {
-            each["key"]: each["value"]
-            for each in self._configuration.auth_settings().values()
-            if each["value"]
+            setting["key"]: setting["value"]
+            for setting in self._configuration.auth_settings().values()
+            if setting["value"]
         }
         try:
             response = self._pool.request(

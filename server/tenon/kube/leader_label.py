@@ -7,7 +7,7 @@ LEADER_LABEL = "tenon.sh/leader"
 _SECONDS = 2
 
 
-class PodLabel:
+class LeaderLabel:
     """Its value is the Lease's name, so that several Tenons can share a namespace."""
 
     def __init__(self, kube: KubeClient, namespace: str, pod: str, lease: str) -> None:

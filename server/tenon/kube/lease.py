@@ -7,13 +7,9 @@ sent its last renewal, so the remaining third lies between its last call and its
 
 from tenon.kube.client import KubeClient, KubeRefused, Object
 from tenon.model.clock import Clock
-from tenon.model.errors import Unavailable
+from tenon.runtime.election import LeaseLost
 
 _TERM_SHARE = 2 / 3
-
-
-class LeaseLost(Unavailable):
-    reason = "NOT_LEADER"
 
 
 class Lease:
@@ -22,8 +18,9 @@ class Lease:
     def __init__(
         self, kube: KubeClient, clock: Clock, namespace: str, name: str, identity: str, seconds: int
     ) -> None:
-        self._kube, self._clock, self._identity, self._seconds = kube, clock, identity, seconds
+        self._kube, self._clock, self._identity, self.seconds = kube, clock, identity, seconds
         self._name, self._folder = name, f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
+        self.name = f"{namespace}/{name}"
         self._held_until = float("-inf")
         self._seen: Object = {}
         # The Lease is another's until then, by what has been seen of it.
@@ -37,11 +34,11 @@ class Lease:
         spec = lease.get("spec", {})
         if lease and spec != self._seen:
             rival = spec.get("holderIdentity") not in (None, "", self._identity)
-            seconds = spec.get("leaseDurationSeconds") or self._seconds
+            seconds = spec.get("leaseDurationSeconds") or self.seconds
             self._seen, self._taken_until = spec, self._clock.monotonic() + (seconds if rival else 0)
         elif not lease and self._seen.get("holderIdentity"):
             # Deleting the Lease does not stop its holder, who will write it anew.
-            self._seen, self._taken_until = {}, self._clock.monotonic() + self._seconds
+            self._seen, self._taken_until = {}, self._clock.monotonic() + self.seconds
         if self._clock.monotonic() < self._taken_until:
             return False
         transitions = spec.get("leaseTransitions", -1) + 1
@@ -66,7 +63,7 @@ class Lease:
     def _read(self) -> Object:
         """Empty if there is no such Lease."""
         try:
-            return self._kube.call("GET", f"{self._folder}/{self._name}", seconds=self._seconds / 4)
+            return self._kube.call("GET", f"{self._folder}/{self._name}", seconds=self.seconds / 4)
         except KubeRefused as error:
             if error.status != 404:
                 raise
@@ -76,11 +73,11 @@ class Lease:
         began = self._clock.monotonic()
         mine = {
             "holderIdentity": self._identity,
-            "leaseDurationSeconds": self._seconds,
+            "leaseDurationSeconds": self.seconds,
             "renewTime": self._now(),
         }
         if written := self._write(lease, mine | fields):
-            self._held_until = began + self._seconds * _TERM_SHARE
+            self._held_until = began + self.seconds * _TERM_SHARE
         return written
 
     def _write(self, lease: Object, fields: Object) -> bool:
@@ -88,7 +85,7 @@ class Lease:
         body = (lease or {"metadata": {"name": self._name}}) | {"spec": lease.get("spec", {}) | fields}
         method, path = ("PUT", f"{self._folder}/{self._name}") if lease else ("POST", self._folder)
         try:
-            self._kube.call(method, path, body, seconds=self._seconds / 4)
+            self._kube.call(method, path, body, seconds=self.seconds / 4)
         except KubeRefused as error:
             if error.status != 409:
                 raise

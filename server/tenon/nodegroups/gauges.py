@@ -1,15 +1,16 @@
 """Gauges by NodePool: its groups, and its instances that Cluster Autoscaler will never replace."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
 from prometheus_client import Gauge
 
+from tenon.model.clock import Clock
 from tenon.model.errors import TenonError
 from tenon.model.manifests import Manifests
 from tenon.nodegroups.groups.layout import Layout
-from tenon.server.app import App
+from tenon.provider import Cloud
 
 _RECOUNT_SECONDS = 60
 
@@ -41,24 +42,24 @@ def show_layout(layout: Layout) -> None:
     _PROBLEMS.show(counts, dict.fromkeys(layout.problems, 1))
 
 
-class Outdated:
-    def __init__(self, app: App) -> None:
-        self._app = app
+class OutdatedInstances:
+    def __init__(self, cloud: Cloud, clock: Clock, manifests: Callable[[], Manifests]) -> None:
+        self._cloud, self._clock, self._manifests = cloud, clock, manifests
         self._counted: tuple[int, Manifests, float] | None = None
 
     def count(self) -> None:
         """Does the work only if the instances or the manifests have changed, or once a minute."""
-        cloud, clock, manifests = self._app.cloud, self._app.clock, self._app.manifests.current
-        moment = (cloud.inventory.version, manifests, clock.monotonic() // _RECOUNT_SECONDS)
+        cloud, clock, manifests = self._cloud, self._clock, self._manifests()
+        moment = (cloud.instances_version, manifests, clock.monotonic() // _RECOUNT_SECONDS)
         if moment == self._counted:
             return
         drifted, expired, now = Counter[str](), Counter[str](), clock.now()
-        for each in cloud.inventory.live():
-            pool = manifests.pools.get(each.node_pool)
+        for instance in cloud.instances():
+            pool = manifests.pools.get(instance.node_pool)
             if pool and pool.expire_after is not None:
-                expired[pool.name] += each.launched_at + pool.expire_after <= now
+                expired[pool.name] += instance.launched_at + pool.expire_after <= now
             with suppress(TenonError):  # Its pool is gone or its class is faulty, so there is no telling.
-                drifted[each.node_pool] += bool(cloud.drift(each.provider_id, manifests))
+                drifted[instance.node_pool] += bool(cloud.drift(instance.provider_id, manifests))
         _DRIFTED.show(manifests.pools, drifted)
         _EXPIRED.show(manifests.pools, expired)
         self._counted = moment

@@ -1,136 +1,116 @@
-"""One leader: it alone polls, mutates and cleans up, and it exits on losing the Lease."""
+"""Leader election. Only the leader polls, mutates and cleans up, and it exits on losing the Lease."""
 
-import re
-import secrets
-import socket
 import threading
+from typing import Protocol
 
 import structlog
 
-from tenon.kube.leader_label import PodLabel
-from tenon.kube.lease import Lease, LeaseLost
-from tenon.model.errors import InvalidInput, TenonError
-from tenon.server.app import App
+from tenon.model.errors import TenonError, Unavailable
+from tenon.runtime.manager import Manager, Stage
 
 log = structlog.get_logger()
 
-_DNS_LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
+_RENEWALS_A_TERM = 7.5
+_SECONDS_BETWEEN_CHECKS = 0.1
 
 
-def install(app: App) -> None:
-    options = app.options.operating
-    if not options.lease:
-        if options.pod_name:
-            raise InvalidInput("has no use without --lease", field="--pod-name")
-        return
-    named = re.fullmatch(f"({_DNS_LABEL})/({_DNS_LABEL})", options.lease)
-    if not named:
-        problem = "must be NAMESPACE/NAME, each of up to 63 small letters, digits and dashes"
-        raise InvalidInput(problem, field="--lease")
-    if not re.fullmatch(r"([a-z0-9][a-z0-9.-]{0,252})?", options.pod_name):
-        raise InvalidInput("is not the name of a pod", field="--pod-name")
-    if app.kube is None:
-        raise InvalidInput("needs --kubeconfig or --in-cluster", field="--lease")
-    if app.options.access.read_only:
-        raise InvalidInput("has no use with --read-only, where every replica serves", field="--lease")
-    namespace, name = named.groups()
-    # Unique to the process, so that two given the same pod name still take turns.
-    identity = f"{options.pod_name or socket.gethostname()}_{secrets.token_hex(4)}"
-    lease = Lease(app.kube, app.clock, namespace, name, identity, options.lease_seconds)
-    label = PodLabel(app.kube, namespace, options.pod_name, name) if options.pod_name else None
-    Election(app, lease, label).install()
+class LeaseLost(Unavailable):
+    reason = "NOT_LEADER"
+
+
+class LeaderLock(Protocol):
+    name: str
+    seconds: int
+
+    def is_held(self) -> bool: ...
+    def try_acquire(self) -> bool: ...
+    def renew(self) -> None: ...
+    def release(self) -> None: ...
+
+
+class LeaderSign(Protocol):
+    """Shows callers which replica leads."""
+
+    def take(self) -> None: ...
+    def drop(self) -> None: ...
 
 
 class Election:
-    def __init__(self, app: App, lease: Lease, label: PodLabel | None) -> None:
-        self._app, self._lease, self._label = app, lease, label
-        self._name, self._pause = app.options.operating.lease, app.options.operating.lease_seconds / 7.5
-        self._elected = False
-        # Not `app.stopping`: the Lease is kept until the calls in flight have ended.
-        self._resigning = threading.Event()
-        self._renewer = threading.Thread(target=self._keep_renewing, name="lease", daemon=True)
+    """Sets `stopping` if the Lease is lost."""
 
-    def install(self) -> None:
-        app = self._app
-        app.await_leadership = self._campaign
-        app.on_load.append(self._prepare)
-        app.on_stop.append(self._resign)
-        # botocore emits this for each attempt, so a retry is stopped as well.
-        app.cloud.clients.session.events.register("request-created", self._fence)
-        if self._label:
-            app.leader_jobs.every("leader-label", 2 * self._pause, self._keep_label, at_once=True)
+    def __init__(
+        self, manager: Manager, lease: LeaderLock, sign: LeaderSign | None, stopping: threading.Event
+    ) -> None:
+        self._lease, self._sign, self._stopping = lease, sign, stopping
+        self._pause = lease.seconds / _RENEWALS_A_TERM
+        self.is_elected = False
+        self.failure: LeaseLost | None = None
+        manager.loop("lease", self._renew, stage=Stage.PROCESS)
+        # Apart from the renewals, since one of those can hang.
+        manager.loop("lease-term", self._check_term, stage=Stage.PROCESS)
+        if sign:
+            manager.every("leader-label", 2 * self._pause, self._keep_sign, at_once=True)
 
-    def _prepare(self) -> None:
-        """A missing permission ends the start, instead of leaving two standbys."""
-        if self._label:
-            self._label.drop()  # The container may have led before it was restarted.
-        if self._elected or self._lease.try_acquire():
-            # A replica with no rival leads before it is SERVING, so that it refuses no first call.
-            self._begin_term()
-            self._app.cloud.inventory.refresh()
-            self._app.await_leadership = None
+    def try_once(self) -> bool:
+        """Errors are raised, so that a missing permission ends the start instead of leaving two standbys."""
+        if self._sign:
+            self._sign.drop()  # The container may have led before it was restarted.
+        return self.is_elected or self._acquire()
 
-    def _campaign(self) -> None:
-        log.info("standing by", lease=self._name)
-        while not self._try_acquire():
-            if self._app.stopping.wait(self._pause / 2):
-                return
-        self._begin_term()
+    def campaign(self) -> None:
+        """Block until this replica is elected, or is stopping."""
+        log.info("standing by", lease=self._lease.name)
+        while not self._stopping.is_set():
+            try:
+                if self._acquire():
+                    return
+            except TenonError as error:
+                log.warning("cannot ask for the Lease", lease=self._lease.name, error=str(error))
+            self._stopping.wait(self._pause / 2)
 
-    def _begin_term(self) -> None:
-        if not self._elected:
-            self._elected = True
-            log.info("elected", lease=self._name)
-            self._renewer.start()
-            threading.Thread(target=self._watch_term, name="lease-term", daemon=True).start()
+    def fence(self) -> None:
+        """Called before each request to AWS. It also holds back a process that wakes from a long pause."""
+        if self.is_elected and (self.failure or not self._lease.is_held()):
+            raise LeaseLost("this replica no longer leads; call the Service again")
 
-    def _try_acquire(self) -> bool:
+    def resign(self) -> None:
+        """Release the Lease. All work must have ended, the renewals included."""
+        # After a failure the Lease runs out instead, which gives requests already sent time to land.
+        if not self.is_elected or self.failure:
+            return
         try:
-            return not self._app.stopping.is_set() and self._lease.try_acquire()
+            self._lease.release()
+            if self._sign:
+                self._sign.drop()
         except TenonError as error:
-            log.warning("cannot ask for the Lease", lease=self._name, error=str(error))
-            return False
+            log.warning("cannot hand over cleanly", lease=self._lease.name, error=str(error))
 
-    def _keep_renewing(self) -> None:
-        while not self._resigning.wait(self._pause) and self._lease.is_held():
+    def _acquire(self) -> bool:
+        if self._lease.try_acquire():
+            self.is_elected = True
+            log.info("elected", lease=self._lease.name)
+        return self.is_elected
+
+    def _renew(self) -> float:
+        if self.is_elected and self._lease.is_held():
             try:
                 self._lease.renew()
             except LeaseLost as error:
                 self._step_down(error)
             except TenonError as error:
-                log.warning("cannot renew the Lease", lease=self._name, error=str(error))
+                log.warning("cannot renew the Lease", lease=self._lease.name, error=str(error))
+        return self._pause
 
-    def _keep_label(self) -> None:
-        # A process that wakes from a long pause would otherwise take it from its successor.
-        if self._label and self._lease.is_held():
-            self._label.take()
-
-    def _watch_term(self) -> None:
-        """On a thread of its own, since a renewal can hang."""
-        while not self._resigning.wait(0.1):
-            if not self._lease.is_held():
-                self._step_down(LeaseLost(f"could not renew the Lease {self._name} in time"))
-                return
+    def _check_term(self) -> float:
+        if self.is_elected and not self._lease.is_held():
+            self._step_down(LeaseLost(f"could not renew the Lease {self._lease.name} in time"))
+        return _SECONDS_BETWEEN_CHECKS
 
     def _step_down(self, why: LeaseLost) -> None:
-        if not self._resigning.is_set():
-            self._app.gate.leading = False
-            self._app.stop(why)
+        self.failure = self.failure or why
+        self._stopping.set()
 
-    def _fence(self, **_: object) -> None:
-        """Holds back the calls in flight too, and those of a process that wakes from a long pause."""
-        if self._elected and (self._app.failure or not self._lease.is_held()):
-            raise LeaseLost("this replica no longer leads; call the Service again")
-
-    def _resign(self) -> None:
-        self._resigning.set()
-        # After a failure the Lease runs out instead, which gives calls already sent time to land.
-        if not self._elected or self._app.failure:
-            return
-        self._renewer.join()
-        try:
-            self._lease.release()
-            if self._label:
-                self._label.drop()
-        except TenonError as error:
-            log.warning("cannot hand over cleanly", lease=self._name, error=str(error))
+    def _keep_sign(self) -> None:
+        # A process that wakes from a long pause would otherwise take it from its successor.
+        if self._sign and self._lease.is_held():
+            self._sign.take()

@@ -24,6 +24,7 @@ from tenon.provider import (
 from tenon.sandbox import seed
 from tenon.server.inputs.files import read_file
 from tenon.server.options.aws import AwsOptions, LaunchOptions
+from tenon.server.options.serve import ServeOptions
 from tenon.server.sandbox import open_sandbox
 from tenon.server.sandbox_lookup import FallbackLookup
 
@@ -46,7 +47,7 @@ class Aws:
 
 
 def open_aws(options: AwsOptions, launch: LaunchOptions | None = None, *, clock: Clock | None = None) -> Aws:
-    """Calls nothing yet; see `Cloud.load`, or `load_catalog` for a command that launches nothing."""
+    """Calls nothing yet; see `Cloud.load`, or `Cloud.load_catalog` for a command that launches nothing."""
     clock, launch = clock or Clock(), launch or LaunchOptions()
     cluster = _cluster(options)
     settings = ProviderSettings(
@@ -74,10 +75,9 @@ def open_aws(options: AwsOptions, launch: LaunchOptions | None = None, *, clock:
     return Aws(Cloud(clients, clock, settings, cluster, lookup), sandbox, defaults)
 
 
-def load_catalog(cloud: Cloud) -> None:
-    if cloud.cluster.name and not cloud.cluster.kubernetes_version:
-        cloud.load_cluster()
-    cloud.catalog.load(cloud.cluster.is_ipv6)
+def queue_name(options: ServeOptions) -> str:
+    """The interruption queue to poll. Empty if there is none."""
+    return options.interruptions.interruption_queue or (seed.QUEUE if options.aws.sandbox else "")
 
 
 def _cluster(options: AwsOptions) -> Cluster:

@@ -69,7 +69,7 @@ def launch(server, claim):
 def test_a_replacement_joins_a_group(server, request, shape, wishes, expected):
     old = member(server, shape)
     claim = claim_for(old, request.node.callspec.id, **wishes)
-    new = launch(server, server.app.adapt_replacement(old, claim)[0])
+    new = launch(server, server.app.groups.replacement_claims(old, claim)[0])
     assert server.client.group_of(new.provider_id).startswith(f"web_{expected}_")
     assert new.name.startswith(claim.name) and new.marks["replaces"] == old.id
     assert (new.instance_type, new.zone) not in claim.avoid
@@ -77,27 +77,27 @@ def test_a_replacement_joins_a_group(server, request, shape, wishes, expected):
 
 def test_spot_is_tried_first_and_a_launch_is_never_followed_by_another(server):
     old = member(server, "amd64-2c-8g-29p")
-    claims = server.app.adapt_replacement(old, claim_for(old))
+    claims = server.app.groups.replacement_claims(old, claim_for(old))
     assert [each.marks["node-group"].split("_")[1] for each in claims] == ["spot"] * 3 + ["on-demand"] * 3
     assert len({each.name for each in claims}) == 6
     launch(server, claims[4])
-    assert server.app.adapt_replacement(old, claim_for(old)) == [claims[4]]
+    assert server.app.groups.replacement_claims(old, claim_for(old)) == [claims[4]]
 
 
 def test_a_launch_in_doubt_is_the_only_one_to_retry(server, monkeypatch):
     old = member(server, "amd64-2c-8g-29p")
-    claims = server.app.adapt_replacement(old, claim_for(old, "doubt"))
+    claims = server.app.groups.replacement_claims(old, claim_for(old, "doubt"))
     with monkeypatch.context() as patch, pytest.raises(Unavailable):
         patch.setattr(fleet, "send", Mock(side_effect=Unavailable("no answer")))
         launch(server, claims[2])
-    assert server.app.adapt_replacement(old, claim_for(old, "doubt")) == [claims[2]]
+    assert server.app.groups.replacement_claims(old, claim_for(old, "doubt")) == [claims[2]]
 
 
 def test_nothing_is_launched_outside_the_groups(server):
     old = member(server, "amd64-2c-8g-29p")
-    assert server.app.adapt_replacement(old, claim_for(old, "huge", cpu="64")) == []
+    assert server.app.groups.replacement_claims(old, claim_for(old, "huge", cpu="64")) == []
 
 
 def test_an_instance_of_no_group_is_replaced_as_asked(server):
     old = launch(server, Claim("direct", "web"))
-    assert server.app.adapt_replacement(old, claim_for(old)) == [claim_for(old)]
+    assert server.app.groups.replacement_claims(old, claim_for(old)) == [claim_for(old)]

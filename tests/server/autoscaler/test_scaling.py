@@ -233,7 +233,7 @@ def test_what_the_client_takes_back_during_a_launch_is_terminated(server):
 def test_the_target_falls_before_aws_has_terminated_anything(server):
     client, group = server.client, server.client.group("deleting_")
     (kept, *others), _ = client.grow(group, 40)
-    with holding(server, "ec2:CreateTags"):
+    with holding(server, "ec2:TerminateInstances"):
         for _ in range(2):
             client.delete(group, *others)
             assert client.target(group) == 1

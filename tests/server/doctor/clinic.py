@@ -1,6 +1,6 @@
 """Runs the checks against a sandbox of the test's own."""
 
-from tenon.cli.doctor.checks import Examination
+from tenon.cli.doctor.checks import examine
 from tenon.model.clock import Clock
 from tenon.model.cluster import Cluster
 from tenon.model.instances import Claim
@@ -58,5 +58,5 @@ class Clinic:
         """The findings with these verdicts, each as one line."""
         options = serve_options(**self.options)
         kube = options.kube.connect()
-        lines = Examination(options, self._cloud(), make_manifests(*self.objects), kube, self.clock).lines()
+        lines = examine(options, self._cloud(), make_manifests(*self.objects), kube, self.clock)
         return [f"{f.verdict} {name}: {f.text} -> {f.remedy}" for name, f in lines if f.verdict in verdicts]

@@ -152,11 +152,24 @@ def test_a_distant_deadline_is_on_the_instance_before_its_message_goes(reporter)
     instance = reporter.launch()
     reporter.send(health(id_of(instance)), outcome="reported")
     reporter.aws.faults.deny("ec2:CreateTags")
-    reporter.ack(*reporter.pending())
+    (found,) = reporter.pending()
+    assert refusal(reporter.ack, found).status == grpc.StatusCode.UNAVAILABLE
     assert reporter.aws.queue_depth() == (0, 1) and "scheduled-change" not in reporter.marks(instance)
     reporter.aws.faults.clear()
-    reporter.await_depth(0)
+    reporter.ack(found)
     assert "scheduled-change" in reporter.marks(instance)
+    reporter.await_depth(0)
+
+
+def test_an_acknowledgement_without_a_mark_is_ok_only_once_its_message_is_deleted(reporter):
+    reporter.send(spot(id_of(reporter.launch())), outcome="reported")
+    reporter.aws.faults.deny("ec2:CreateTags")
+    reporter.aws.faults.fail("sqs:DeleteMessage*", "KmsDisabled")
+    (found,) = reporter.pending()
+    assert refusal(reporter.ack, found).status == grpc.StatusCode.UNAVAILABLE
+    reporter.aws.faults.clear("error")
+    eventually(lambda: reporter.aws.queue_depth() == (0, 0), "the delete to be tried again")
+    reporter.ack(found)
 
 
 def test_a_change_that_is_moved_or_closed_is_withdrawn(reporter):

@@ -33,7 +33,9 @@ def test_a_stream_that_has_missed_a_batch_ends_even_if_it_then_catches_up(monkey
             listeners[0]([WARNING])
         return True
 
-    service = InterruptionService(SimpleNamespace(following=following), threading.Event(), handled=False)
+    service = InterruptionService(
+        SimpleNamespace(following=following), None, threading.Event(), handled=False
+    )
     stream = service.WatchInterruptions(None, SimpleNamespace(is_active=is_active))
     assert len(next(stream).interruptions) == 2
     listeners[0]([WARNING])

@@ -1,24 +1,22 @@
 """Instances that never become a Node. The checks are run by hand here, so that each sees a known state."""
 
-import threading
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from uuid import uuid4
 
 import pytest
 from prometheus_client import REGISTRY
 from structlog.testing import capture_logs
 
-from tenon.controllers.nodes import feature
 from tenon.controllers.nodes.registration import Registrations
+from tenon.kube.cache import ClusterCache
 from tenon.kube.client import KubeClient
-from tenon.kube.nodes import NodeWatcher
 from tenon.model.errors import InvalidInput, Unavailable
 from tenon.model.instances import Claim
 from tenon.model.requirements import Requirement
-from tenon.server.app import App
+from tenon.runtime.manager import Manager, Stage
 from tenon.server.aws import open_aws
 from tenon.server.options.aws import AwsOptions
-from tenon.server.options.nodes import NodeOptions
+from tenon.server.wiring import build_server
 from tests.server.nodes.joining import join, launch
 from tests.support.clock import SkippingClock
 from tests.support.programs import eventually
@@ -33,7 +31,7 @@ class Link:
     def __init__(self, kube):
         self.kube, self.down, self.hung = kube, False, False
 
-    def pages(self, path):
+    def pages(self, path, query=None):
         if self.down:
             raise Unavailable("down")
         return self.kube.pages(path)
@@ -41,8 +39,16 @@ class Link:
     def items(self, path):
         return (item for page in self.pages(path) for item in page["items"])
 
-    def watch(self, path, version):
-        for event in self.kube.watch(path, version):
+    def close_watches(self):
+        """The link is shared by each start, so its watches are left to lapse."""
+
+    @contextmanager
+    def watch(self, path, version, query):
+        with self.kube.watch(path, version, query) as events:
+            yield self._filtered(events)
+
+    def _filtered(self, events):
+        for event in events:
             if self.down:
                 raise Unavailable("down")
             if not self.hung:
@@ -51,20 +57,22 @@ class Link:
 
 class World:
     def __init__(self, cluster, aws, clock):
-        self.cluster, self.aws, self.clock, self.stopping = cluster, aws, clock, threading.Event()
+        self.cluster, self.aws, self.clock, self.manager = cluster, aws, clock, Manager()
         self.link = Link(KubeClient.connect(str(cluster.kubeconfig_for("tenon"))))
 
     def start(self, terminate=True):
         """As a new process would, with nothing but what EC2 and Kubernetes hold."""
-        self.stopping.set()
-        self.stopping = threading.Event()
+        self.manager.stop(Stage.REPLICA, seconds=0)
+        self.manager = Manager()
         self.aws.cloud.inventory.refresh()
-        self.nodes = NodeWatcher(self.link, self.stopping)
-        options = NodeOptions(registration_timeout=TIMEOUT, terminate_unregistered=terminate)
-        self.registrations = Registrations(self.aws.cloud, self.link, self.nodes, self.clock, options)
-        self.nodes.listeners.append(self.registrations.saw)
-        threading.Thread(target=self.nodes.run, daemon=True).start()
-        eventually(self.nodes.synced.is_set)
+        self.nodes = ClusterCache(self.link, self.manager).nodes
+        informer = self.nodes.informer
+        self.registrations = Registrations(
+            self.aws.cloud, self.link, informer, self.clock, TIMEOUT, terminate
+        )
+        informer.start()
+        self.manager.start(Stage.REPLICA)
+        eventually(lambda: informer.is_synced)
         self.check()
 
     def launch(self):
@@ -85,7 +93,7 @@ class World:
     def break_watch(self):
         self.link.down = True
         join(self.cluster, "")
-        eventually(lambda: not self.nodes.synced.is_set())
+        eventually(lambda: not self.nodes.informer.is_synced)
 
     def check(self, after=0):
         """Return the provider ids that were reported."""
@@ -113,7 +121,7 @@ def account():
 def world(cluster, account):
     world = World(cluster, *account)
     yield world
-    world.stopping.set()
+    world.manager.stop(Stage.REPLICA, seconds=0)
     world.aws.sandbox.faults.clear()
     for instance in world.aws.cloud.instances():
         world.aws.cloud.delete(instance.provider_id)
@@ -186,7 +194,7 @@ def test_nothing_is_judged_while_the_watch_is_down_or_terminated_for_what_it_mis
     world.cluster.must("DELETE", join(world.cluster, instance.provider_id))
     assert world.check(after=TIMEOUT) == []
     world.link.down = False
-    eventually(world.nodes.synced.is_set)
+    eventually(lambda: world.nodes.informer.is_synced)
     assert (world.check(), world.survives(instance)) == ([instance.provider_id], True)
 
 
@@ -216,4 +224,4 @@ def test_the_server_terminates_when_asked_to(cluster):
 
 def test_terminating_needs_kubernetes():
     with pytest.raises(InvalidInput, match="--terminate-unregistered: needs --kubeconfig"):
-        feature.install(App(serve_options(sandbox=True, terminate_unregistered=True)))
+        build_server(serve_options(sandbox=True, terminate_unregistered=True))

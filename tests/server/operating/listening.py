@@ -2,6 +2,8 @@
 
 from contextlib import contextmanager
 
+from tenon.runtime.calls import Calls
+from tenon.runtime.manager import Manager
 from tenon.server.options.access import AccessOptions
 from tenon.server.rpc.gate import Gate
 from tenon.server.rpc.listener import Listener
@@ -11,7 +13,7 @@ from tenon.server.rpc.registry import Registry
 def open_listener(listen="127.0.0.1:0", **rest):
     options = AccessOptions(listen=listen, **rest)
     gate = Gate(options)
-    return Listener(options, Registry(gate), gate)
+    return Listener(options, Registry(gate, Calls(Manager(), 1)), gate)
 
 
 @contextmanager

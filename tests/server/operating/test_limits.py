@@ -20,7 +20,7 @@ INLINE = as_text(pool_manifest("inline", node_class="inline"), class_manifest("i
 
 def test_a_read_only_server_serves_the_catalog_and_simulations_and_refuses_every_other_call():
     with running_server(read_only=True, warm_worker=False) as server:
-        methods = [(name, each) for name, methods in server.app.rpc.handlers.items() for each in methods]
+        methods = [(name, each) for name, methods in server.app.listener.methods.items() for each in methods]
         others = {each for each in methods if each[1] not in ("GetInstanceTypes", "Simulate")}
         assert len(others) > 8
         for service, method in others:
@@ -79,7 +79,7 @@ def test_calls_over_the_limit_are_refused_without_waiting_for_those_in_flight(se
     with launches_held(server):
         held = [server.provider.Create.future(pb.CreateRequest(name=name)) for name in ("b", "c")]
         eventually(lambda: server.app.gate.in_flight == 2, "both calls to begin")
-        burst = [server.provider.List.future(pb.ListRequest(), timeout=60) for _ in range(100)]
+        burst = [server.provider.Create.future(pb.CreateRequest(name="d"), timeout=60) for _ in range(100)]
         errors = {(each.code(), str(error_from(each.exception()))) for each in burst}
         assert errors == {
             (StatusCode.RESOURCE_EXHAUSTED, "2 calls are in flight, which is --max-concurrent-rpcs")

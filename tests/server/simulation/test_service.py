@@ -199,10 +199,10 @@ def stalling(tmp_path_factory):
 
 @contextmanager
 def stalled(server):
-    """Yield a call in flight, and its worker's connection to Kubernetes."""
+    """Yield a call in flight, and the server's connection to Kubernetes."""
     call = server.simulate.future(pb.SimulateRequest(use_cluster=True))
     with server.api.accept()[0] as connection:
-        # Less than the worker's own patience with Kubernetes.
+        # Less than the server's own patience with Kubernetes.
         connection.settimeout(25)
         assert connection.recv(1 << 16).startswith(b"GET ")
         yield call, connection
@@ -214,13 +214,12 @@ def plans_again(server):
 
 
 def test_a_simulation_beyond_the_limit_is_refused_and_a_cancelled_one_stops(stalling):
-    with stalled(stalling) as (call, connection):
+    with stalled(stalling) as (call, _):
         error = refusal(stalling.simulate, pb.SimulateRequest(manifests=WEB))
         assert (error.status, error.reason) == (grpc.StatusCode.RESOURCE_EXHAUSTED, "LIMIT_EXCEEDED")
         assert stalling.is_serving()
         call.cancel()
-        assert connection.recv(1) == b""
-    assert len(plans_again(stalling)) == 5
+        assert len(plans_again(stalling)) == 5
 
 
 def test_a_kubernetes_that_hangs_up_is_unavailable(stalling):

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from tenon.model import deadlines
 from tenon.model.errors import Cancelled, TenonError, Unavailable
-from tenon.server.options.kube import KubeOptions
 from tenon.server.simulation.workers import Workers
 from tenon.v1 import scheduler_pb2 as pb
 from tests.scheduler.reading.objects import as_yaml, node, pod
@@ -25,8 +25,8 @@ def start():
     """Starts `Workers`, and returns them with the id of their warm process."""
     before, started = children(), []
 
-    def started_with(resolve):
-        started.append(workers := Workers(1, resolve, KubeOptions()))
+    def started_with():
+        started.append(workers := Workers(1, None))
         workers.warm()
         [pid] = children() - before
         return workers, pid
@@ -36,10 +36,13 @@ def start():
     assert children() == before
 
 
-def placed(workers):
+def has_left():
+    raise Cancelled("left")
+
+
+def placed(workers, resolve):
     return [
-        each.node
-        for each in pb.SimulateResponse.FromString(workers.simulate(REQUEST, lambda: True)).placements
+        each.node for each in pb.SimulateResponse.FromString(workers.simulate(REQUEST, resolve)).placements
     ]
 
 
@@ -51,13 +54,13 @@ def test_a_worker_is_kept_after_an_error_and_killed_once_its_call_is_unwanted(st
             raise answers.pop()
         return [], []
 
-    workers, pid = start(resolve)
+    workers, pid = start()
     with pytest.raises(Unavailable, match="AWS is down"):
-        placed(workers)
-    assert placed(workers) == ["n1"]
+        placed(workers, resolve)
+    assert placed(workers, resolve) == ["n1"]
     assert pid in children()
-    with pytest.raises(Cancelled):
-        workers.simulate(REQUEST, lambda: False)
+    with pytest.raises(Cancelled), deadlines.enforced_by(has_left):
+        workers.simulate(REQUEST, resolve)
     assert pid not in children()
 
 
@@ -67,8 +70,8 @@ def test_a_worker_that_dies_fails_its_call_and_is_replaced(start):
             os.kill(pid, signal.SIGKILL)
         return [], []
 
-    workers, pid = start(resolve)
+    workers, pid = start()
     with pytest.raises(TenonError) as caught:
-        placed(workers)
+        placed(workers, resolve)
     assert caught.value.reason == "WORKER_LOST"
-    assert placed(workers) == ["n1"]
+    assert placed(workers, resolve) == ["n1"]

@@ -6,7 +6,6 @@ import os
 import threading
 from typing import TYPE_CHECKING, Any, cast
 
-import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError
 
@@ -15,6 +14,7 @@ from tenon.model.errors import AccessDenied
 from tenon.provider.aws.errors import calling
 
 if TYPE_CHECKING:
+    import boto3
     from types_boto3_ec2 import EC2Client
     from types_boto3_eks import EKSClient
     from types_boto3_iam import IAMClient
@@ -39,6 +39,8 @@ _PRICING_REGIONS = {"eu": "eu-central-1", "ap": "ap-south-1", "cn": "cn-northwes
 
 
 def session_from_environment() -> boto3.Session:
+    import boto3  # Slow to load, and most commands only call a running server.
+
     try:
         # boto3 reads only AWS_DEFAULT_REGION, while EKS and the other SDKs set AWS_REGION.
         return boto3.Session(region_name=os.environ.get("AWS_REGION") or None)

@@ -1,13 +1,17 @@
 """This cluster's instances: EC2's listing, corrected by what Tenon knows that the listing lags behind."""
 
+import math
 import threading
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+from tenon.model import deadlines
 from tenon.model.clock import Clock
 from tenon.model.frozen import FrozenMap
-from tenon.model.instances import DELETED_MARK, Instance
+from tenon.model.instances import Instance
 from tenon.provider.aws.clients import Clients
 from tenon.provider.aws.errors import calling
 from tenon.provider.aws.filters import literal, tag_map, where
@@ -29,11 +33,19 @@ class _Entry:
     record: Record
     # When EC2 last vouched for the instance.
     seen_at: float
+    # When the request was sent that gave this record. An answer to an earlier one is old news.
+    read_at: float
+
+
+class _PinnedMark(NamedTuple):
+    value: str
+    # EC2's reads can go back and forth for a while. A mark that could not be written is pinned for ever.
+    until: float
 
 
 def _grace_seconds(instance: Instance) -> int:
     # The news of an end that Tenon did not ask for may still be on the queue, and must be known as ours.
-    is_done_with = instance.state == "terminated" and DELETED_MARK in instance.marks
+    is_done_with = instance.state == "terminated" and instance.is_deleted
     return _DELETED_GRACE_SECONDS if is_done_with else MISSING_GRACE_SECONDS
 
 
@@ -44,8 +56,10 @@ class Inventory:
         self._clients, self._clock, self._cluster_name, self._records = clients, clock, cluster_name, records
         self._entries: dict[str, _Entry] = {}
         self._ids_by_name: dict[str, tuple[str, ...]] = {}
-        # Marks that Tenon has written and EC2 has not yet shown, by instance id.
-        self._unshown_marks: dict[str, dict[str, str]] = {}
+        # Marks that win over what EC2 lists, by instance id and key.
+        self._pinned_marks: dict[str, dict[str, _PinnedMark]] = {}
+        # The instances that a TerminateInstances is in flight for, if they have no mark to say so.
+        self._terminating: Counter[str] = Counter()
         self._lock = threading.Lock()
         self._listing = threading.Lock()
         # The monotonic time at which the last complete listing began.
@@ -70,11 +84,11 @@ class Inventory:
 
     def named(self, name: str) -> list[Record]:
         with self._lock:
-            return [self._entries[each].record for each in sorted(self._ids_by_name.get(name, ()))]
+            return [self._entries[key].record for key in sorted(self._ids_by_name.get(name, ()))]
 
     def refresh(self, begun_after: float | None = None) -> None:
         """List every instance. Callers that give `begun_after` share any listing begun since that time."""
-        with self._listing:
+        with deadlines.holding(self._listing):
             if begun_after is not None and self.listed_since >= begun_after:
                 return
             began = self._clock.monotonic()
@@ -98,9 +112,10 @@ class Inventory:
     def refresh_changing(self) -> None:
         """Follow the instances that are between two states more closely than the listing does."""
         instances = (record.instance for record in self.records())
-        self.refresh_ids([each.id for each in instances if each.state in ("pending", "shutting-down")])
+        self.refresh_ids([found.id for found in instances if found.state in ("pending", "shutting-down")])
 
     def _read(self, *filters: Any) -> None:
+        began = self._clock.monotonic()
         with calling("ec2:DescribeInstances"):
             pages = self._clients.ec2.get_paginator("describe_instances").paginate(
                 Filters=[where(f"tag:{tags.CLUSTER}", self._cluster_name), *filters],
@@ -108,62 +123,96 @@ class Inventory:
                 PaginationConfig={"PageSize": 100},
             )
             for page in pages:
-                self.add(
-                    self._records.from_api(raw)
+                owned = (
+                    raw
                     for reservation in page["Reservations"]
                     for raw in reservation["Instances"]
                     if tags.is_owned(tag_map(raw.get("Tags", ())), self._cluster_name)
                 )
+                self.add(map(self._records.from_api, owned), read_at=began)
 
-    def add(self, records: Iterable[Record]) -> None:
-        """Take in what EC2 has said, unless something later is already known."""
+    def add(self, records: Iterable[Record], read_at: float = -math.inf) -> None:
+        """Take in EC2's answer to a request sent at `read_at`, unless something later is already known."""
         records = list(records)
         with self._lock:
             now = self._clock.monotonic()
             for record in records:
-                self._put(self._reconciled(record), now)
+                entry = self._entries.get(record.instance.id)
+                if entry and entry.read_at > read_at:
+                    entry.seen_at = now
+                else:
+                    self._put(self._reconciled(record, now), now, read_at)
 
-    def _reconciled(self, record: Record) -> Record:
-        new, old = record.instance, self.known(record.instance.id)
-        if old and _ORDER_OF_ENDING.get(old.state, 0) > _ORDER_OF_ENDING.get(new.state, 0):
-            record = record.changed(state=old.state)
-        unshown = self._unshown_marks.get(new.id, {})
-        if unshown.items() <= new.marks.items():
-            self._unshown_marks.pop(new.id, None)
+    def _reconciled(self, record: Record, now: float) -> Record:
+        """Even a later request can reach a replica of EC2's that is further behind."""
+        new = record.instance
+        if not (old := self.known(new.id)):
             return record
-        return record.changed(marks=FrozenMap({**new.marks, **unshown}))
+        if _ORDER_OF_ENDING.get(old.state, 0) > _ORDER_OF_ENDING.get(new.state, 0):
+            record = record.changed(state=old.state)
+        pinned = self._pinned_marks.pop(new.id, {})
+        for key in old.marks.keys() - new.marks.keys():
+            pinned.setdefault(key, _PinnedMark(old.marks[key], now + MISSING_GRACE_SECONDS))
+        if not (pinned := {key: mark for key, mark in pinned.items() if mark.until > now}):
+            return record
+        self._pinned_marks[new.id] = pinned
+        marks = {**new.marks, **{key: mark.value for key, mark in pinned.items()}}
+        return record.changed(marks=FrozenMap(marks))
 
     def set_state(self, instance_id: str, state: str) -> None:
         with self._lock:
-            entry = self._entries.get(instance_id)
-            if entry and _ORDER_OF_ENDING.get(state, 0) >= _ORDER_OF_ENDING.get(
-                entry.record.instance.state, 0
-            ):
-                self._put(entry.record.changed(state=state), entry.seen_at)
+            if not (entry := self._entries.get(instance_id)):
+                return
+            if _ORDER_OF_ENDING.get(state, 0) >= _ORDER_OF_ENDING.get(entry.record.instance.state, 0):
+                self._put(entry.record.changed(state=state), entry.seen_at, entry.read_at)
 
-    def set_marks(self, instance_id: str, marks: Mapping[str, str]) -> None:
+    def set_marks(self, instance_id: str, marks: Mapping[str, str], *, is_written: bool = True) -> None:
         with self._lock:
             if entry := self._entries.get(instance_id):
-                self._unshown_marks.setdefault(instance_id, {}).update(marks)
+                until = self._clock.monotonic() + MISSING_GRACE_SECONDS if is_written else math.inf
+                pinned = self._pinned_marks.setdefault(instance_id, {})
+                pinned.update((key, _PinnedMark(value, until)) for key, value in marks.items())
                 merged = FrozenMap({**entry.record.instance.marks, **marks})
-                self._put(entry.record.changed(marks=merged), entry.seen_at)
+                self._put(entry.record.changed(marks=merged), entry.seen_at, entry.read_at)
 
-    def _put(self, record: Record, seen_at: float) -> None:
-        instance, old = record.instance, self.record(record.instance.id)
-        if record == old:
+    def is_marked(self, instance_id: str, key: str) -> bool:
+        """Whether the instance has the mark in EC2, and not just in memory."""
+        with self._lock:
+            instance, pinned = self.known(instance_id), self._pinned_marks.get(instance_id, {}).get(key)
+            return bool(instance and key in instance.marks) and not (pinned and pinned.until == math.inf)
+
+    @contextmanager
+    def terminating(self, instance_ids: Collection[str]) -> Iterator[None]:
+        """The event of a termination can arrive before the answer to the request."""
+        with self._lock:
+            self._terminating += Counter(instance_ids)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._terminating -= Counter(instance_ids)
+
+    def was_ended_by_tenon(self, instance_id: str) -> bool:
+        with self._lock:
+            instance = self.known(instance_id)
+            return instance_id in self._terminating or bool(instance and instance.is_deleted)
+
+    def _put(self, record: Record, seen_at: float, read_at: float) -> None:
+        instance, entry = record.instance, self._entries.get(record.instance.id)
+        if entry and entry.record == record:
             # Keeping the old objects lets a listing's pages be freed whole.
-            self._entries[instance.id].seen_at = seen_at
+            entry.seen_at, entry.read_at = seen_at, read_at
             return
-        if old and old.instance.name != instance.name:
-            self._drop(old.instance)
+        if entry and entry.record.instance.name != instance.name:
+            self._drop(entry.record.instance)
         if instance.id not in self._entries:
             self._ids_by_name[instance.name] = (*self._ids_by_name.get(instance.name, ()), instance.id)
-        self._entries[instance.id] = _Entry(record, seen_at)
+        self._entries[instance.id] = _Entry(record, seen_at, read_at)
         self.version += 1
 
     def _drop(self, instance: Instance) -> None:
         del self._entries[instance.id]
-        self._unshown_marks.pop(instance.id, None)
-        if others := tuple(each for each in self._ids_by_name.pop(instance.name) if each != instance.id):
+        self._pinned_marks.pop(instance.id, None)
+        if others := tuple(key for key in self._ids_by_name.pop(instance.name) if key != instance.id):
             self._ids_by_name[instance.name] = others
         self.version += 1

@@ -14,6 +14,8 @@ SCHEDULED_CHANGE = "scheduled-change"
 # `stopped` follows `stopping`, and clocks differ, so an event this soon after is still the same one.
 _ECHO_SECONDS = 300
 _LONGEST_VALUE = 256
+# Before a key: a caller has acknowledged it, while the disruption controller has yet to.
+_HIDDEN = "seen:"
 _MOST_SCHEDULED = 5
 _ENTRY = re.compile(r"([\w:-]+)@([0-9]{1,12})", re.ASCII)
 
@@ -40,7 +42,7 @@ class History:
         latest_first = sorted(self.settled.items(), key=lambda entry: (-entry[1], entry[0]))
         entries = [f"{key}@{until}" for key, until in latest_first]
         # Scheduled changes give way first: the other kinds are few, and say that the pool was warned about.
-        entries.sort(key=lambda entry: entry.startswith(InterruptionKind.SCHEDULED_CHANGE))
+        entries.sort(key=lambda entry: InterruptionKind.SCHEDULED_CHANGE in entry)
         while len(" ".join(entries)) > _LONGEST_VALUE:
             entries.pop()
         marks = {ACKNOWLEDGED: " ".join(entries)}
@@ -58,7 +60,19 @@ class History:
         until = int(max(now, notice.raised_at).timestamp()) + _ECHO_SECONDS
         is_scheduled = notice.kind is InterruptionKind.SCHEDULED_CHANGE
         scheduled = self.scheduled | {notice.key} if is_scheduled else self.scheduled
-        return History({**self.settled, notice.key: until}, scheduled)
+        settled = {key: time for key, time in self.settled.items() if key != _HIDDEN + notice.key}
+        return History(settled | {notice.key: until}, scheduled)
+
+    def hiding(self, notice: Notice, now: datetime) -> "History":
+        until = int(max(now, notice.raised_at).timestamp()) + _ECHO_SECONDS
+        return History({**self.settled, _HIDDEN + notice.key: until}, self.scheduled)
+
+    def hides(self, notice: Notice) -> bool:
+        return notice.raised_at.timestamp() < self.settled.get(_HIDDEN + notice.key, 0)
+
+    @property
+    def hides_any(self) -> bool:
+        return any(key.startswith(_HIDDEN) for key in self.settled)
 
     def withdrawing(self, key: str, moment: datetime) -> "History":
         until = max(int(moment.timestamp()), self.settled.get(key, 0))

@@ -1,14 +1,15 @@
-"""Which interruptions are outstanding. It calls nothing; the poller does the talking to AWS."""
+"""Which interruptions are outstanding. It makes no request; the poller does."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import structlog
 
+from tenon.model import deadlines
 from tenon.model.clock import Clock
 from tenon.model.errors import InvalidInput
-from tenon.model.instances import DELETED_MARK, Instance
+from tenon.model.instances import Instance
 from tenon.model.interruptions import Interruption, InterruptionKind, Notice
 from tenon.provider.catalog.unavailable import UnavailableOfferings
 from tenon.provider.instances.inventory import Inventory
@@ -17,6 +18,7 @@ from tenon.provider.interruptions.events import read_notices
 from tenon.provider.interruptions.history import History
 from tenon.provider.interruptions.holds import Holds
 from tenon.provider.interruptions.queue import Message
+from tenon.provider.interruptions.summary import InterruptionSummary, summarize
 
 log = structlog.get_logger()
 
@@ -37,11 +39,13 @@ class Ledger:
         self._pending: dict[str, Interruption] = {}
         self._pending_of: dict[str, dict[str, Notice]] = {}
         # Instances that are not in the inventory: when a listing may begin that would show each, and why.
-        self._strangers: dict[str, tuple[float, list[Notice]]] = {}
+        self._unknown: dict[str, tuple[float, list[Notice]]] = {}
         # These are later than the instances' marks.
         self._histories: dict[str, History] = {}
         # By instance, the ids whose messages wait for its history to be written.
         self._unsaved: dict[str, set[str]] = {}
+        # Acknowledged without a mark, so that only the deletion of their messages records it.
+        self._unmarked: set[str] = set()
         self._listeners: list[Listener] = []
         self._changed = threading.Condition()
 
@@ -52,13 +56,19 @@ class Ledger:
         with self._changed:
             return list(self._pending.values())
 
-    def is_pending(self, interruption_id: str) -> bool:
-        return interruption_id in self._pending
-
-    def about(self, instance: Instance) -> tuple[list[Notice], History]:
-        """What is pending on the instance, and what has been acknowledged."""
+    def is_hidden(self, interruption: Interruption) -> bool:
         with self._changed:
-            return list(self._pending_of.get(instance.id, {}).values()), self._history(instance)
+            return self._history(interruption.instance).hides(interruption.notice)
+
+    def summary(self, instance: Instance) -> InterruptionSummary:
+        with self._changed:
+            pending, history = list(self._pending_of.get(instance.id, {}).values()), self._history(instance)
+        return summarize(instance, pending, history)
+
+    def subscribe(self, listener: Listener) -> None:
+        """Tell `listener`, which must not block, of each new interruption."""
+        with self._changed:
+            self._listeners.append(listener)
 
     @contextmanager
     def following(self, listener: Listener) -> Iterator[None]:
@@ -83,16 +93,16 @@ class Ledger:
                         ours.append(Interruption(notice, instance))
                     else:
                         age = min(max(0, (now - message.sent_at).total_seconds()), self.settle_seconds)
-                        _, earlier = self._strangers.get(notice.instance_id, (0, []))
+                        _, earlier = self._unknown.get(notice.instance_id, (0, []))
                         due = monotonic + self.settle_seconds - age
-                        self._strangers[notice.instance_id] = (due, [*earlier, notice])
+                        self._unknown[notice.instance_id] = (due, [*earlier, notice])
             self._admit(ours)
 
-    def sort_strangers(self) -> bool:
+    def sort_unknown(self) -> bool:
         """Report those that have turned out to be ours, and drop the others. True if one awaits a listing."""
         with self._changed:
             listed_since, ours = self._inventory.listed_since, []
-            for instance_id, (due, notices) in list(self._strangers.items()):
+            for instance_id, (due, notices) in list(self._unknown.items()):
                 if instance := self._inventory.known(instance_id):
                     ours += [Interruption(notice, instance) for notice in notices]
                 elif listed_since < due:
@@ -101,26 +111,26 @@ class Ledger:
                     _COUNTS["foreign"].inc(len(notices))
                     for notice in notices:
                         self._release_if_done(notice.instance_id, notice.id)
-                del self._strangers[instance_id]
+                del self._unknown[instance_id]
             self._admit(ours)
             now = self._clock.monotonic()
-            return any(due <= now for due, _ in self._strangers.values())
+            return any(due <= now for due, _ in self._unknown.values())
 
     def _admit(self, candidates: Iterable[Interruption]) -> None:
         fresh, now = [], self._clock.now()
-        for each in candidates:
-            notice = each.notice
-            outcome = self._judge(notice, each.instance)
+        for interruption in candidates:
+            notice = interruption.notice
+            outcome = self._judge(notice, interruption.instance)
             _COUNTS[outcome].inc()
             if outcome != "reported":
                 self._release_if_done(notice.instance_id, notice.id)
                 continue
-            self._pending[notice.id] = each
+            self._pending[notice.id] = interruption
             self._pending_of.setdefault(notice.instance_id, {})[notice.key] = notice
             _REPORTED[notice.kind].inc()
             metrics.LAG.observe(max(0, (now - notice.raised_at).total_seconds()))
-            fresh.append(each)
-        for pool in {each.instance.capacity_pool for each in fresh if each.notice.kind.warns_of_pool}:
+            fresh.append(interruption)
+        for pool in {new.instance.capacity_pool for new in fresh if new.notice.kind.warns_of_pool}:
             self._unavailable.mark(pool)
         for listener in self._listeners if fresh else ():
             listener(fresh)
@@ -131,13 +141,13 @@ class Ledger:
             return "closed"
         if notice.id in self._pending or self._history(instance).covers(notice):
             return "duplicate"
-        if notice.key == keys.TERMINATION and DELETED_MARK in instance.marks:
+        if notice.key == keys.TERMINATION and self._inventory.was_ended_by_tenon(instance.id):
             return "own_termination"
         if notice.kind is InterruptionKind.SCHEDULED_CHANGE:
             pending = self._pending_of.get(instance.id, {}).values()
             if any(
-                keys.same_event(each.key, notice.key) and each.raised_at > notice.raised_at
-                for each in pending
+                keys.same_event(other.key, notice.key) and other.raised_at > notice.raised_at
+                for other in pending
             ):
                 return "duplicate"  # The news that it has moved came first.
             self._supersede(notice, instance)
@@ -146,7 +156,7 @@ class Ledger:
     def _supersede(self, notice: Notice, instance: Instance) -> None:
         """Withdraw what a Health event said before it was closed or moved. A doubt leaves it standing."""
         pending, history = self._pending_of.get(instance.id, {}), self._history(instance)
-        outdated = {key for key, each in pending.items() if each.raised_at < notice.raised_at}
+        outdated = {key for key, other in pending.items() if other.raised_at < notice.raised_at}
         for key in history.scheduled:
             if notice.closed or (history.acknowledged_at(key) or 0) < notice.raised_at.timestamp():
                 outdated.add(key)
@@ -159,9 +169,22 @@ class Ledger:
     def acknowledge(self, ids: Iterable[str]) -> None:
         with self._changed:
             now = self._clock.now()
-            for each in filter(None, map(self._pending.get, ids)):
-                history = self._history(each.instance).acknowledging(each.notice, now)
-                self._settle(each.instance.id, each.notice.key, history)
+            for interruption in filter(None, map(self._pending.get, ids)):
+                history = self._history(interruption.instance).acknowledging(interruption.notice, now)
+                self._settle(interruption.instance.id, interruption.notice.key, history)
+
+    def acknowledge_unlisted(self) -> None:
+        """Acknowledge the interruptions of instances that EC2 no longer lists."""
+        unlisted = [found for found in self.pending() if not self._inventory.known(found.instance.id)]
+        self.acknowledge(interruption.notice.id for interruption in unlisted)
+
+    def hide(self, ids: Iterable[str]) -> None:
+        """Keep interruptions from callers, while they stay pending for the disruption controller."""
+        with self._changed:
+            now = self._clock.now()
+            for interruption in filter(None, map(self._pending.get, ids)):
+                history = self._history(interruption.instance).hiding(interruption.notice, now)
+                self._save_later(interruption.instance.id, interruption.notice.id, history)
 
     def _settle(self, instance_id: str, key: str, history: History) -> None:
         interruption_id = f"{instance_id}:{key}"
@@ -169,6 +192,9 @@ class Ledger:
             del self._pending_of[instance_id][key]
             if not self._pending_of[instance_id]:
                 del self._pending_of[instance_id]
+        self._save_later(instance_id, interruption_id, history)
+
+    def _save_later(self, instance_id: str, interruption_id: str, history: History) -> None:
         self._histories[instance_id] = history
         self._unsaved.setdefault(instance_id, set()).add(interruption_id)
         self._changed.notify_all()
@@ -185,22 +211,43 @@ class Ledger:
             self._changed.wait_for(lambda: self._unsaved, wait_seconds)
             return {instance_id: self._histories[instance_id] for instance_id in self._unsaved}
 
-    def saved(self, histories: dict[str, History]) -> None:
-        """Lets the messages go, unless more has been acknowledged on their instance meanwhile."""
+    def saved(self, marked: Mapping[str, History], given_up: Mapping[str, History]) -> None:
+        """Let the messages go, unless more has been acknowledged on their instance meanwhile."""
         with self._changed:
-            for instance_id, history in histories.items():
+            for instance_id, history in {**marked, **given_up}.items():
                 if self._histories[instance_id] is history:
-                    for interruption_id in self._unsaved.pop(instance_id):
+                    ids = self._unsaved.pop(instance_id)
+                    if instance_id in given_up:
+                        self._unmarked |= ids
+                    for interruption_id in ids:
                         self._release_if_done(instance_id, interruption_id)
             self._changed.notify_all()
 
-    def await_saved(self, ids: Iterable[str], seconds: float) -> None:
-        instance_ids = {each.partition(":")[0] for each in ids}
+    def deleted(self, receipts: Mapping[str, str]) -> None:
+        self.holds.deleted(receipts)
+        if self._unmarked:
+            with self._changed:
+                self._changed.notify_all()
+
+    def wait_until_recorded(self, ids: Iterable[str], seconds: float) -> bool:
+        """Whether the acknowledgements would now outlive a crash."""
+        waiting = set(ids)
+
+        def are_recorded() -> bool:
+            waiting.difference_update([key for key in waiting if self._is_recorded(key)])
+            return not waiting
+
         with self._changed:
-            self._changed.wait_for(lambda: instance_ids.isdisjoint(self._unsaved), seconds)
+            return deadlines.wait_for(self._changed, are_recorded, seconds)
+
+    def _is_recorded(self, interruption_id: str) -> bool:
+        if interruption_id in self._unsaved.get(interruption_id.partition(":")[0], ()):
+            return False
+        return not (interruption_id in self._unmarked and interruption_id in self.holds)
 
     def prune(self) -> None:
         with self._changed:
+            self._unmarked = {key for key in self._unmarked if key in self.holds}
             for instance_id in self._histories.keys() - self._unsaved.keys():
                 if not self._inventory.known(instance_id):
                     del self._histories[instance_id]

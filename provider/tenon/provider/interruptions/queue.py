@@ -61,22 +61,22 @@ class Queue:
             )
         return [
             Message(
-                each["MessageId"],
-                each["ReceiptHandle"],
-                each.get("Body", ""),
-                _sent_at(each.get("Attributes", {}).get("SentTimestamp")),
+                raw["MessageId"],
+                raw["ReceiptHandle"],
+                raw.get("Body", ""),
+                _sent_at(raw.get("Attributes", {}).get("SentTimestamp")),
             )
-            for each in reply.get("Messages", ())
+            for raw in reply.get("Messages", ())
         ]
 
-    def delete(self, receipts: Sequence[str]) -> int:
-        """Return how many of the batch SQS refused."""
+    def delete(self, receipts: Sequence[str]) -> list[str]:
+        """Return the receipts of the batch that SQS refused."""
         with self._calling("sqs:DeleteMessage"):
             reply = self._clients.sqs.delete_message_batch(
                 QueueUrl=self.url(),
-                Entries=[{"Id": str(n), "ReceiptHandle": each} for n, each in enumerate(receipts)],
+                Entries=[{"Id": str(n), "ReceiptHandle": receipt} for n, receipt in enumerate(receipts)],
             )
-        return len(reply.get("Failed", ()))
+        return [receipts[int(failed["Id"])] for failed in reply.get("Failed", ())]
 
     def hide(self, receipts: Sequence[str], seconds: int) -> list[str]:
         """Return the receipts of the batch that SQS refused."""
@@ -84,11 +84,11 @@ class Queue:
             reply = self._clients.sqs.change_message_visibility_batch(
                 QueueUrl=self.url(),
                 Entries=[
-                    {"Id": str(n), "ReceiptHandle": each, "VisibilityTimeout": seconds}
-                    for n, each in enumerate(receipts)
+                    {"Id": str(n), "ReceiptHandle": receipt, "VisibilityTimeout": seconds}
+                    for n, receipt in enumerate(receipts)
                 ],
             )
-        return [receipts[int(each["Id"])] for each in reply.get("Failed", ())]
+        return [receipts[int(failed["Id"])] for failed in reply.get("Failed", ())]
 
     @contextmanager
     def _calling(self, action: str) -> Iterator[None]:

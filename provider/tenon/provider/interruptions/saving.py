@@ -1,55 +1,46 @@
 """Writes acknowledgements onto their instances, so that they outlive the messages and the server."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import structlog
 
-from tenon.model.errors import AwsRefused, TenonError
+from tenon.model.errors import TenonError
+from tenon.model.instances import Instance
 from tenon.model.interruptions import InterruptionKind
-from tenon.provider.cloud import Cloud
+from tenon.provider.instances.inventory import Inventory
+from tenon.provider.instances.termination import Terminator
 from tenon.provider.interruptions import metrics
 from tenon.provider.interruptions.history import History
 
 log = structlog.get_logger()
 
-_IDS_A_CALL = 500
+Histories = dict[str, History]
 
 
-def save(cloud: Cloud, histories: Mapping[str, History]) -> dict[str, History]:
-    """Return those whose messages may now go. Instances with equal marks share a call."""
+def save(
+    inventory: Inventory, terminator: Terminator, histories: Mapping[str, History]
+) -> tuple[Histories, Histories]:
+    """Return those that were written, and those that were not and whose messages may go all the same."""
+    # Instances with equal marks share a call.
     groups = defaultdict(list)
     for instance_id, history in histories.items():
         groups[tuple(history.to_marks().items())].append(instance_id)
     failed: dict[str, TenonError] = {}
     for marks, ids in groups.items():
-        for start in range(0, len(ids), _IDS_A_CALL):
-            failed |= _write(cloud, ids[start : start + _IDS_A_CALL], dict(marks))
+        failed |= terminator.try_marking(ids, dict(marks))
     if failed:
         metrics.FAILURES.labels("mark").inc()
         error = next(iter(failed.values()))
         log.warning("cannot mark acknowledgements on instances", count=len(failed), error=str(error))
-    return {
-        instance_id: history
-        for instance_id, history in histories.items()
-        if instance_id not in failed or not _must_last(cloud, instance_id, history)
-    }
+    marked = {key: history for key, history in histories.items() if key not in failed}
+    given_up = {key: histories[key] for key in failed if not _must_last(inventory.known(key), histories[key])}
+    return marked, given_up
 
 
-def _write(cloud: Cloud, ids: Sequence[str], marks: Mapping[str, str]) -> dict[str, TenonError]:
-    try:
-        cloud.terminator.mark(ids, marks)
-    except TenonError as error:
-        if not isinstance(error, AwsRefused) or len(ids) == 1:
-            return dict.fromkeys(ids, error)
-        # One instance that EC2 does not show fails the whole call.
-        half = len(ids) // 2
-        return _write(cloud, ids[:half], marks) | _write(cloud, ids[half:], marks)
-    return {}
-
-
-def _must_last(cloud: Cloud, instance_id: str, history: History) -> bool:
-    """Whether the mark will be the only record of work still to do, and not just a guard against repeats."""
-    instance = cloud.inventory.known(instance_id)
+def _must_last(instance: Instance | None, history: History) -> bool:
+    """Whether the mark will be the only record of something, and not just a guard against repeats."""
+    if instance is None:
+        return False
     is_ahead = bool(history.scheduled) or InterruptionKind.REBALANCE_RECOMMENDATION in history.settled
-    return is_ahead and instance is not None and not instance.is_terminating
+    return history.hides_any or (is_ahead and not instance.is_terminating)

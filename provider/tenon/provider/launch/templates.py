@@ -106,7 +106,7 @@ class Templates:
                     ):
                         self._clients.ec2.delete_launch_template(LaunchTemplateName=name)
 
-    def note_deletion(self, instance_id: str) -> None:
+    def note_deletion(self, instance_id: str) -> bool:
         """Keep the id of an instance that is too new to be tagged. Any recent launch has left a template."""
         if listed := self._listed():
             roomiest = min(listed, key=lambda raw: len(raw["Tags"]))["LaunchTemplateId"]
@@ -114,6 +114,7 @@ class Templates:
                 self._clients.ec2.create_tags(
                     Resources=[roomiest], Tags=tag_list({_NOTE + instance_id: "true"})
                 )
+        return bool(listed)
 
     def _is_idle(self, name: str) -> bool:
         entry = self._entries.get(name)

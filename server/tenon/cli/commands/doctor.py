@@ -17,7 +17,7 @@ def doctor(options: ServeOptions) -> None:
 
     Give it the options of `tenon serve`. It changes nothing.
     """
-    from tenon.cli.doctor.checks import Examination
+    from tenon.cli.doctor.checks import examine
     from tenon.cli.doctor.report import print_report
     from tenon.model.clock import Clock
     from tenon.server.aws import open_aws
@@ -30,5 +30,5 @@ def doctor(options: ServeOptions) -> None:
     aws = open_aws(options.aws, options.launch)
     if not aws.cloud.cluster.name:
         raise InvalidInput("required, unless you try --sandbox", field="--cluster-name")
-    examination = Examination(options, aws.cloud, with_defaults(given, aws.defaults), kube, Clock())
-    raise typer.Exit(print_report(examination.lines()))
+    lines = examine(options, aws.cloud, with_defaults(given, aws.defaults), kube, Clock())
+    raise typer.Exit(print_report(lines))

@@ -53,7 +53,11 @@ def instance_types(
         print_json(reply)
         return
     print_table(("TYPE", "ARCH", *_NUMBERS, "NOTES"), map(_row, reply.instance_types), right=_NUMBERS)
-    if any(offering.price_is_estimate for each in reply.instance_types for offering in each.offerings):
+    if any(
+        offering.price_is_estimate
+        for instance_type in reply.instance_types
+        for offering in instance_type.offerings
+    ):
         print("\nPrices are US dollars an hour. ~ marks an estimate; --prices gives real ones.")
 
 
@@ -72,7 +76,7 @@ def _ask_server(
 def _ask_aws(
     request: "pb.GetInstanceTypesRequest", inputs: InputOptions, options: AwsOptions
 ) -> "pb.GetInstanceTypesResponse":
-    from tenon.server.aws import load_catalog, open_aws
+    from tenon.server.aws import open_aws
     from tenon.server.inputs.files import read_files
     from tenon.server.inputs.manifests import read_manifests
     from tenon.server.inputs.store import with_defaults
@@ -81,13 +85,13 @@ def _ask_aws(
 
     manifests = read_manifests(read_files(inputs.filename))
     aws = open_aws(options)
-    load_catalog(aws.cloud)
+    aws.cloud.load_catalog()
     reply = InstanceTypes(aws.cloud).answer(request, with_defaults(manifests, aws.defaults))
     return pb.GetInstanceTypesResponse.FromString(reply)
 
 
-def _row(each: "pb.InstanceType") -> list[str]:
-    found = each.labels
+def _row(instance_type: "pb.InstanceType") -> list[str]:
+    found = instance_type.labels
     notes = [name for key, name in _FEATURES.items() if found.get(key) == "true"]
     for count, name in (
         (labels.GPU_COUNT, labels.GPU_NAME),
@@ -98,23 +102,25 @@ def _row(each: "pb.InstanceType") -> list[str]:
     if labels.LOCAL_NVME in found:
         notes.append(f"{found[labels.LOCAL_NVME]}GB-nvme")
     return [
-        each.name,
+        instance_type.name,
         found.get(labels.ARCH, ""),
         found.get(labels.INSTANCE_CPU, ""),
         f"{round(int(found.get(labels.INSTANCE_MEMORY, '0')) / 1024, 2):g}Gi",
-        each.allocatable.get("cpu", "0"),
-        f"{parse_amount('memory', each.allocatable.get('memory', '0')) / GI:.1f}Gi",
-        each.allocatable.get("pods", "0"),
-        _price(each, labels.ON_DEMAND),
-        _price(each, labels.SPOT),
-        str(len({offering.zone for offering in each.offerings})),
-        f"unsuitable: {each.unsuitable}" if each.unsuitable else ",".join(notes),
+        instance_type.allocatable.get("cpu", "0"),
+        f"{parse_amount('memory', instance_type.allocatable.get('memory', '0')) / GI:.1f}Gi",
+        instance_type.allocatable.get("pods", "0"),
+        _price(instance_type, labels.ON_DEMAND),
+        _price(instance_type, labels.SPOT),
+        str(len({offering.zone for offering in instance_type.offerings})),
+        f"unsuitable: {instance_type.unsuitable}" if instance_type.unsuitable else ",".join(notes),
     ]
 
 
-def _price(each: "pb.InstanceType", capacity_type: str) -> str:
+def _price(instance_type: "pb.InstanceType", capacity_type: str) -> str:
     prices = [
-        (o.price_per_hour, o.price_is_estimate) for o in each.offerings if o.capacity_type == capacity_type
+        (o.price_per_hour, o.price_is_estimate)
+        for o in instance_type.offerings
+        if o.capacity_type == capacity_type
     ]
     price, is_estimate = min(prices, default=(0, False))
     return f"{'~' if is_estimate else ''}{price:.4f}" if price else ""

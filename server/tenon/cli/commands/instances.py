@@ -114,7 +114,7 @@ def delete(
     with _provider(remote) as provider:
         known = provider.List(pb.ListRequest(), timeout=_SECONDS).instances
         # All are looked up first, so that one wrong name terminates nothing.
-        for provider_id in dict.fromkeys([each for target in targets for each in _ids_of(target, known)]):
+        for provider_id in dict.fromkeys([found for target in targets for found in _ids_of(target, known)]):
             provider.Delete(pb.DeleteRequest(provider_id=provider_id), timeout=_SECONDS)
             print(f"{provider_id} is terminating")
 
@@ -131,8 +131,8 @@ def _ids_of(target: str, known: Iterable["pb.Instance"]) -> list[str]:
 def _print_instances(instances: Iterable["pb.Instance"]) -> None:
     now = datetime.now(UTC)
 
-    def row(each: "pb.Instance") -> list[str]:
-        minutes = max(0, int((now - each.launch_time.ToDatetime(UTC)).total_seconds() // 60))
+    def row(instance: "pb.Instance") -> list[str]:
+        minutes = max(0, int((now - instance.launch_time.ToDatetime(UTC)).total_seconds() // 60))
         age = (
             f"{minutes}m"
             if minutes < 120
@@ -140,10 +140,18 @@ def _print_instances(instances: Iterable["pb.Instance"]) -> None:
             if minutes < 2880
             else f"{minutes // 1440}d"
         )
-        expired = each.HasField("expire_time") and each.expire_time.ToDatetime(UTC) <= now
-        notes = ",".join(filter(None, [each.drift_reason, "Expired" if expired else ""]))
-        offering = (each.instance_type, each.capacity_type)
-        return [each.provider_id, each.name, each.node_pool, *offering, each.state, age, notes]
+        expired = instance.HasField("expire_time") and instance.expire_time.ToDatetime(UTC) <= now
+        notes = ",".join(filter(None, [instance.drift_reason, "Expired" if expired else ""]))
+        offering = (instance.instance_type, instance.capacity_type)
+        return [
+            instance.provider_id,
+            instance.name,
+            instance.node_pool,
+            *offering,
+            instance.state,
+            age,
+            notes,
+        ]
 
     print_table(
         ("PROVIDER-ID", "NAME", "POOL", "TYPE", "CAPACITY", "STATE", "AGE", "OUTDATED"), map(row, instances)

@@ -22,7 +22,7 @@ _COLUMNS = {"KIND": 24, "ACTION": 7, "DEADLINE": 20, "POOL": 12, "TYPE": 14, "ZO
 
 
 @dataclass(frozen=True)
-class Asked:
+class InterruptionsOptions:
     watch: bool = option(False, "Keep printing new ones, until interrupted.", "-w")
     ack: tuple[str, ...] = option((), "Acknowledge this one instead. Repeatable.", metavar="ID")
 
@@ -32,7 +32,7 @@ def register(cli: typer.Typer) -> None:
 
 
 @with_options
-def interruptions(asked: Asked, form: OutputOptions, remote: RemoteOptions) -> None:
+def interruptions(asked: InterruptionsOptions, form: OutputOptions, remote: RemoteOptions) -> None:
     """Show a running server's interruptions that are not yet acknowledged."""
     from tenon.server.rpc.client import connected
     from tenon.v1 import cloud_provider_pb2 as pb
@@ -46,10 +46,10 @@ def interruptions(asked: Asked, form: OutputOptions, remote: RemoteOptions) -> N
         if asked.watch:
             _watch(provider.WatchInterruptions(pb.WatchInterruptionsRequest()), form)
         elif asked.ack:
-            if unknown := set(asked.ack) - {each.id for each in reply.interruptions}:
+            if unknown := set(asked.ack) - {interruption.id for interruption in reply.interruptions}:
                 raise NotFound(f"{min(unknown)!r} is not the id of an unacknowledged interruption")
             provider.AckInterruptions(pb.AckInterruptionsRequest(ids=asked.ack), timeout=_SECONDS)
-            print(*(f"{each} is acknowledged" for each in asked.ack), sep="\n")
+            print(*(f"{interruption} is acknowledged" for interruption in asked.ack), sep="\n")
         elif form.output == "json":
             print_json(reply)
         else:
@@ -64,8 +64,8 @@ def _watch(replies: Iterable["pb.WatchInterruptionsResponse"], form: OutputOptio
             print_json(reply)
             sys.stdout.flush()
         else:
-            for each in reply.interruptions:
-                _print_line(_row(each))
+            for interruption in reply.interruptions:
+                _print_line(_row(interruption))
 
 
 def _print_line(cells: Iterable[str]) -> None:
@@ -73,10 +73,24 @@ def _print_line(cells: Iterable[str]) -> None:
     print("  ".join((printable(cell) or "-").ljust(width) for cell, width in padded), flush=True)
 
 
-def _row(each: "pb.Interruption") -> list[str]:
+def _row(interruption: "pb.Interruption") -> list[str]:
     from tenon.v1 import cloud_provider_pb2 as pb
 
-    kind, action = pb.InterruptionKind.Name(each.kind), pb.InterruptionAction.Name(each.action)
+    kind, action = (
+        pb.InterruptionKind.Name(interruption.kind),
+        pb.InterruptionAction.Name(interruption.action),
+    )
     words = [name.split("_", 2)[2].lower().replace("_", "-") for name in (kind, action)]
-    deadline = f"{each.deadline.ToDatetime(UTC):%Y-%m-%dT%H:%M:%SZ}" if each.HasField("deadline") else ""
-    return [*words, deadline, each.node_pool, each.instance_type, each.zone, each.id]
+    deadline = (
+        f"{interruption.deadline.ToDatetime(UTC):%Y-%m-%dT%H:%M:%SZ}"
+        if interruption.HasField("deadline")
+        else ""
+    )
+    return [
+        *words,
+        deadline,
+        interruption.node_pool,
+        interruption.instance_type,
+        interruption.zone,
+        interruption.id,
+    ]

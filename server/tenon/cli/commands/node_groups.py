@@ -49,10 +49,10 @@ def node_groups(
         print_json(reply)
     elif shown.output == "table":
         print_table(("ID", "STATE", *_NUMBERS, "TYPES"), map(_row, reply.node_groups), right=_NUMBERS)
-        if any(each.price_is_estimate for each in reply.node_groups):
+        if any(group.price_is_estimate for group in reply.node_groups):
             print("\nPrices are US dollars an hour. ~ marks an estimate; --prices gives real ones.")
     elif not problems:
-        # Priorities that left a pool out would keep the client from using it once it is mended.
+        # Priorities that left a pool out would keep Cluster Autoscaler from using it once it is mended.
         if not (ranked := priorities(reply.node_groups, shown.rank_by_price)):
             raise InvalidInput("there is no NodePool to rank", field="-f")
         print(config_map(ranked))
@@ -77,7 +77,7 @@ def _ask_aws(
 ) -> "pb.ListNodeGroupsResponse":
     from tenon.nodegroups.groups.layout import Planner
     from tenon.nodegroups.scaling.snapshot import GroupSnapshot
-    from tenon.server.aws import load_catalog, open_aws
+    from tenon.server.aws import open_aws
     from tenon.server.inputs.files import read_files
     from tenon.server.inputs.manifests import read_manifests
     from tenon.server.inputs.store import with_defaults
@@ -88,25 +88,25 @@ def _ask_aws(
     manifests = with_defaults(given, aws.defaults)
     if not manifests.pools:
         raise InvalidInput("give files that hold a NodePool, or --server", field="-f")
-    load_catalog(aws.cloud)
+    aws.cloud.load_catalog()
     if aws.cloud.cluster.name:
-        aws.cloud.inventory.refresh()
+        aws.cloud.refresh_instances()
     layout = Planner(aws.cloud, bounds.max_node_groups, patches_nodes=False).layout(manifests)
-    return listing(GroupSnapshot(layout, [record.instance for record in aws.cloud.inventory.records()]))
+    return listing(GroupSnapshot(layout, aws.cloud.all_instances()))
 
 
-def _row(each: "pb.NodeGroup") -> list[str]:
+def _row(group: "pb.NodeGroup") -> list[str]:
     from tenon.v1.node_groups_pb2 import NodeGroupState
 
-    others = len(each.instance_types) - _TYPES_SHOWN
+    others = len(group.instance_types) - _TYPES_SHOWN
     return [
-        each.id,
-        NodeGroupState.Name(each.state).removeprefix("NODE_GROUP_STATE_").lower().replace("_", "-"),
-        str(each.target_size),
-        str(each.max_size),
-        each.allocatable.get("cpu", "0"),
-        f"{parse_amount('memory', each.allocatable.get('memory', '0')) / GI:.1f}Gi",
-        each.allocatable.get("pods", "0"),
-        f"{'~' if each.price_is_estimate else ''}{each.price_per_hour:.4f}" if each.price_per_hour else "",
-        ",".join([*each.instance_types[:_TYPES_SHOWN], *([f"+{others}"] if others > 0 else [])]),
+        group.id,
+        NodeGroupState.Name(group.state).removeprefix("NODE_GROUP_STATE_").lower().replace("_", "-"),
+        str(group.target_size),
+        str(group.max_size),
+        group.allocatable.get("cpu", "0"),
+        f"{parse_amount('memory', group.allocatable.get('memory', '0')) / GI:.1f}Gi",
+        group.allocatable.get("pods", "0"),
+        f"{'~' if group.price_is_estimate else ''}{group.price_per_hour:.4f}" if group.price_per_hour else "",
+        ",".join([*group.instance_types[:_TYPES_SHOWN], *([f"+{others}"] if others > 0 else [])]),
     ]

@@ -9,7 +9,6 @@ import threading
 import typer
 
 from tenon.cli.exits import exit_status
-from tenon.model.errors import TenonError
 from tenon.server.options.base import with_options
 from tenon.server.options.serve import ServeOptions
 
@@ -26,31 +25,26 @@ def serve(options: ServeOptions) -> None:
     import structlog
 
     from tenon.cli.hints import hints
-    from tenon.server.app import App
     from tenon.server.logs import log_for_server
     from tenon.server.rpc.binding import permitted_address
-    from tenon.server.serve import Server
+    from tenon.server.wiring import build_server
 
     log_for_server(options.operating)
     permitted_address(options.access)  # Told first, whatever else is amiss.
-    app = App(options)
-    server = Server(app)
+    server = build_server(options)
     for number in (signal.SIGTERM, signal.SIGINT):
         # The handler runs between two steps of the main thread, which may hold the event's own lock.
-        signal.signal(number, lambda *_: threading.Thread(target=app.stop).start())
+        signal.signal(number, lambda *_: threading.Thread(target=server.stop).start())
 
     def on_ready() -> None:
         # Otherwise each full collection walks botocore's models, and stalls every call meanwhile.
         gc.freeze()
         if options.hints:
-            print(hints(server.listener.address, app.manifests.current, options.access), flush=True)
+            print(hints(server.listener.address, server.manifests.current, options.access), flush=True)
 
-    try:
-        server.run(on_ready)
-    except TenonError as error:
-        if error is not app.failure:
-            raise
-        structlog.get_logger().error("exiting", reason=error.reason, error=str(error))
+    server.run(on_ready)
+    if failure := server.failure:
+        structlog.get_logger().error("exiting", reason=failure.reason, error=str(failure))
     # A call that outlived its grace period would otherwise hold the process until AWS answered it.
     sys.stdout.flush()
-    os._exit(exit_status(app.failure) if app.failure else 0)
+    os._exit(exit_status(failure) if failure else 0)

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import typer
 
@@ -19,8 +19,10 @@ from tenon.server.options.kube import KubeOptions
 from tenon.server.options.remote import RemoteOptions
 
 if TYPE_CHECKING:
+    from tenon.kube.resources import Resource
     from tenon.model.manifests import Manifests
     from tenon.scheduler.problem import PoolOffer
+    from tenon.server.simulation.cluster import Batch
     from tenon.server.simulation.engine import Progress
     from tenon.v1 import scheduler_pb2 as pb
 
@@ -28,7 +30,7 @@ SOME_UNSCHEDULABLE = 1
 
 
 @dataclass(frozen=True)
-class Asked:
+class SimulateOptions:
     output: Literal["table", "json", "html"] = option("table", "The output's form.", "-o")
     cluster: bool = option(False, "Also read the live cluster. Given objects stand in for its own.")
     namespace: str = option("", "For objects that name none. Default: default.", "-n", metavar="NAME")
@@ -46,7 +48,7 @@ def register(cli: typer.Typer) -> None:
 
 @with_options
 def simulate(
-    inputs: InputOptions, asked: Asked, aws: AwsOptions, kube: KubeOptions, remote: RemoteOptions
+    inputs: InputOptions, asked: SimulateOptions, aws: AwsOptions, kube: KubeOptions, remote: RemoteOptions
 ) -> None:
     """Plan the nodes that pods would need, and what they would cost. Launches nothing."""
     # This process ends soon, and the collector would walk millions of parsed values again and again.
@@ -65,7 +67,7 @@ def simulate(
         raise typer.Exit(SOME_UNSCHEDULABLE)
 
 
-def _request(inputs: InputOptions, asked: Asked) -> "pb.SimulateRequest":
+def _request(inputs: InputOptions, asked: SimulateOptions) -> "pb.SimulateRequest":
     from tenon.server.inputs.files import read_files
     from tenon.v1 import scheduler_pb2 as pb
 
@@ -103,17 +105,27 @@ def _run_here(
     request: "pb.SimulateRequest", options: AwsOptions, kube: KubeOptions, progress: "Progress"
 ) -> "pb.SimulateResponse":
     from tenon.server.simulation import engine
+    from tenon.server.simulation.cluster import read_cluster
 
     def resolve(live: "Manifests", given: "Manifests") -> tuple[list["PoolOffer"], list[str]]:
-        from tenon.server.aws import load_catalog, open_aws
+        from tenon.server.aws import open_aws
         from tenon.server.simulation.offers import resolve_pools
 
         aws, manifests = open_aws(options), live.overlaid(given)
         if manifests.pools or aws.defaults.pools:
-            load_catalog(aws.cloud)
+            aws.cloud.load_catalog()
         return resolve_pools(aws.cloud, manifests, aws.defaults)
 
-    return engine.simulate(request, resolve, kube, progress)
+    def cluster() -> Iterator["Batch"]:
+        client = kube.connect()
+
+        def read(resource: "Resource[Any]") -> list[Any]:
+            progress(f"Reading the cluster's {resource.plural}", 0, 0)
+            return list(resource.fetch(client)) if client else []
+
+        return read_cluster(read if client else None)
+
+    return engine.simulate(request, resolve, cluster, progress)
 
 
 @contextmanager

@@ -9,8 +9,7 @@ from tenon.kube.client import KubeClient, KubeRefused
 from tenon.kube.nodes import NODES, Node
 from tenon.model.clock import Clock
 from tenon.model.errors import AccessDenied, TenonError
-from tenon.provider.cloud import Cloud
-from tenon.provider.doctor.findings import Finding, Verdict, fail, ok, warn
+from tenon.provider import Cloud, Finding, Verdict, fail, ok, warn
 from tenon.server.options.serve import ServeOptions
 
 
@@ -63,7 +62,7 @@ def access(kube: KubeClient, options: ServeOptions) -> Iterator[Finding]:
                 fail(f"Tenon may not {', '.join(lacking)} {need.resource}, to {need.purpose}", remedy)
             )
     yield from faults or [ok(f"Kubernetes {version} grants what these options need")]
-    if unlisted := [each for each in _SIMULATED if not _may(kube, "list", Need("", (), each))]:
+    if unlisted := [resource for resource in _SIMULATED if not _may(kube, "list", Need("", (), resource))]:
         remedy = f"if that is wanted, grant list on {', '.join(unlisted)} in a ClusterRole"
         yield warn("simulations cannot read the live cluster", remedy)
 
@@ -85,10 +84,10 @@ def _may(kube: KubeClient, verb: str, need: Need) -> bool:
 
 
 def registered(kube: KubeClient, cloud: Cloud, clock: Clock, timeout: float) -> Iterator[Finding]:
-    cloud.inventory.refresh()
+    cloud.refresh_instances()
     due = [i for i in cloud.instances() if (clock.now() - i.launched_at).total_seconds() >= timeout]
-    nodes = {Node.from_object(each).provider_id for each in kube.items(NODES)}
-    missing = [each.id for each in due if each.provider_id not in nodes]
+    nodes = {Node.from_object(found).provider_id for found in kube.items(NODES)}
+    missing = [found.id for found in due if found.provider_id not in nodes]
     if not missing:
         yield ok(f"each instance that has had time to join has a Node ({len(due)} of them)")
         return
@@ -107,6 +106,6 @@ def aws_auth(kube: KubeClient | None) -> dict[str, list[str]] | None:
         return {} if isinstance(error, KubeRefused) and error.status == 404 else None
     try:
         roles = yaml.safe_load(found.get("data", {}).get("mapRoles", "")) or ()
-        return {each["rolearn"]: list(each.get("groups") or ()) for each in roles if "rolearn" in each}
+        return {role["rolearn"]: list(role.get("groups") or ()) for role in roles if "rolearn" in role}
     except (yaml.YAMLError, TypeError, AttributeError):
         return {}  # EKS can read it no better.

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 from tenon.kube.client import KubeClient, Object
 from tenon.model.errors import AccessDenied
-from tenon.provider.doctor.findings import Finding, fail, ok, skip, warn
-from tenon.provider.doctor.neighbours import SEPARATE_POOLS
+from tenon.provider import SEPARATE_POOLS, Finding, fail, ok, skip, warn
 
 _KARPENTER, _HANDLER = "Karpenter", "a termination handler"
 # By the image, or by the chart's name label where the image is a renamed copy.
@@ -48,7 +47,7 @@ def _judge(kind: str, workload: Object, queue: str) -> Finding | None:
 
 
 def _tool(metadata: Object, containers: list[Object]) -> str:
-    images = (each.get("image", "") for each in containers)
+    images = (container.get("image", "") for container in containers)
     names = [metadata.get("labels", {}).get("app.kubernetes.io/name", ""), *images]
     return next((tool for tool, sign in _SIGNS.items() if any(map(sign.search, names))), "")
 
@@ -56,10 +55,10 @@ def _tool(metadata: Object, containers: list[Object]) -> str:
 def _queues(containers: list[Object]) -> set[str]:
     words = [
         word
-        for each in containers
+        for container in containers
         for word in (
-            *each.get("args", ()),
-            *(f"{v['name']}={v.get('value', '')}" for v in each.get("env", ())),
+            *container.get("args", ()),
+            *(f"{v['name']}={v.get('value', '')}" for v in container.get("env", ())),
         )
     ]
     return {found.rpartition("/")[2] for found in _QUEUE_SETTING.findall(" ".join(words))}

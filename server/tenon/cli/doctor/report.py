@@ -3,10 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from tenon.cli.doctor.checks import Line
 from tenon.cli.exits import UNREACHABLE
 from tenon.cli.output import printable
-from tenon.provider.doctor.findings import Verdict
+from tenon.provider import Line, Verdict
 
 FAULTY = 1
 
@@ -18,5 +17,5 @@ def print_report(lines: Iterable[Line]) -> int:
         print(f"{finding.verdict:<4}  {printable(subject)}: {printable(finding.text)}", flush=True)
         if finding.remedy:
             print(f"      -> {printable(finding.remedy)}", flush=True)
-    print(f"\n{', '.join(f'{counts[each]} {each}' for each in Verdict if counts[each])}")
+    print(f"\n{', '.join(f'{counts[verdict]} {verdict}' for verdict in Verdict if counts[verdict])}")
     return UNREACHABLE if counts[Verdict.DOWN] else FAULTY if counts[Verdict.FAIL] else 0

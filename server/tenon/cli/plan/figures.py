@@ -40,7 +40,7 @@ class Refusal(NamedTuple):
         return ", ".join(shown) + (f" and {more:,} more" if more else "")
 
 
-class Stage(NamedTuple):
+class RolloutStage(NamedTuple):
     name: str
     plan: pb.SimulateResponse
 
@@ -54,13 +54,13 @@ def refusals(plan: pb.SimulateResponse) -> list[Refusal]:
     return list(found.values())
 
 
-def stages(plan: pb.SimulateResponse) -> list[Stage]:
+def stages(plan: pb.SimulateResponse) -> list[RolloutStage]:
     if not plan.HasField("rollout"):
         return []
     return [
-        Stage("worst case, no old pod gone", plan),
-        Stage("at peak surge", plan.rollout.peak),
-        Stage("at its end", plan.rollout.end),
+        RolloutStage("worst case, no old pod gone", plan),
+        RolloutStage("at peak surge", plan.rollout.peak),
+        RolloutStage("at its end", plan.rollout.end),
     ]
 
 

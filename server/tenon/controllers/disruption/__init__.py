@@ -1,1 +1,1 @@
-"""Cordons, drains and replaces the nodes that AWS is about to take."""
+"""Takes nodes away. Each reason says which and how urgently; one state machine replaces and drains them."""

@@ -4,16 +4,21 @@ import threading
 from collections.abc import Sequence
 from datetime import datetime
 
-from tenon.controllers.disruption.nodes import DRAINING_SINCE, is_refusal, time_on
+from tenon.controllers.disruption.node_writer import DRAINING_SINCE, time_on
 from tenon.controllers.disruption.pods import Pod, protects
-from tenon.controllers.disruption.recorder import Recorder, Step
-from tenon.kube.client import KubeClient
+from tenon.controllers.disruption.steps import Step, StepRecorder
+from tenon.kube.cache import ClusterCache
+from tenon.kube.client import is_refusal
 from tenon.kube.nodes import NODES, Node
+from tenon.kube.resources import Resource
 from tenon.model.clock import Clock
 from tenon.model.errors import TenonError
 from tenon.model.instances import Instance
 
-_ATTACHMENTS = "/apis/storage.k8s.io/v1/volumeattachments"
+# Of each attachment, only its Node's name is kept.
+_ATTACHMENTS = Resource(
+    "storage.k8s.io/v1", "volumeattachments", "VolumeAttachment", lambda raw: str(raw["spec"]["nodeName"])
+)
 # Kept free before a deadline, for volumes to detach in.
 _DETACH_SECONDS = 15
 # A DaemonSet's volume never detaches, so the wait has an end even without a deadline.
@@ -27,37 +32,43 @@ def fitted_grace(wanted: int, seconds_left: float) -> int:
 
 
 class Drainer:
-    def __init__(self, kube: KubeClient, clock: Clock, recorder: Recorder) -> None:
-        self._kube, self._clock, self._recorder = kube, clock, recorder
+    def __init__(self, cluster: ClusterCache, clock: Clock, steps: StepRecorder) -> None:
+        self._cluster, self._kube, self._clock, self._steps = cluster, cluster.kube, clock, steps
         self._emptied_at: dict[str, float] = {}
         self._attached: tuple[float, set[str]] = (float("-inf"), set())
         self._listing = threading.Lock()
 
     def drain(
-        self, instance: Instance, node: Node, pods: Sequence[Pod], deadline: datetime | None, *, patient: bool
+        self,
+        instance: Instance,
+        node: Node,
+        pods: Sequence[Pod],
+        deadline: datetime | None,
+        *,
+        is_forced: bool,
     ) -> bool:
-        """True once nothing is left to wait for. A patient drain leaves what asks not to be disrupted."""
+        """True once nothing is left to wait for. Unless forced, it leaves what asks not to be disrupted."""
         now = self._clock.now()
         since = time_on(node, DRAINING_SINCE) or now
         leaving = [pod for pod in pods if pod.must_leave(node, since, now)]
         node_is_protected = protects(node.annotations, now - node.created_at)
         if leaving:
-            self._recorder.record(instance, node, Step.DRAINING, f"Evicting {len(leaving)} pods")
+            self._steps.record(instance, Step.DRAINING, f"Evicting {len(leaving)} pods")
         for pod in leaving:
-            if patient and (node_is_protected or pod.is_protected(now)):
+            if not is_forced and (node_is_protected or pod.is_protected(now)):
                 message = f"Not evicting {pod.title}, which is not to be disrupted"
-                self._recorder.record(instance, node, Step.PROTECTED, message, pod.title)
+                self._steps.record(instance, Step.PROTECTED, message, pod.title)
             elif not pod.exits_by or (deadline and pod.exits_by > deadline):
-                self._evict(instance, node, pod, deadline)
-        if leaving or (patient and node_is_protected) or self._awaits_volumes(instance, node):
+                self._evict(instance, pod, deadline)
+        if leaving or (not is_forced and node_is_protected) or self._awaits_volumes(instance, node):
             return False
-        self._recorder.record(instance, node, Step.DRAINED, "The pods have exited")
+        self._steps.record(instance, Step.DRAINED, "The pods have exited")
         return True
 
     def forget(self, instance_id: str) -> None:
         self._emptied_at.pop(instance_id, None)
 
-    def _evict(self, instance: Instance, node: Node, pod: Pod, deadline: datetime | None) -> None:
+    def _evict(self, instance: Instance, pod: Pod, deadline: datetime | None) -> None:
         name, namespace = pod.metadata["name"], pod.metadata["namespace"]
         options: dict[str, object] = {"preconditions": {"uid": pod.metadata["uid"]}}
         if deadline:
@@ -76,7 +87,7 @@ class Drainer:
                 raise  # Nothing answered, so the next pod would fare no better.
             if not is_refusal(error, 404, 409):
                 message = f"Cannot evict {pod.title} yet: {error}"
-                self._recorder.record(instance, node, Step.EVICTION_BLOCKED, message, pod.title)
+                self._steps.record(instance, Step.EVICTION_BLOCKED, message, pod.title)
 
     def _awaits_volumes(self, instance: Instance, node: Node) -> bool:
         """Terminating first would leave the pods' next node waiting minutes for their volumes."""
@@ -87,13 +98,13 @@ class Drainer:
             status = self._kube.call("GET", f"{NODES}/{node.name}").get("status", {})
             if not status.get("volumesAttached"):
                 return False
-        self._recorder.record(instance, node, Step.AWAITING_VOLUMES, "Waiting for volumes to detach")
+        self._steps.record(instance, Step.AWAITING_VOLUMES, "Waiting for volumes to detach")
         return True
 
     def _nodes_with_attachments(self) -> set[str]:
-        # They cannot be listed by node, so all drains share one list.
+        # Without the right to watch them each read is a whole list, so all drains share one.
         with self._listing:
             if self._clock.monotonic() - self._attached[0] > _ATTACHMENTS_FRESH_SECONDS:
-                names = {each["spec"]["nodeName"] for each in self._kube.items(_ATTACHMENTS)}
+                names = set(self._cluster.read(_ATTACHMENTS))
                 self._attached = (self._clock.monotonic(), names)
             return self._attached[1]

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from tenon.controllers.disruption.nodes import TAINT
+from tenon.controllers.disruption.node_writer import TAINT
 from tenon.kube.client import KubeClient, Object
 from tenon.kube.nodes import Node
+from tenon.kube.pods import UNFINISHED
 from tenon.model.taints import NO_SCHEDULE, Taint, Toleration
 
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
@@ -50,7 +51,7 @@ class Pod:
     @property
     def belongs_to_node(self) -> bool:
         """It goes down with its node, and would only come back if evicted."""
-        owners = {each["kind"] for each in self.metadata.get("ownerReferences", ())}
+        owners = {owner["kind"] for owner in self.metadata.get("ownerReferences", ())}
         return "DaemonSet" in owners or _MIRROR in self.metadata.get("annotations", {})
 
     def must_leave(self, node: Node, draining_since: datetime, now: datetime) -> bool:
@@ -60,14 +61,16 @@ class Pod:
         is_new = datetime.fromisoformat(self.metadata["creationTimestamp"]) > draining_since + timedelta(
             seconds=1
         )
-        return not (is_new and self.tolerates(_CORDON, *(each for each in node.taints if each.key == TAINT)))
+        return not (
+            is_new and self.tolerates(_CORDON, *(taint for taint in node.taints if taint.key == TAINT))
+        )
 
     def tolerates(self, *taints: Taint) -> bool:
         tolerations = [
             Toleration(t.get("key", ""), t.get("operator", "Equal"), t.get("value", ""), t.get("effect", ""))
             for t in self.raw["spec"].get("tolerations", ())
         ]
-        return all(any(each.tolerates(taint) for each in tolerations) for taint in taints)
+        return all(any(toleration.tolerates(taint) for toleration in tolerations) for taint in taints)
 
     def is_protected(self, now: datetime) -> bool:
         started = self.raw.get("status", {}).get("startTime") or self.metadata["creationTimestamp"]
@@ -85,6 +88,6 @@ def protects(annotations: Mapping[str, str], age: timedelta) -> bool:
 
 
 def pods_on(kube: KubeClient, node: Node) -> list[Pod]:
-    """Without those that have finished."""
-    selector = f"spec.nodeName={node.name},status.phase!=Succeeded,status.phase!=Failed"
+    """The unfinished pods, from the API server and not the cache: a pod that is missed dies undrained."""
+    selector = f"spec.nodeName={node.name},{UNFINISHED}"
     return list(map(Pod, kube.items("/api/v1/pods", {"fieldSelector": selector})))

@@ -47,18 +47,13 @@ def requirements_for(
     for pod in pods:
         if not pod.belongs_to_node:
             _check_taints(pod, old, pool)
-            found.update(each.with_current_key() for each in _needs(pod, old, node))
-    chosen_at_launch = labels.WELL_KNOWN | {each.key for each in pool.requirements}
+            found.update(need.with_current_key() for need in _needs(pod, old, node))
+    chosen_at_launch = labels.WELL_KNOWN | {requirement.key for requirement in pool.requirements}
     # The pool may have changed since the old launch, and someone may have labelled the Node. What the pool
     # does not give now stays required, so that the launch is refused and the node is kept.
     given = pool_labels(pool, ())
-    return tuple(
-        sorted(
-            each
-            for each in found
-            if each.key != labels.HOSTNAME and (each.key in chosen_at_launch or not each.matches(given))
-        )
-    )
+    unmet = (need for need in found if need.key in chosen_at_launch or not need.matches(given))
+    return tuple(sorted(need for need in unmet if need.key != labels.HOSTNAME))
 
 
 def _check_taints(pod: Pod, old: Instance, pool: NodePool) -> None:
@@ -75,8 +70,9 @@ def _needs(pod: Pod, old: Instance, node: Node) -> Iterator[Requirement]:
     yield from next((term.labels for term in rules.node_affinity if all_match(term.labels, node.labels)), ())
     # These held in the old node's domain, and need not hold in any other.
     domains = {term.topology_key for term in (*rules.affinity, *rules.anti_affinity) if not term.weight}
-    domains |= {each.topology_key for each in rules.spread if each.required}
-    if any(each.has("persistentVolumeClaim") or each.has("ephemeral") for each in spec.children("volumes")):
+    domains |= {spread.topology_key for spread in rules.spread if spread.required}
+    volumes = spec.children("volumes")
+    if any(volume.has("persistentVolumeClaim") or volume.has("ephemeral") for volume in volumes):
         domains.add(labels.ZONE)
     known = {**node.labels, **old.labels}
     yield from (Requirement.one_of(key, known[key]) for key in domains if key in known)

@@ -1,7 +1,7 @@
 """Puts on each new Node the promised labels that user data could not carry, and its pool's annotations."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from http import HTTPStatus
 
 import structlog
@@ -11,7 +11,7 @@ from tenon.kube.nodes import NODES, Node
 from tenon.model.clock import Clock
 from tenon.model.errors import TenonError
 from tenon.model.instances import Instance
-from tenon.server.inputs.store import ManifestStore
+from tenon.model.manifests import Manifests
 
 log = structlog.get_logger()
 
@@ -22,7 +22,7 @@ _PAUSE_AFTER_FAILURE = 5
 
 
 class Labeller:
-    def __init__(self, kube: KubeClient, manifests: ManifestStore, clock: Clock) -> None:
+    def __init__(self, kube: KubeClient, manifests: Callable[[], Manifests], clock: Clock) -> None:
         self._kube, self._manifests, self._clock = kube, manifests, clock
         # By uid: when a Node may be patched again. Never, if the watch has only yet to show its patch.
         self._not_before: dict[str, float] = {}
@@ -45,7 +45,7 @@ class Labeller:
             raise failure
 
     def _patch(self, node: Node, instance: Instance) -> None:
-        pool = self._manifests.current.pools.get(instance.node_pool)
+        pool = self._manifests().pools.get(instance.node_pool)
         metadata = {
             # The patch fails if the name has passed to another Node.
             "uid": node.uid,

@@ -14,15 +14,13 @@ import structlog
 from prometheus_client import Counter as CounterMetric
 from prometheus_client import Gauge
 
-from tenon.controllers.nodes.pairs import instance_id
 from tenon.kube.client import KubeClient
-from tenon.kube.nodes import NODES, Node, NodeWatcher
+from tenon.kube.informer import Informer
+from tenon.kube.nodes import NODES, Node
 from tenon.model.clock import Clock
 from tenon.model.errors import NotFound, TenonError
 from tenon.model.instances import Instance
-from tenon.provider.cloud import Cloud
-from tenon.provider.instances.inventory import MISSING_GRACE_SECONDS
-from tenon.server.options.nodes import NodeOptions
+from tenon.provider import MISSING_GRACE_SECONDS, Cloud
 
 log = structlog.get_logger()
 
@@ -37,12 +35,11 @@ TERMINATED = CounterMetric(
 
 # No machine boots, joins and loses its Node again in less.
 _BOOT = timedelta(seconds=10)
-_MARKS_A_CALL = 200
 
 
 def _key(node: Node) -> str:
     """A Node has only its name, a host name or an instance id, until the cloud controller gets to it."""
-    return instance_id(node) or node.name.partition(".")[0]
+    return node.instance_id or node.name.partition(".")[0]
 
 
 def _keys(instance: Instance) -> set[str]:
@@ -51,9 +48,16 @@ def _keys(instance: Instance) -> set[str]:
 
 class Registrations:
     def __init__(
-        self, cloud: Cloud, kube: KubeClient, nodes: NodeWatcher, clock: Clock, options: NodeOptions
+        self,
+        cloud: Cloud,
+        kube: KubeClient,
+        nodes: Informer[Node],
+        clock: Clock,
+        timeout: float,
+        terminates: bool,
     ) -> None:
-        self._cloud, self._kube, self._nodes, self._clock, self._options = cloud, kube, nodes, clock, options
+        self._cloud, self._kube, self._nodes, self._clock = cloud, kube, nodes, clock
+        self._timeout, self._terminates = timeout, terminates
         self._lock = threading.Lock()
         # When each Node was last seen. It may be gone before the inventory has its instance.
         self._sightings: dict[str, float] = {}
@@ -63,45 +67,52 @@ class Registrations:
         self._unwatched: set[str] = set()
         self._reported: set[str] = set()
         self._pools: set[str] = set()
+        nodes.subscribe(self._on_node)
 
-    def saw(self, node: Node) -> None:
-        with self._lock:
-            self._sightings[_key(node)] = self._clock.monotonic()
+    def _on_node(self, _old: Node | None, node: Node | None) -> None:
+        if node:
+            with self._lock:
+                self._sightings[_key(node)] = self._clock.monotonic()
 
     def check(self) -> None:
-        if not self._nodes.synced.is_set():
+        if not self._nodes.is_synced:
             return
         now = self._clock.now()
         if self._listings != self._nodes.listings:
             self._listings, self._watched_since = self._nodes.listings, now
-        live = self._cloud.inventory.live()
-        self._take_stock(live, self._nodes.all())
-        overdue = [each for each in live if each.id not in self._joined and self._is_due(each, now)]
+        live = self._cloud.instances()
+        self._take_stock(live, self._nodes.cached())
+        overdue = [
+            instance for instance in live if instance.id not in self._joined and self._is_due(instance, now)
+        ]
         self._report(overdue)
         try:
-            if self._options.terminate_unregistered:
-                self._terminate([each for each in overdue if each.id not in self._unwatched])
+            if self._terminates:
+                self._terminate([instance for instance in overdue if instance.id not in self._unwatched])
         finally:
-            self._mark([i.id for i in live if i.id in self._joined and REGISTERED_MARK not in i.marks])
+            unmarked = {instance.id for instance in live if REGISTERED_MARK not in instance.marks}
+            self._cloud.mark(sorted(unmarked & self._joined), {REGISTERED_MARK: "true"})
 
     def _is_due(self, instance: Instance, now: datetime) -> bool:
-        return (now - instance.launched_at).total_seconds() >= self._options.registration_timeout
+        return (now - instance.launched_at).total_seconds() >= self._timeout
 
     def _take_stock(self, live: list[Instance], nodes: Iterable[Node]) -> None:
-        now, ids = self._clock.monotonic(), {each.id for each in live}
+        now, ids = self._clock.monotonic(), {instance.id for instance in live}
         with self._lock:
             seen = self._sightings | dict.fromkeys(map(_key, nodes), now)
             self._sightings = {key: at for key, at in seen.items() if now - at < MISSING_GRACE_SECONDS}
         self._joined = (self._joined & ids) | {
-            each.id for each in live if REGISTERED_MARK in each.marks or seen.keys() & _keys(each)
+            instance.id
+            for instance in live
+            if REGISTERED_MARK in instance.marks or seen.keys() & _keys(instance)
         }
         # Kept, since stopping and starting an instance gives it a new launch time.
         self._unwatched = (self._unwatched & ids) | {
-            each.id for each in live if each.launched_at < self._watched_since - _BOOT
+            instance.id for instance in live if instance.launched_at < self._watched_since - _BOOT
         }
 
     def _report(self, overdue: list[Instance]) -> None:
-        for instance in (each for each in overdue if each.id not in self._reported):
+        for instance in (instance for instance in overdue if instance.id not in self._reported):
             log.warning(
                 "an instance has no Node, and is left alone since it may have had one unseen"
                 if instance.id in self._unwatched
@@ -110,8 +121,8 @@ class Registrations:
                 node_pool=instance.node_pool,
                 advice=f"run `tenon doctor`, and `aws ec2 get-console-output --instance-id {instance.id}`",
             )
-        self._reported = {each.id for each in overdue}
-        counts = Counter(each.node_pool for each in overdue)
+        self._reported = {instance.id for instance in overdue}
+        counts = Counter(instance.node_pool for instance in overdue)
         self._pools |= counts.keys()
         for pool in self._pools:
             UNREGISTERED.labels(pool).set(counts[pool])
@@ -120,7 +131,7 @@ class Registrations:
         if not doomed:
             return
         # A watch can hang without a sign, so the API server itself has the last word.
-        self._take_stock(self._cloud.inventory.live(), map(Node.from_object, list(self._kube.items(NODES))))
+        self._take_stock(self._cloud.instances(), map(Node.from_object, list(self._kube.items(NODES))))
         failure = None
         for instance in doomed:
             if self._may_end(instance):
@@ -137,14 +148,8 @@ class Registrations:
             raise failure
 
     def _may_end(self, instance: Instance) -> bool:
-        unbroken = self._nodes.synced.is_set() and self._nodes.listings == self._listings
+        unbroken = self._nodes.is_synced and self._nodes.listings == self._listings
         with self._lock:
             return (
                 unbroken and instance.id not in self._joined and not self._sightings.keys() & _keys(instance)
-            )
-
-    def _mark(self, instance_ids: list[str]) -> None:
-        for start in range(0, len(instance_ids), _MARKS_A_CALL):
-            self._cloud.terminator.mark(
-                instance_ids[start : start + _MARKS_A_CALL], {REGISTERED_MARK: "true"}
             )

@@ -14,7 +14,7 @@ from tenon.nodegroups.groups.layout import Layout
 from tenon.nodegroups.scaling.increases import Increase, group_of_placeholder
 
 
-class State(StrEnum):
+class GroupState(StrEnum):
     OPEN = "open"
     AT_LIMIT = "at-limit"
     EXHAUSTED = "exhausted"
@@ -35,7 +35,7 @@ class GroupStatus:
     id: str
     # What its nodes look like: an instance, if the group is from before the last restart and is retired.
     like: Group | Instance
-    state: State = State.RETIRED
+    state: GroupState = GroupState.RETIRED
     # How many more nodes the pool's limits allow.
     room: int = 0
     staying: list[Instance] = field(default_factory=list)
@@ -49,7 +49,7 @@ class GroupStatus:
     @property
     def max_size(self) -> int:
         """Cluster Autoscaler passes over a group that is at its maximum, and still shrinks it."""
-        return self.target + (self.room if self.state is State.OPEN else 0)
+        return self.target + (self.room if self.state is GroupState.OPEN else 0)
 
     @property
     def template(self) -> Template:
@@ -87,7 +87,7 @@ class GroupSnapshot:
         self.listed = [
             status
             for status in self._statuses.values()
-            if status.state is not State.RETIRED or status.target or status.leaving
+            if status.state is not GroupState.RETIRED or status.target or status.leaving
         ]
 
     def _take_instances(self, instances: Iterable[Instance], doomed: Collection[str]) -> None:
@@ -145,9 +145,9 @@ class GroupSnapshot:
         return self.find(instance.marks[GROUP_MARK] if instance else group_of_placeholder(provider_id))
 
 
-def _state(group: Group, room: int, is_paused: bool) -> State:
+def _state(group: Group, room: int, is_paused: bool) -> GroupState:
     if not room:
-        return State.AT_LIMIT
+        return GroupState.AT_LIMIT
     if not group.in_stock:
-        return State.EXHAUSTED
-    return State.PAUSED if is_paused else State.OPEN
+        return GroupState.EXHAUSTED
+    return GroupState.PAUSED if is_paused else GroupState.OPEN

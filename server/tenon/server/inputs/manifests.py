@@ -8,8 +8,7 @@ from tenon.model.documents import Document, parse_documents
 from tenon.model.errors import InvalidInput, NodeClassNotReady
 from tenon.model.manifests import Manifests
 from tenon.model.manifests.collection import CLASS_KIND, POOL_KIND
-from tenon.provider.launch.warnings import warnings_for
-from tenon.provider.userdata import check_user_data
+from tenon.provider import check_user_data, warnings_for
 from tenon.server.inputs.files import File, read_files
 
 # Parsing holds the GIL, and every other call would wait for it.

@@ -1,10 +1,11 @@
 """The server's own manifests, which follow their files."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import structlog
 from prometheus_client import Gauge
 
+from tenon.model import deadlines
 from tenon.model.errors import InvalidInput
 from tenon.model.manifests import Manifests
 from tenon.server.inputs.files import File, is_stream, read_files
@@ -22,7 +23,7 @@ def with_defaults(manifests: Manifests, defaults: Manifests) -> Manifests:
     if not manifests.pools:
         return defaults.overlaid(manifests)
     named = {pool.node_class for pool in manifests.pools.values()}
-    return Manifests.of(*(each for name, each in defaults.classes.items() if name in named)).overlaid(
+    return Manifests.of(*(found for name, found in defaults.classes.items() if name in named)).overlaid(
         manifests
     )
 
@@ -35,8 +36,6 @@ class ManifestStore:
         # The files' content, or why it could not be read.
         self._tried: list[File] | str = files
         self._last_seen: list[File] | str = files
-        # Each is called after `current` has changed.
-        self.listeners: list[Callable[[], None]] = []
         self._take(read_manifests([*self._piped, *files]))
 
     def _take(self, given: Manifests) -> None:
@@ -52,7 +51,10 @@ class ManifestStore:
         return with_defaults(self.current.overlaid(inline), self.defaults)
 
     def for_request(self, text: str) -> Manifests:
-        return self.overlaid(inline_manifests(text)) if text else self.current
+        if not text:
+            return self.current
+        deadlines.check()  # Parsing is slow, so it counts against the limit on calls.
+        return self.overlaid(inline_manifests(text))
 
     def reload(self) -> None:
         try:
@@ -71,8 +73,6 @@ class ManifestStore:
             log.error("the manifests changed and are faulty; keeping the last good ones", error=str(error))
             return
         log.info("reloaded the manifests", pools=len(self.current.pools), classes=len(self.current.classes))
-        for listener in self.listeners:
-            listener()
 
     def _checked_edit(self, seen: list[File] | str) -> Manifests:
         if isinstance(seen, str):

@@ -22,41 +22,45 @@ def with_options(command: Callable[..., None]) -> Callable[..., None]:
     hints = get_type_hints(command, include_extras=True)
     given = inspect.signature(command).parameters
     groups = {name: hints[name] for name in given if is_dataclass(hints[name])}
-    plain = [each.replace(kind=each.KEYWORD_ONLY) for name, each in given.items() if name not in groups]
-    parameters = [*plain, *(each for group in groups.values() for each in _parameters(group))]
+    plain = [
+        parameter.replace(kind=parameter.KEYWORD_ONLY)
+        for name, parameter in given.items()
+        if name not in groups
+    ]
+    parameters = [*plain, *(parameter for group in groups.values() for parameter in _parameters(group))]
 
     @wraps(command)
     def expanded(**values: Any) -> None:
         built = {name: _build(group, values) for name, group in groups.items()}
-        command(**built, **{each.name: values[each.name] for each in plain})
+        command(**built, **{parameter.name: values[parameter.name] for parameter in plain})
 
     cast(Any, expanded).__signature__ = inspect.Signature(parameters)
-    expanded.__annotations__ = {each.name: each.annotation for each in parameters}
+    expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return expanded
 
 
 def _parameters(group: Any) -> Iterator[inspect.Parameter]:
     hints = get_type_hints(group)
-    for each in fields(group):
-        kind = hints[each.name]
+    for member in fields(group):
+        kind = hints[member.name]
         if is_dataclass(kind):
             yield from _parameters(kind)
             continue
-        default, flag = cast(Any, each.default_factory)(), each.name.replace("_", "-")
+        default, flag = cast(Any, member.default_factory)(), member.name.replace("_", "-")
         if get_origin(kind) is tuple:
             kind, default = list[str], []
         described = typer.Option(
             f"--{flag}/--no-{flag}" if default is True else f"--{flag}",
-            *each.metadata["aliases"],
-            envvar=f"TENON_{each.name.upper()}",
+            *member.metadata["aliases"],
+            envvar=f"TENON_{member.name.upper()}",
             show_envvar=False,
             show_default=bool(default),
             rich_help_panel=getattr(group, "PANEL", None),
-            **each.metadata["settings"],
+            **member.metadata["settings"],
         )
         annotation = Annotated[kind, described]  # type: ignore[valid-type]
         yield inspect.Parameter(
-            each.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
+            member.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
         )
 
 
@@ -67,4 +71,4 @@ def _build(group: Any, values: dict[str, Any]) -> Any:
         return tuple(values[name] or ()) if get_origin(kind) is tuple else values[name]
 
     hints = get_type_hints(group)
-    return group(**{each.name: value(each.name, hints[each.name]) for each in fields(group)})
+    return group(**{member.name: value(member.name, hints[member.name]) for member in fields(group)})

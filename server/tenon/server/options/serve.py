@@ -1,7 +1,9 @@
 """All that `tenon serve` takes."""
 
+import re
 from dataclasses import dataclass, field
 
+from tenon.model.errors import InvalidInput
 from tenon.server.options.access import AccessOptions
 from tenon.server.options.autoscaler import AutoscalerOptions
 from tenon.server.options.aws import AwsOptions, LaunchOptions
@@ -13,6 +15,8 @@ from tenon.server.options.nodes import NodeOptions
 from tenon.server.options.operating import OperatingOptions
 from tenon.server.options.sandbox import SandboxOptions
 from tenon.server.options.simulation import SimulationOptions
+
+_DNS_LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
 
 
 @dataclass(frozen=True)
@@ -32,3 +36,43 @@ class ServeOptions:
     simulation: SimulationOptions = field(default_factory=SimulationOptions)
     operating: OperatingOptions = field(default_factory=OperatingOptions)
     sandbox: SandboxOptions = field(default_factory=SandboxOptions)
+
+    def check(self) -> None:
+        """Refuse options that cannot work together."""
+        lease, pod_name, given = self.operating.lease, self.operating.pod_name, self.interruptions
+        handles, has_queue = given.handle_interruptions, given.interruption_queue or self.aws.sandbox
+        no_kube, needs_kube = not self.kube.enabled, "needs --kubeconfig or --in-cluster"
+        for flag, is_wrong, problem in (
+            ("--pod-name", pod_name and not lease, "has no use without --lease"),
+            (
+                "--lease",
+                lease and not re.fullmatch(f"{_DNS_LABEL}/{_DNS_LABEL}", lease),
+                "must be NAMESPACE/NAME, each of up to 63 small letters, digits and dashes",
+            ),
+            (
+                "--pod-name",
+                not re.fullmatch(r"([a-z0-9][a-z0-9.-]{0,252})?", pod_name),
+                "is not the name of a pod",
+            ),
+            ("--lease", lease and no_kube, needs_kube),
+            (
+                "--lease",
+                lease and self.access.read_only,
+                "has no use with --read-only, where every replica serves",
+            ),
+            (
+                "--sandbox-register-nodes",
+                self.sandbox.sandbox_register_nodes and not (self.aws.sandbox and self.kube.kubeconfig),
+                "needs --sandbox and --kubeconfig",
+            ),
+            ("--terminate-unregistered", self.nodes.terminate_unregistered and no_kube, needs_kube),
+            ("--handle-interruptions", handles and not has_queue, "needs --interruption-queue"),
+            ("--handle-interruptions", handles and no_kube, needs_kube),
+            (
+                "--replace-interrupted",
+                given.replace_interrupted and not handles,
+                "needs --handle-interruptions",
+            ),
+        ):
+            if is_wrong:
+                raise InvalidInput(problem, field=flag)

@@ -41,7 +41,7 @@ class TlsFiles:
     authorities: PemFile
 
     def __post_init__(self) -> None:
-        if missing := [each.flag for each in (self.chain, self.key, self.authorities) if not each.path]:
+        if missing := [file.flag for file in (self.chain, self.key, self.authorities) if not file.path]:
             raise InvalidInput(f"mutual TLS also needs {' and '.join(missing)}")
 
     def read(self) -> tuple[bytes, bytes, bytes]:

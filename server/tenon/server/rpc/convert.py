@@ -17,11 +17,11 @@ _MOST_REQUIREMENTS = 200
 
 def requirements_from(messages: Iterable[common_pb2.Requirement]) -> tuple[Requirement, ...]:
     found = []
-    for index, each in enumerate(messages):
+    for index, message in enumerate(messages):
         if index == _MOST_REQUIREMENTS:
             raise InvalidInput(f"may have at most {_MOST_REQUIREMENTS} entries", field="requirements")
         try:
-            found.append(Requirement.parse(each.key, each.operator, each.values, each.min_values))
+            found.append(Requirement.parse(message.key, message.operator, message.values, message.min_values))
         except InvalidInput as error:
             raise InvalidInput(error.problem, field=f"requirements[{index}].{error.field}") from None
     return tuple(found)
@@ -34,18 +34,21 @@ def resources_from(quantities: Mapping[str, str]) -> Resources:
     return Resources.parse(dict(sorted(quantities.items())), "resources").without_zeros()
 
 
-def requirement_message(each: Requirement) -> common_pb2.Requirement:
+def requirement_message(requirement: Requirement) -> common_pb2.Requirement:
     return common_pb2.Requirement(
-        key=each.key, operator=each.operator.value, values=each.values, min_values=each.min_values
+        key=requirement.key,
+        operator=requirement.operator.value,
+        values=requirement.values,
+        min_values=requirement.min_values,
     )
 
 
-def instance_type_message(each: InstanceType) -> pb.InstanceType:
+def instance_type_message(instance_type: InstanceType) -> pb.InstanceType:
     return pb.InstanceType(
-        name=each.name,
-        labels=each.labels,
-        capacity=each.capacity.formatted(),
-        allocatable=each.allocatable.formatted(),
+        name=instance_type.name,
+        labels=instance_type.labels,
+        capacity=instance_type.capacity.formatted(),
+        allocatable=instance_type.allocatable.formatted(),
         offerings=[
             pb.Offering(
                 zone=offering.zone,
@@ -55,30 +58,30 @@ def instance_type_message(each: InstanceType) -> pb.InstanceType:
                 price_is_estimate=offering.price_is_estimate,
                 available=offering.available,
             )
-            for offering in each.offerings
+            for offering in instance_type.offerings
         ],
-        unsuitable=each.unsuitable,
+        unsuitable=instance_type.unsuitable,
     )
 
 
-def instance_message(each: Instance, pool: NodePool | None, drift_reason: str = "") -> pb.Instance:
+def instance_message(instance: Instance, pool: NodePool | None, drift_reason: str = "") -> pb.Instance:
     message = pb.Instance(
-        provider_id=each.provider_id,
-        name=each.name,
-        node_pool=each.node_pool,
-        node_class=each.node_class,
-        instance_type=each.instance_type,
-        zone=each.zone,
-        capacity_type=each.capacity_type,
-        image_id=each.image_id,
-        state=each.state,
-        labels=each.labels,
-        capacity=each.capacity.formatted(),
-        allocatable=each.allocatable.formatted(),
-        taints=[common_pb2.Taint(key=t.key, value=t.value, effect=t.effect) for t in each.taints],
+        provider_id=instance.provider_id,
+        name=instance.name,
+        node_pool=instance.node_pool,
+        node_class=instance.node_class,
+        instance_type=instance.instance_type,
+        zone=instance.zone,
+        capacity_type=instance.capacity_type,
+        image_id=instance.image_id,
+        state=instance.state,
+        labels=instance.labels,
+        capacity=instance.capacity.formatted(),
+        allocatable=instance.allocatable.formatted(),
+        taints=[common_pb2.Taint(key=t.key, value=t.value, effect=t.effect) for t in instance.taints],
         drift_reason=drift_reason,
     )
-    message.launch_time.FromDatetime(each.launched_at)
+    message.launch_time.FromDatetime(instance.launched_at)
     if pool and pool.expire_after is not None:
-        message.expire_time.FromDatetime(each.launched_at + pool.expire_after)
+        message.expire_time.FromDatetime(instance.launched_at + pool.expire_after)
     return message

@@ -1,6 +1,8 @@
 """Which calls the server takes just now."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from tenon.model.errors import Forbidden, LimitExceeded, Unavailable
 from tenon.server.options.access import AccessOptions
@@ -8,24 +10,34 @@ from tenon.server.options.access import AccessOptions
 
 class Gate:
     def __init__(self, options: AccessOptions) -> None:
-        self._read_only, self._most = options.read_only, options.max_concurrent_rpcs
+        self._read_only, self._slots = options.read_only, options.max_concurrent_rpcs
         self.loaded = self.leading = False
         self.in_flight = 0
         self._lock = threading.Lock()
 
-    def enter(self, harmless: bool) -> None:
-        """A harmless call reads nothing of the cluster's instances and changes nothing."""
-        if self._read_only and not harmless:
+    def admit(self, needs_leader: bool) -> None:
+        if self._read_only and needs_leader:
             raise Forbidden("this server is --read-only: it serves the catalog and simulations alone")
         if not self.loaded:
             raise Unavailable("the server is still loading", reason="STARTING")
-        if not (harmless or self.leading):
+        if needs_leader and not self.leading:
             raise Unavailable("this replica is the standby; call the Service", reason="NOT_LEADER")
+
+    def take_slot(self) -> None:
+        """A call needs a slot for as long as it waits. One that is answered from memory needs none."""
         with self._lock:
-            if self.in_flight >= self._most:
-                raise LimitExceeded(f"{self._most} calls are in flight, which is --max-concurrent-rpcs")
+            if self.in_flight >= self._slots:
+                raise LimitExceeded(f"{self._slots} calls are in flight, which is --max-concurrent-rpcs")
             self.in_flight += 1
 
-    def leave(self) -> None:
+    def free_slot(self) -> None:
         with self._lock:
             self.in_flight -= 1
+
+    @contextmanager
+    def slot(self) -> Iterator[None]:
+        self.take_slot()
+        try:
+            yield
+        finally:
+            self.free_slot()

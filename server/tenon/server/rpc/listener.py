@@ -15,7 +15,7 @@ from tenon.server.rpc.registry import Registry
 
 log = structlog.get_logger()
 
-# So that health checks and refusals are answered while every allowed call is in flight.
+# So that reads from memory, health checks and refusals are answered while every slot is taken.
 _SPARE_THREADS = 16
 # For a request or a reply that is on its way, and so does not count as in flight.
 _SECONDS_IN_TRANSIT = 3
@@ -38,13 +38,13 @@ class Listener:
                 ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
             ],
         )
-        self._services = list(registry.handlers)
+        self.methods = {name: list(handlers) for name, handlers in registry.handlers.items()}
         for name, handlers in registry.handlers.items():
             self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, handlers)])
             self._server.add_registered_method_handlers(name, handlers)
         self._health = health.HealthServicer()
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
-        add_reflection(self._server, [*self._services, health.SERVICE_NAME])
+        add_reflection(self._server, [*self.methods, health.SERVICE_NAME])
         self.set_serving(False)
         address = bind(self._server, options)
         self.address = str(address)
@@ -56,7 +56,7 @@ class Listener:
 
     def set_serving(self, serving: bool) -> None:
         statuses = health_pb2.HealthCheckResponse
-        for name in ("", *self._services):
+        for name in ("", *self.methods):
             self._health.set(name, statuses.SERVING if serving else statuses.NOT_SERVING)
 
     def stop(self, grace_seconds: float) -> None:

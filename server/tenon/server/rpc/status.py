@@ -10,7 +10,6 @@ from grpc import StatusCode
 from grpc_status import rpc_status
 
 from tenon.model import errors
-from tenon.model.errors import AwsRefused
 
 DOMAIN = "tenon.sh"
 
@@ -22,7 +21,7 @@ _CODES: dict[type[errors.TenonError], StatusCode] = {
     errors.NodeClassNotReady: StatusCode.FAILED_PRECONDITION,
     errors.NotConfigured: StatusCode.FAILED_PRECONDITION,
     errors.AccessDenied: StatusCode.FAILED_PRECONDITION,
-    AwsRefused: StatusCode.FAILED_PRECONDITION,
+    errors.AwsRefused: StatusCode.FAILED_PRECONDITION,
     errors.NoCapacity: StatusCode.RESOURCE_EXHAUSTED,
     errors.LimitExceeded: StatusCode.RESOURCE_EXHAUSTED,
     errors.Forbidden: StatusCode.PERMISSION_DENIED,

@@ -8,26 +8,25 @@ import structlog
 from tenon.model.errors import Forbidden, InvalidInput, TenonError
 from tenon.model.instances import Claim, Instance
 from tenon.model.manifests import Manifests
-from tenon.server.app import App
+from tenon.provider import Cloud
+from tenon.server.inputs.store import ManifestStore
 from tenon.server.rpc.convert import instance_message, requirements_from, resources_from
 from tenon.server.rpc.registry import Context
+from tenon.server.rpc.service import Service
 from tenon.server.services.instance_types import InstanceTypes
 from tenon.v1 import cloud_provider_pb2 as pb
 
 log = structlog.get_logger()
 
-SERVICE = pb.DESCRIPTOR.services_by_name["CloudProviderService"]
 
+class CloudProviderService(Service):
+    DESCRIPTOR = pb.DESCRIPTOR.services_by_name["CloudProviderService"]
+    ANY_REPLICA = ("GetInstanceTypes",)
+    FROM_MEMORY = ("GetInstanceTypes", "Get", "List", "IsDrifted")
 
-def install(app: App) -> None:
-    app.rpc.add(SERVICE, CloudProviderService(app), harmless={"GetInstanceTypes"})
-
-
-class CloudProviderService:
-    def __init__(self, app: App) -> None:
-        self._cloud, self._store = app.cloud, app.manifests
-        self._takes_manifests = app.options.access.inline_manifests
-        self._instance_types = InstanceTypes(app.cloud)
+    def __init__(self, cloud: Cloud, store: ManifestStore, *, takes_manifests: bool) -> None:
+        self._cloud, self._store, self._takes_manifests = cloud, store, takes_manifests
+        self._instance_types = InstanceTypes(cloud)
 
     def GetInstanceTypes(self, request: pb.GetInstanceTypesRequest, _: Context) -> bytes:
         return self._instance_types.answer(request, self._store.for_request(request.manifests))
@@ -44,9 +43,9 @@ class CloudProviderService:
             count=request.count or 1,
         )
         launch = self._cloud.create(claim, manifests)
-        ids = [each.id for each in launch.instances]
+        ids = [instance.id for instance in launch.instances]
         log.info("launched", name=claim.name, node_pool=claim.node_pool, count=len(ids), instances=ids[:10])
-        instances = [instance_message(each, manifests.pools.get(each.node_pool)) for each in launch.instances]
+        instances = [instance_message(new, manifests.pools.get(new.node_pool)) for new in launch.instances]
         return pb.CreateResponse(
             instance=instances[0], instances=instances, warnings=launch.warnings, shortfall=launch.shortfall
         )
@@ -67,12 +66,11 @@ class CloudProviderService:
             # Pages go by id, which never changes; a new instance's launch time does, once EC2 tells it.
             if request.page_token and not re.fullmatch(r"i-[0-9a-f]+", request.page_token):
                 raise InvalidInput("is not one that List gave", field="pageToken")
-            instances = sorted(
-                (each for each in instances if each.id > request.page_token), key=lambda i: i.id
-            )
+            instances = [instance for instance in instances if instance.id > request.page_token]
+            instances.sort(key=lambda instance: instance.id)
         page = instances[: request.page_size or None]
         return pb.ListResponse(
-            instances=[self._message(each, request.check_drift) for each in page],
+            instances=[self._message(instance, request.check_drift) for instance in page],
             next_page_token=page[-1].id if len(page) < len(instances) else "",
         )
 

@@ -5,23 +5,22 @@ from functools import lru_cache
 from tenon.model.manifests import Manifests
 from tenon.model.pools.matching import combined, narrowed, pool_labels, tenancy_for
 from tenon.model.requirements import Requirement
-from tenon.provider.catalog.views import NO_PRICE, View
-from tenon.provider.cloud import Cloud
-from tenon.provider.launch.warnings import warnings_for
+from tenon.provider import NO_PRICE, Cloud, View, warnings_for
 from tenon.server.rpc.convert import instance_type_message, requirements_from
 from tenon.v1 import cloud_provider_pb2 as pb
 
 
 def build_reply(view: View, requirements: tuple[Requirement, ...], all_types: bool) -> bytes:
     types = [
-        each
-        for each in narrowed(view.types, requirements)
-        if each.unsuitable != NO_PRICE and (all_types or (not each.unsuitable and each.offerings))
+        instance_type
+        for instance_type in narrowed(view.types, requirements)
+        if instance_type.unsuitable != NO_PRICE
+        and (all_types or (not instance_type.unsuitable and instance_type.offerings))
     ]
     # Messages that are joined read as one, so the whole catalog is never in memory as objects.
     return b"".join(
-        pb.GetInstanceTypesResponse(instance_types=[instance_type_message(each)]).SerializeToString()
-        for each in types
+        pb.GetInstanceTypesResponse(instance_types=[instance_type_message(instance_type)]).SerializeToString()
+        for instance_type in types
     )
 
 

@@ -3,29 +3,34 @@
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from queue import Empty, SimpleQueue
 
-from tenon.model.errors import InvalidInput, NotConfigured, Unavailable
+from tenon.model.errors import InvalidInput, LimitExceeded, NotConfigured, Unavailable
 from tenon.model.interruptions import Interruption, InterruptionKind
-from tenon.provider.interruptions.ledger import Ledger
+from tenon.provider import Ledger
+from tenon.server.rpc.gate import Gate
 from tenon.server.rpc.registry import Context
+from tenon.server.rpc.service import Service
 from tenon.v1 import cloud_provider_pb2 as pb
 
 _LONGEST_WAIT = 60
 _GLANCE_SECONDS = 0.25
-_SECONDS_TO_SAVE = 2
+_SECONDS_TO_RECORD = 5
 # Keeps a reply under the 4 MiB that clients take by default.
 _MOST_IN_A_REPLY = 10_000
 _MOST_UNSENT_BATCHES = 20_000
 _KINDS = {kind: getattr(pb, f"INTERRUPTION_KIND_{kind.name}") for kind in InterruptionKind}
 
 
-class InterruptionService:
-    def __init__(self, ledger: Ledger | None, stopping: threading.Event, *, handled: bool) -> None:
-        self._polled, self._stopping, self._handled = ledger, stopping, handled
-        # While the handler works, a caller's acknowledgement only hides an interruption from callers.
-        self._hidden: set[str] = set()
-        self._lock = threading.Lock()
+class InterruptionService(Service):
+    DESCRIPTOR = pb.DESCRIPTOR.services_by_name["CloudProviderService"]
+    FROM_MEMORY = ("GetInterruptions",)
+
+    def __init__(
+        self, ledger: Ledger | None, gate: Gate, stopping: threading.Event, *, handled: bool
+    ) -> None:
+        self._polled, self._gate, self._stopping, self._handled = ledger, gate, stopping, handled
 
     @property
     def _ledger(self) -> Ledger:
@@ -39,7 +44,11 @@ class InterruptionService:
         if request.wait_seconds < 0:
             raise InvalidInput("must not be negative", field="waitSeconds")
         until = time.monotonic() + min(request.wait_seconds, _LONGEST_WAIT)
-        found = next(self._batches(context, until), [])
+        found = next(self._batches(context, 0), [])
+        if not found and request.wait_seconds:
+            # Only the wait needs a slot. Without one, the answer is the empty one, at once.
+            with suppress(LimitExceeded), self._gate.slot():
+                found = next(self._batches(context, until), [])
         return pb.GetInterruptionsResponse(interruptions=map(_message, found))
 
     def WatchInterruptions(
@@ -56,11 +65,11 @@ class InterruptionService:
     ) -> pb.AckInterruptionsResponse:
         ledger, ids = self._ledger, list(request.ids)
         if self._handled:
-            with self._lock:
-                self._hidden = set(filter(ledger.is_pending, self._hidden.union(ids)))
+            ledger.hide(ids)  # The disruption controller still has to act on them.
         else:
             ledger.acknowledge(ids)
-            ledger.await_saved(ids, _SECONDS_TO_SAVE)
+        if not ledger.wait_until_recorded(ids, _SECONDS_TO_RECORD):
+            raise Unavailable("AWS has not recorded the acknowledgement yet; send it again")
         return pb.AckInterruptionsResponse()
 
     def _batches(self, context: Context, until: float) -> Iterator[list[Interruption]]:
@@ -75,7 +84,9 @@ class InterruptionService:
                 behind.set()
 
         with self._ledger.following(deliver):
-            found = [each for each in inbox.get() if each.notice.id not in self._hidden]
+            found = [
+                pending for pending in inbox.get() if not (self._handled and self._ledger.is_hidden(pending))
+            ]
             while True:
                 for start in range(0, len(found), _MOST_IN_A_REPLY):
                     yield found[start : start + _MOST_IN_A_REPLY]

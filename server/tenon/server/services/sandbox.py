@@ -12,33 +12,23 @@ from tenon.provider import NAME
 from tenon.sandbox import seed
 from tenon.sandbox.ec2.instance import Ec2Instance
 from tenon.sandbox.faults import KINDS, Fault
-from tenon.server.sandbox import connect_nodes
+from tenon.server.rpc.service import Service
 from tenon.v1 import sandbox_pb2 as pb
 from tenon.v1.cloud_provider_pb2 import InterruptionKind
 
 if TYPE_CHECKING:
     from tenon.sandbox.aws import Sandbox
     from tenon.sandbox.remote.client import RemoteSandbox
-    from tenon.server.app import App
-
-SERVICE = pb.DESCRIPTOR.services_by_name["SandboxService"]
 
 _LONGEST_NOTICE = timedelta(days=365)
 _SPOT_ONLY = ("spot-interruption", "rebalance-recommendation")
 
 
-def install(app: App) -> None:
-    sandbox, kubeconfig = app.aws.sandbox, app.options.kube.kubeconfig
-    if sandbox:
-        app.rpc.add(SERVICE, SandboxService(sandbox, app.clock))
-    if not app.options.sandbox.sandbox_register_nodes:
-        return
-    if not (sandbox and kubeconfig):
-        raise InvalidInput("needs --sandbox and --kubeconfig", field="--sandbox-register-nodes")
-    sandbox.register_nodes(connect_nodes(kubeconfig))
+class SandboxService(Service):
+    DESCRIPTOR = pb.DESCRIPTOR.services_by_name["SandboxService"]
+    # A fault must be within reach while it has filled every slot.
+    FROM_MEMORY = tuple(DESCRIPTOR.methods_by_name)
 
-
-class SandboxService:
     def __init__(self, sandbox: Sandbox | RemoteSandbox, clock: Clock) -> None:
         self._sandbox, self._clock = sandbox, clock
 

@@ -2,10 +2,13 @@
 
 from prometheus_client import Gauge, Histogram
 
+from tenon.model.clock import Clock
 from tenon.model.manifests import Manifests
+from tenon.provider import Cloud
 from tenon.scheduler.problem import PoolOffer
-from tenon.server.app import App
+from tenon.server.inputs.store import ManifestStore
 from tenon.server.rpc.registry import Context
+from tenon.server.rpc.service import Service
 from tenon.server.simulation.offers import resolve_pools
 from tenon.server.simulation.workers import Workers
 from tenon.v1 import scheduler_pb2 as pb
@@ -18,30 +21,21 @@ SECONDS = Histogram(
 )
 
 
-class SchedulerService:
-    def __init__(self, app: App) -> None:
-        self._app = app
-        self.workers = Workers(
-            app.options.simulation.max_concurrent_simulations, self._resolve, app.options.kube
-        )
+class SchedulerService(Service):
+    DESCRIPTOR = pb.DESCRIPTOR.services_by_name["SchedulerService"]
+    ANY_REPLICA = RAW = ("Simulate",)
 
-    def Simulate(self, request: bytes, context: Context) -> bytes:
-        began = self._app.clock.monotonic()
-        reply = self.workers.simulate(request, context.is_active)
-        SECONDS.observe(self._app.clock.monotonic() - began)
+    def __init__(self, workers: Workers, cloud: Cloud, store: ManifestStore, clock: Clock) -> None:
+        self._workers, self._cloud, self._store, self._clock = workers, cloud, store, clock
+        RUNNING.set_function(lambda: workers.running)
+
+    def Simulate(self, request: bytes, _: Context) -> bytes:
+        began = self._clock.monotonic()
+        reply = self._workers.simulate(request, self._resolve)
+        SECONDS.observe(self._clock.monotonic() - began)
         return reply
 
     def _resolve(self, live: Manifests, given: Manifests) -> tuple[list[PoolOffer], list[str]]:
         # The server would launch with its own pool, so that wins over a Karpenter's of the same name.
-        store = self._app.manifests
-        return resolve_pools(self._app.cloud, live.overlaid(store.given).overlaid(given), store.defaults)
-
-
-def install(app: App) -> None:
-    service = SchedulerService(app)
-    described = pb.DESCRIPTOR.services_by_name["SchedulerService"]
-    app.rpc.add(described, service, harmless=["Simulate"], raw=["Simulate"])
-    RUNNING.set_function(lambda: service.workers.running)
-    if app.options.simulation.warm_worker:
-        app.on_start.append(service.workers.warm)
-    app.on_stop.append(service.workers.close)
+        manifests = live.overlaid(self._store.given).overlaid(given)
+        return resolve_pools(self._cloud, manifests, self._store.defaults)

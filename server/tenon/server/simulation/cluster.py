@@ -1,135 +1,117 @@
-"""The live cluster's objects, read with paged list calls and cut down to what placement needs."""
+"""The live cluster's objects, as a simulation reads them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
-from tenon.kube.client import KubeClient, KubeRefused, Object
+from tenon.kube.client import KubeRefused, Object
+from tenon.kube.nodes import NODE_RESOURCE
+from tenon.kube.pods import POD_RESOURCE
+from tenon.kube.resources import Resource, as_json
 from tenon.model.documents import Document
-from tenon.model.errors import AccessDenied, InvalidInput, Unavailable
+from tenon.model.errors import AccessDenied, InvalidInput, NotConfigured, Unavailable
 from tenon.model.manifests import Manifests
 
 FILE = "cluster"
+
+# Gives the current objects of one kind: from the cluster cache, or straight from the API server.
+Read = Callable[[Resource[Any]], Sequence[Any]]
+
+
+def _unless_past_revision(raw: Object) -> bytes | None:
+    return as_json(raw) if raw["spec"].get("replicas") or raw.get("status", {}).get("replicas") else None
+
+
+def _unless_deleted(raw: Object) -> bytes | None:
+    return None if raw["metadata"].get("deletionTimestamp") else as_json(raw)
+
+
 # Owners come before their pods, so that a pod made meanwhile is not counted as missing.
-_LISTS = (
-    ("v1", "namespaces", "Namespace"),
-    ("node.k8s.io/v1", "runtimeclasses", "RuntimeClass"),
-    ("scheduling.k8s.io/v1", "priorityclasses", "PriorityClass"),
-    ("storage.k8s.io/v1", "storageclasses", "StorageClass"),
-    ("apps/v1", "daemonsets", "DaemonSet"),
-    ("apps/v1", "deployments", "Deployment"),
-    ("apps/v1", "replicasets", "ReplicaSet"),
-    ("apps/v1", "statefulsets", "StatefulSet"),
-    ("batch/v1", "jobs", "Job"),
-    ("v1", "pods", "Pod"),
-    ("v1", "nodes", "Node"),
-    ("v1", "persistentvolumeclaims", "PersistentVolumeClaim"),
-    ("v1", "persistentvolumes", "PersistentVolume"),
+RESOURCES: tuple[Resource[Any], ...] = (
+    Resource("v1", "namespaces", "Namespace", as_json),
+    Resource("node.k8s.io/v1", "runtimeclasses", "RuntimeClass", as_json),
+    Resource("scheduling.k8s.io/v1", "priorityclasses", "PriorityClass", as_json),
+    Resource("storage.k8s.io/v1", "storageclasses", "StorageClass", as_json),
+    Resource("apps/v1", "daemonsets", "DaemonSet", as_json),
+    Resource("apps/v1", "deployments", "Deployment", as_json),
+    Resource("apps/v1", "replicasets", "ReplicaSet", _unless_past_revision),
+    Resource("apps/v1", "statefulsets", "StatefulSet", as_json),
+    Resource("batch/v1", "jobs", "Job", as_json),
+    POD_RESOURCE,
+    NODE_RESOURCE,
+    Resource("v1", "persistentvolumeclaims", "PersistentVolumeClaim", as_json),
+    Resource("v1", "persistentvolumes", "PersistentVolume", as_json),
 )
 _KARPENTER = (
     ("karpenter.sh", "nodepools", "NodePool"),
     ("karpenter.k8s.aws", "ec2nodeclasses", "EC2NodeClass"),
 )
-_QUERIES = {"Pod": {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}}
-_POD_METADATA = ("name", "namespace", "labels", "ownerReferences", "deletionTimestamp")
-_CONTAINER = ("name", "resources", "ports", "restartPolicy")
-_CONTAINER_STATUS = ("name", "resources", "allocatedResources")
+# Pickling a batch holds the interpreter, and the server's other calls with it.
+_OBJECTS_A_BATCH = 2000
+
+
+class Batch(NamedTuple):
+    """Some objects in the form that the cache keeps them."""
+
+    objects: Sequence[Any] = ()
+    are_manifests: bool = False
+    warning: str = ""
 
 
 @dataclass
-class Snapshot:
+class LiveCluster:
     documents: list[Document] = field(default_factory=list)
     manifests: Manifests = field(default_factory=Manifests)
     warnings: list[str] = field(default_factory=list)
 
+    @classmethod
+    def of(cls, batches: Iterable[Batch]) -> "LiveCluster":
+        live = cls()
+        for batch in batches:
+            objects = (
+                orjson.loads(kept) if isinstance(kept, bytes) else kept.to_object() for kept in batch.objects
+            )
+            for document in (Document(raw, FILE) for raw in objects):
+                if batch.are_manifests:
+                    live._add_manifest(document)
+                else:
+                    live.documents.append(document)
+            if batch.warning:
+                live.warnings.append(batch.warning)
+        return live
 
-def read_cluster(kube: KubeClient, on_kind: Callable[[str], None]) -> Snapshot:
-    snapshot, shared = Snapshot(), _Shared()
-    for version, plural, kind in _LISTS:
-        on_kind(plural)
+    def _add_manifest(self, document: Document) -> None:
+        """One that Tenon cannot read must not stop a simulation of the rest."""
         try:
-            for item in _listed(kube, version, plural, kind):
-                if kept := _cut_down(item, shared):
-                    snapshot.documents.append(Document(kept, FILE))
-        except KubeRefused as error:
-            # The list's snapshot has expired, or the API server is shedding load.
-            raise Unavailable(str(error)) from error
-    for group, plural, kind in _KARPENTER:
-        _add_manifests(snapshot, kube, group, plural, kind)
-    return snapshot
-
-
-def _listed(kube: KubeClient, version: str, plural: str, kind: str) -> Iterator[Object]:
-    path = f"/{'apis' if '/' in version else 'api'}/{version}/{plural}"
-    return ({"apiVersion": version, "kind": kind} | item for item in kube.items(path, _QUERIES.get(kind)))
-
-
-def _add_manifests(snapshot: Snapshot, kube: KubeClient, group: str, plural: str, kind: str) -> None:
-    """One that Tenon cannot read must not stop a simulation of the rest."""
-    try:
-        items = _custom_objects(kube, group, plural, kind)
-    except AccessDenied:
-        snapshot.warnings.append(f"Tenon may not list {plural}.{group}, so the cluster's own are left out")
-        return
-    for item in (each for each in items if not each["metadata"].get("deletionTimestamp")):
-        try:
-            snapshot.manifests = snapshot.manifests.overlaid(Manifests.from_documents([Document(item, FILE)]))
+            self.manifests = self.manifests.overlaid(Manifests.from_documents([document]))
         except InvalidInput as error:
-            snapshot.warnings.append(f"{error}; this {kind} is left out")
+            self.warnings.append(f"{error}; this {document.kind} is left out")
 
 
-def _custom_objects(kube: KubeClient, group: str, plural: str, kind: str) -> list[Object]:
+def read_cluster(read: Read | None) -> Iterator[Batch]:
+    if read is None:
+        raise NotConfigured("reading the cluster needs --kubeconfig PATH or --in-cluster")
+    try:
+        # All are read before any is sent, so that they are of one moment.
+        for objects in [read(resource) for resource in RESOURCES]:
+            for start in range(0, len(objects), _OBJECTS_A_BATCH):
+                yield Batch(objects[start : start + _OBJECTS_A_BATCH])
+        for group, plural, kind in _KARPENTER:
+            yield _custom_objects(read, group, plural, kind)
+    except KubeRefused as error:
+        # The list's snapshot has expired, or the API server is shedding load.
+        raise Unavailable(str(error)) from error
+
+
+def _custom_objects(read: Read, group: str, plural: str, kind: str) -> Batch:
     for version in ("v1", "v1beta1"):
         try:
-            return list(_listed(kube, f"{group}/{version}", plural, kind))
+            return Batch(read(Resource(f"{group}/{version}", plural, kind, _unless_deleted)), True)
+        except AccessDenied:
+            return Batch(warning=f"Tenon may not list {plural}.{group}, so the cluster's own are left out")
         except KubeRefused as error:
             if error.status != 404:
-                raise Unavailable(str(error)) from error
-    return []
-
-
-class _Shared:
-    """The replicas of a workload repeat most of their text, which is then held once."""
-
-    def __init__(self) -> None:
-        self._values: dict[str, Any] = {}
-
-    def __call__(self, value: Any) -> Any:
-        return self._values.setdefault(orjson.dumps(value).decode(), value)
-
-
-def _cut_down(item: Object, shared: _Shared) -> Object | None:
-    item["metadata"].pop("managedFields", None)
-    match item["kind"]:
-        case "Pod":
-            return _cut_down_pod(item, shared)
-        case "Node":
-            item["status"] = _only(item.get("status", {}), ("capacity", "allocatable"))
-        case "ReplicaSet" if not item["spec"].get("replicas") and not item.get("status", {}).get("replicas"):
-            return None  # A past revision.
-    return item
-
-
-def _cut_down_pod(pod: Object, shared: _Shared) -> Object:
-    spec, status = pod["spec"], pod.get("status", {})
-    for key in ("containers", "initContainers"):
-        spec[key] = [_only(each, _CONTAINER) for each in spec.get(key, ())]
-    spec["volumes"] = [v for v in spec.get("volumes", ()) if "persistentVolumeClaim" in v or "ephemeral" in v]
-    resizing = {
-        key: [_only(each, _CONTAINER_STATUS) for each in status.get(key, ())]
-        for key in ("containerStatuses", "initContainerStatuses")
-    }
-    resizing["conditions"] = [c for c in status.get("conditions", ()) if c["type"] == "PodResizePending"]
-    metadata = _only(pod["metadata"], _POD_METADATA)
-    return {
-        "kind": "Pod",
-        "metadata": metadata | {key: shared(metadata[key]) for key in metadata if key != "name"},
-        "spec": {key: shared(value) for key, value in spec.items() if value},
-        "status": shared(resizing),
-    }
-
-
-def _only(mapping: Object, keys: tuple[str, ...]) -> Object:
-    return {key: mapping[key] for key in keys if key in mapping}
+                raise
+    return Batch()

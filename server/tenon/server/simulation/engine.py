@@ -1,20 +1,18 @@
 """One simulation, from request to response. The server runs it in a worker; the command runs it itself."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from tenon.kube.client import KubeClient
 from tenon.model.documents import parse_documents
-from tenon.model.errors import InvalidInput, NotConfigured
+from tenon.model.errors import InvalidInput
 from tenon.model.labels import is_subdomain
 from tenon.model.manifests import Manifests
 from tenon.model.quantity import CPU, parse_amount
 from tenon.scheduler.problem import Options, PoolOffer, Problem
 from tenon.scheduler.reading import Question, Scenario, read_scenario
 from tenon.scheduler.solve import solve
-from tenon.server.options.kube import KubeOptions
-from tenon.server.simulation.cluster import Snapshot, read_cluster
+from tenon.server.simulation.cluster import Batch, LiveCluster
 from tenon.server.simulation.reply import fill_reply
 from tenon.v1 import scheduler_pb2 as pb
 
@@ -23,6 +21,8 @@ MAX_POOLS = 500
 
 # Takes the cluster's manifests and the given ones. Returns the pools' offers, and warnings about them.
 ResolvePools = Callable[[Manifests, Manifests], tuple[list[PoolOffer], list[str]]]
+# Gives the live cluster's objects.
+ReadCluster = Callable[[], Iterable[Batch]]
 # Takes what is being done, and how much of it is done out of how much. The total is 0 if it is not known.
 Progress = Callable[[str, int, int], None]
 
@@ -30,10 +30,10 @@ Progress = Callable[[str, int, int], None]
 def simulate(
     request: pb.SimulateRequest,
     resolve: ResolvePools,
-    kube: KubeOptions,
+    cluster: ReadCluster,
     progress: Progress = lambda *_: None,
 ) -> pb.SimulateResponse:
-    scenario, warnings = _read(request, resolve, kube, progress)
+    scenario, warnings = _read(request, resolve, cluster, progress)
     reply = pb.SimulateResponse(warnings=warnings)
 
     def plan(into: pb.SimulateResponse, problem: Problem, doing: str) -> None:
@@ -44,23 +44,21 @@ def simulate(
     if scenario.peak and scenario.end:
         plan(reply.rollout.peak, replace(scenario.peak, warnings=()), "Placing pods at peak surge")
         plan(reply.rollout.end, replace(scenario.end, warnings=()), "Placing pods at the rollout's end")
-    for each in scenario.rollouts:
+    for rollout in scenario.rollouts:
         reply.rollout.deployments.add(
-            deployment=each.deployment,
-            replicas=each.replicas,
-            max_surge=min(each.max_surge, each.replicas),
-            max_unavailable=each.max_unavailable,
+            deployment=rollout.deployment,
+            replicas=rollout.replicas,
+            max_surge=min(rollout.max_surge, rollout.replicas),
+            max_unavailable=rollout.max_unavailable,
         )
     return reply
 
 
 def _read(
-    request: pb.SimulateRequest, resolve: ResolvePools, kube: KubeOptions, progress: Progress
+    request: pb.SimulateRequest, resolve: ResolvePools, cluster: ReadCluster, progress: Progress
 ) -> tuple[Scenario, list[str]]:
     """The documents are most of a simulation's memory, and are freed when this returns."""
     question = _question(request)
-    if request.use_cluster and not kube.enabled:
-        raise NotConfigured("reading the cluster needs --kubeconfig PATH or --in-cluster")
     progress("Reading manifests", 0, 0)
     documents = parse_documents(request.manifests, "manifests")
     for index, file in enumerate(request.files):
@@ -68,12 +66,7 @@ def _read(
     given = Manifests.from_documents(documents)
     if len(given.pools) > MAX_POOLS:
         raise InvalidInput(f"there are {len(given.pools):,} NodePools; the limit is {MAX_POOLS}")
-    live = Snapshot()
-    if request.use_cluster:
-        live = read_cluster(
-            KubeClient.connect(kube.kubeconfig, kube.in_cluster),
-            lambda kind: progress(f"Reading the cluster's {kind}", 0, 0),
-        )
+    live = LiveCluster.of(cluster() if request.use_cluster else ())
     warnings = list(live.warnings)
     if not documents and not request.use_cluster:
         warnings.append("the input holds no object")

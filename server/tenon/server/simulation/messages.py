@@ -11,6 +11,10 @@ class NeedOffers(NamedTuple):
     given: Manifests
 
 
+class NeedCluster(NamedTuple):
+    """Answered with batches of objects, and then `Done`."""
+
+
 class Offers(NamedTuple):
     # Each offer's instance types travel beside it, already pickled, so that both sides can remember them.
     pools: list[tuple[PoolOffer, bytes]]
@@ -18,7 +22,7 @@ class Offers(NamedTuple):
 
 
 class Done(NamedTuple):
-    """The response's bytes follow."""
+    """From the worker, the response's bytes follow."""
 
 
 class Fault(NamedTuple):

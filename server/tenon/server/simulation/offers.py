@@ -3,7 +3,7 @@
 from tenon.model.errors import NodeClassNotReady
 from tenon.model.manifests import Manifests
 from tenon.model.pools.matching import combined
-from tenon.provider.cloud import Cloud
+from tenon.provider import Cloud
 from tenon.scheduler.problem import PoolOffer
 from tenon.server.inputs.manifests import warnings_about
 from tenon.server.inputs.store import with_defaults
@@ -16,7 +16,9 @@ def resolve_pools(
     manifests = with_defaults(manifests, defaults)
     offers = [_offer(cloud, manifests, name) for name in manifests.pools]
     warnings = [
-        f"NodePool {each.pool.name} can launch nothing: {each.not_ready}" for each in offers if each.not_ready
+        f"NodePool {offer.pool.name} can launch nothing: {offer.not_ready}"
+        for offer in offers
+        if offer.not_ready
     ]
     if not offers:
         warnings.append("there is no NodePool, so only existing nodes are used")

@@ -1,8 +1,7 @@
 """The process that parses and solves, so that the server's threads never wait for it.
 
-For each simulation the server sends its Kubernetes options and the request's bytes. The worker may then ask
-for the pools' offers. It ends with `Done` and the response's bytes, with one of Tenon's errors, or with a
-`Fault`.
+For each simulation the server sends the request's bytes. The worker may then ask for the live cluster and for
+the pools' offers. It ends with `Done` and the response's bytes, one of Tenon's errors, or a `Fault`.
 """
 
 import gc
@@ -20,8 +19,9 @@ from tenon.model.errors import InvalidInput, TenonError
 from tenon.model.manifests import Manifests
 from tenon.scheduler.problem import PoolOffer
 from tenon.server.logs import frames_of
+from tenon.server.simulation.cluster import Batch
 from tenon.server.simulation.engine import simulate
-from tenon.server.simulation.messages import Done, Fault, NeedOffers, Offers
+from tenon.server.simulation.messages import Done, Fault, NeedCluster, NeedOffers, Offers
 from tenon.v1.scheduler_pb2 import SimulateRequest
 
 # The server's own calls come first when cores are short.
@@ -52,13 +52,12 @@ def _exit_with_the_server() -> None:
 
 
 def _answer(server: Connection) -> None:
-    kube, content = server.recv(), server.recv_bytes()
+    content = server.recv_bytes()
     try:
         request = SimulateRequest.FromString(content)
         del content
-        reply = simulate(request, partial(_ask_for_offers, server), kube).SerializeToString(
-            deterministic=True
-        )
+        plan = simulate(request, partial(_ask_for_offers, server), partial(_ask_for_cluster, server))
+        reply = plan.SerializeToString(deterministic=True)
     except DecodeError:
         server.send(InvalidInput("the request is not a message that Simulate takes"))
     except TenonError as error:
@@ -68,6 +67,16 @@ def _answer(server: Connection) -> None:
     else:
         server.send(Done())
         server.send_bytes(reply)
+
+
+def _ask_for_cluster(server: Connection) -> list[Batch]:
+    server.send(NeedCluster())
+    batches = []
+    while isinstance(answer := server.recv(), Batch):
+        batches.append(answer)
+    if isinstance(answer, TenonError):
+        raise answer
+    return batches
 
 
 def _ask_for_offers(

@@ -7,7 +7,6 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from multiprocessing.connection import Connection
@@ -15,11 +14,12 @@ from typing import TYPE_CHECKING
 
 import structlog
 
-from tenon.model.errors import Cancelled, LimitExceeded, TenonError, Unavailable
+from tenon.model import deadlines
+from tenon.model.errors import LimitExceeded, TenonError, Unavailable
 from tenon.model.instance_types import InstanceType
 from tenon.server.logs import REQUEST_ID
-from tenon.server.options.kube import KubeOptions
-from tenon.server.simulation.messages import Done, Fault, NeedOffers, Offers
+from tenon.server.simulation.cluster import Read, read_cluster
+from tenon.server.simulation.messages import Done, Fault, NeedCluster, NeedOffers, Offers
 
 if TYPE_CHECKING:
     from tenon.server.simulation.engine import ResolvePools
@@ -36,7 +36,7 @@ class _Worker:
         ours, theirs = socket.socketpair()
         with theirs:
             self.process = subprocess.Popen(
-                # -P: a `server` or `model` folder in the working directory is not Tenon's.
+                # -P: no module in the working directory may stand in for one of Tenon's libraries.
                 [sys.executable, "-P", "-m", "tenon.server.simulation.worker", str(theirs.fileno())],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
@@ -58,8 +58,8 @@ class _Worker:
 
 
 class Workers:
-    def __init__(self, most: int, resolve: "ResolvePools", kube: KubeOptions) -> None:
-        self._most, self._resolve, self._kube = most, resolve, kube
+    def __init__(self, most: int, read: Read | None) -> None:
+        self._most, self._read = most, read
         self._idle: list[_Worker] = []
         self._busy: set[_Worker] = set()
         self._closed = False
@@ -82,11 +82,11 @@ class Workers:
             while self._idle:
                 self._idle.pop().close()
 
-    def simulate(self, request: bytes, is_wanted: Callable[[], bool]) -> bytes:
-        """The worker is killed as soon as `is_wanted` is false."""
+    def simulate(self, request: bytes, resolve: "ResolvePools") -> bytes:
+        """The worker is killed as soon as the caller leaves."""
         worker, began, reusable = self._take(), time.monotonic(), False
         try:
-            outcome = self._converse(worker.connection, request, is_wanted)
+            outcome = self._converse(worker.connection, request, resolve)
             size = len(request) + (len(outcome) if isinstance(outcome, bytes) else 0)
             reusable = size < _LARGE_BYTES and time.monotonic() - began < _LONG_SECONDS
         except (EOFError, OSError):
@@ -119,19 +119,17 @@ class Workers:
         worker.close()
         self.warm()
 
-    def _converse(
-        self, worker: Connection, request: bytes, is_wanted: Callable[[], bool]
-    ) -> bytes | TenonError:
-        worker.send(self._kube)
+    def _converse(self, worker: Connection, request: bytes, resolve: "ResolvePools") -> bytes | TenonError:
         worker.send_bytes(request)
         while True:
-            if not is_wanted():
-                raise Cancelled("the call was cancelled, or its deadline passed")
+            deadlines.check()
             if not worker.poll(_POLL_SECONDS):
                 continue
             match worker.recv():
                 case NeedOffers() as need:
-                    worker.send(self._offers(need))
+                    worker.send(_offers(resolve, need))
+                case NeedCluster():
+                    self._send_cluster(worker)
                 case Done():
                     return worker.recv_bytes()
                 case TenonError() as error:
@@ -140,18 +138,28 @@ class Workers:
                     log.error("a simulation met a fault in Tenon", exception=traceback)
                     raise TenonError(f"a fault in Tenon; its log has more under request {REQUEST_ID.get()}")
 
-    def _offers(self, need: NeedOffers) -> Offers | TenonError:
+    def _send_cluster(self, worker: Connection) -> None:
         try:
-            offers, warnings = self._resolve(*need)
+            for batch in read_cluster(self._read):
+                worker.send(batch)
         except TenonError as error:
-            return error
-        pools = [
-            (replace(each, instance_types=()), _pickled(_Catalog(each.instance_types))) for each in offers
-        ]
-        return Offers(pools, warnings)
+            worker.send(error)
+        else:
+            worker.send(Done())
 
 
-class _Catalog:
+def _offers(resolve: "ResolvePools", need: NeedOffers) -> Offers | TenonError:
+    try:
+        offers, warnings = resolve(*need)
+    except TenonError as error:
+        return error
+    pools = [
+        (replace(offer, instance_types=()), _pickled(_TypesKey(offer.instance_types))) for offer in offers
+    ]
+    return Offers(pools, warnings)
+
+
+class _TypesKey:
     """A cache key by identity: a view keeps its tuple until it changes, and hashing the tuple is slow."""
 
     def __init__(self, types: tuple[InstanceType, ...]) -> None:
@@ -161,9 +169,9 @@ class _Catalog:
         return id(self.types)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Catalog) and other.types is self.types
+        return isinstance(other, _TypesKey) and other.types is self.types
 
 
 @lru_cache(maxsize=16)
-def _pickled(catalog: _Catalog) -> bytes:
+def _pickled(catalog: _TypesKey) -> bytes:
     return pickle.dumps(catalog.types)

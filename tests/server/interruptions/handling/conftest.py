@@ -1,10 +1,14 @@
 """The handler against a real kube-apiserver, with no more rights than the docs list."""
 
+from contextlib import ExitStack
 from datetime import timedelta
+from functools import partial
+from unittest.mock import patch
 
 import pytest
 
 from tenon.model import labels
+from tenon.nodegroups.controller import NodeGroups
 from tenon.v1 import cloud_provider_pb2 as pb
 from tests.server.autoscaler.pools import pool_of
 from tests.server.interruptions.world import (
@@ -49,8 +53,14 @@ def cluster():
 @pytest.fixture(scope="package")
 def running(cluster):
     clock, kubeconfig = SkippingClock(), str(cluster.kubeconfig_for("tenon"))
-    with running_server(*POOLS, clock=clock, kubeconfig=kubeconfig, handle_interruptions=True) as server:
+    real = NodeGroups.replacement_claims
+    with ExitStack() as stack:
+        # So that a test can choose the claims, as `world.claims_for`.
+        with patch.object(NodeGroups, "replacement_claims", lambda _, *given: world.claims_for(*given)):
+            options = {"clock": clock, "kubeconfig": kubeconfig, "handle_interruptions": True}
+            server = stack.enter_context(running_server(*POOLS, **options))
         world = World(cluster, server.aws, server)
+        world.claims_for = partial(real, server.app.groups)
         world.clock = clock
         yield world
 

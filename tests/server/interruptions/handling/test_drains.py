@@ -1,6 +1,7 @@
 """Spot warnings and state changes: the node goes at once."""
 
 import pytest
+from prometheus_client import REGISTRY
 
 from tenon.v1 import cloud_provider_pb2 as pb
 from tests.provider.interruptions.bodies import state_change
@@ -121,7 +122,7 @@ def test_a_node_that_is_deleted_during_its_drain_does_not_strand_the_instance(wo
 
 def test_refusals_by_kubernetes_and_ec2_only_delay_the_work(world):
     old = world.launch()
-    eventually(lambda: world.server.app.nodes.of(old.instance.provider_id), "the Node to be seen")
+    eventually(lambda: world.server.app.cluster.nodes.of(old.instance.provider_id), "the Node to be seen")
     reading = [RULES[0] | {"verbs": ["get", "list", "watch"]}, *RULES[1:]]
     world.cluster.must("PATCH", f"{RBAC}/clusterroles/tenon", {"rules": reading})
     try:
@@ -137,20 +138,26 @@ def test_refusals_by_kubernetes_and_ec2_only_delay_the_work(world):
     old.await_gone()
 
 
-def test_a_callers_acknowledgement_does_not_stop_the_handler(world):
-    old = world.launch()
-    pod = old.run_pod()
-    old.interrupt(SPOT)
-    pod.await_eviction()
-    world.server.provider.AckInterruptions(pb.AckInterruptionsRequest(ids=[f"{old.id}:{SPOT}"]))
-    assert f"{old.id}:{SPOT}" not in world.pending()
-    assert "tenon:mark/acknowledged" not in old.truth.tags and world.aws.queue_depth().in_flight
-    pod.exit()
-    old.await_gone()
-
-
 def test_a_stop_from_before_the_instance_last_started_ends_nothing(world):
     old = world.launch()
     world.aws.enqueue([state_change("stopped", old.id, "2020-01-01T00:00:00Z")])
     eventually(lambda: "tenon:mark/acknowledged" in old.truth.tags, "the acknowledgement")
     assert old.is_running and not old.is_cordoned
+
+
+def test_a_callers_acknowledgement_is_recorded_and_leaves_the_drain_to_go_on(world):
+    old = world.launch()
+    pod = old.run_pod().guard()
+    old.interrupt(SPOT)
+    old.await_event("EvictionBlocked")
+    world.server.provider.AckInterruptions(pb.AckInterruptionsRequest(ids=[f"{old.id}:{SPOT}"]))
+    assert old.truth.tags["tenon:mark/acknowledged"].startswith(f"seen:{SPOT}@")
+    assert f"{old.id}:{SPOT}" not in world.pending()
+    assert world.aws.queue_depth().in_flight
+    assert eventually(lambda: REGISTRY.get_sample_value("tenon_disruption_nodes", {"state": "draining"}) == 1)
+    pod.allow(1)
+    pod.await_eviction().exit()
+    old.await_gone()
+    eventually(
+        lambda: old.truth.tags["tenon:mark/acknowledged"].startswith(f"{SPOT}@"), "the controller's own"
+    )

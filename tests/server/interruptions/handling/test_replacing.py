@@ -76,7 +76,7 @@ def test_a_launch_in_doubt_is_repeated_and_only_a_refused_one_gives_way(world, m
         return [impossible, replace(claim, name=f"{claim.name}-b"), replace(claim, name=f"{claim.name}-c")]
 
     old = world.launch()
-    monkeypatch.setattr(world.server.app, "adapt_replacement", adapt)
+    monkeypatch.setattr(world, "claims_for", adapt)
     monkeypatch.setattr("botocore.endpoint.time", SimpleNamespace(sleep=lambda _: None))
     world.aws.faults.lose_replies("ec2:CreateFleet", count=6)
     old.interrupt(REBALANCE)
@@ -115,7 +115,7 @@ def test_a_replacement_that_runs_pods_is_not_terminated_for_being_late(world, la
     old.interrupt(REBALANCE)
     new = old.await_replacement().register(ready=False)
     new.run_pod()
-    eventually(lambda: world.server.app.nodes.of(new.instance.provider_id), "the Node to be seen")
+    eventually(lambda: world.server.app.cluster.nodes.of(new.instance.provider_id), "the Node to be seen")
     later(seconds=601)
     eventually(lambda: new.truth.tags["tenon:mark/on-trial"] == "false", "the trial to end")
     assert new.is_running and not old.is_cordoned
@@ -206,7 +206,7 @@ def test_a_launch_is_not_tried_again_for_an_instance_that_has_been_deleted(world
         raise Unavailable("throttled")
 
     old = world.launch()
-    monkeypatch.setattr(world.server.app, "adapt_replacement", adapt)
+    monkeypatch.setattr(world, "claims_for", adapt)
     old.interrupt(REBALANCE)
     old.await_event("ReplacementSkipped", "deleted")
     assert not old.replacements()

@@ -1,52 +1,52 @@
-"""Cluster Autoscaler's CloudProvider service. Its loop makes thousands of calls, all answered from memory."""
-
-from collections.abc import Callable
+"""Cluster Autoscaler's CloudProvider service. Its loop makes thousands of calls, nearly all from memory."""
 
 from google.protobuf.any_pb2 import Any as Packed
 
 from tenon.externalgrpc import externalgrpc_pb2 as pb
+from tenon.nodegroups.controller import NodeGroups
 from tenon.nodegroups.groups.group import GPU_LABEL
-from tenon.nodegroups.scaling.scaler import Scaler
-from tenon.provider.catalog.catalog import Catalog
+from tenon.provider import Catalog
 from tenon.server.rpc.registry import Context
+from tenon.server.rpc.service import Service
 from tenon.server.services.autoscaler import pricing
 from tenon.server.services.autoscaler.messages import group_message, members_message, template_message
 
-SERVICE = pb.DESCRIPTOR.services_by_name["CloudProvider"]
-
-# The nodes that the client makes up for its simulations may keep the provider id of their sample.
+# The nodes that Cluster Autoscaler makes up for its simulations may keep the provider id of their sample.
 _SIMULATED = "template-node-for-"
 _NOT_OURS = pb.NodeGroupForNodeResponse(nodeGroup=pb.NodeGroup()).SerializeToString()
 
 
-class CloudProvider:
-    def __init__(self, scaler: Scaler, catalog: Catalog, on_loop: Callable[[], None]) -> None:
-        self._scaler, self._catalog, self._on_loop = scaler, catalog, on_loop
+class ExternalGrpcService(Service):
+    DESCRIPTOR = pb.DESCRIPTOR.services_by_name["CloudProvider"]
+    FROM_MEMORY = set(DESCRIPTOR.methods_by_name) - {"NodeGroupDeleteNodes"}
+
+    def __init__(self, groups: NodeGroups, catalog: Catalog) -> None:
+        self._groups, self._scaler, self._catalog = groups, groups.scaler, catalog
 
     def Refresh(self, _request: pb.RefreshRequest, _: Context) -> pb.RefreshResponse:
-        self._on_loop()
+        self._groups.note_autoscaler()
         self._scaler.tidy()
         return pb.RefreshResponse()
 
     def NodeGroups(self, _request: pb.NodeGroupsRequest, _: Context) -> pb.NodeGroupsResponse:
-        self._on_loop()
-        return pb.NodeGroupsResponse(nodeGroups=map(group_message, self._scaler.roster().listed))
+        self._groups.note_autoscaler()
+        return pb.NodeGroupsResponse(nodeGroups=map(group_message, self._scaler.snapshot().listed))
 
     def NodeGroupForNode(
         self, request: pb.NodeGroupForNodeRequest, _: Context
     ) -> pb.NodeGroupForNodeResponse | bytes:
-        standing = self._scaler.roster().holding(request.node.providerID)
-        if standing is None or request.node.name.startswith(_SIMULATED):
+        status = self._scaler.snapshot().holding(request.node.providerID)
+        if status is None or request.node.name.startswith(_SIMULATED):
             return _NOT_OURS
-        return pb.NodeGroupForNodeResponse(nodeGroup=group_message(standing))
+        return pb.NodeGroupForNodeResponse(nodeGroup=group_message(status))
 
     def NodeGroupTargetSize(
         self, request: pb.NodeGroupTargetSizeRequest, _: Context
     ) -> pb.NodeGroupTargetSizeResponse:
-        return pb.NodeGroupTargetSizeResponse(targetSize=self._scaler.roster().named(request.id).target)
+        return pb.NodeGroupTargetSizeResponse(targetSize=self._scaler.snapshot().named(request.id).target)
 
     def NodeGroupNodes(self, request: pb.NodeGroupNodesRequest, _: Context) -> pb.NodeGroupNodesResponse:
-        return members_message(self._scaler.roster().named(request.id))
+        return members_message(self._scaler.snapshot().named(request.id))
 
     def NodeGroupIncreaseSize(
         self, request: pb.NodeGroupIncreaseSizeRequest, _: Context
@@ -63,23 +63,23 @@ class CloudProvider:
     def NodeGroupDeleteNodes(
         self, request: pb.NodeGroupDeleteNodesRequest, _: Context
     ) -> pb.NodeGroupDeleteNodesResponse:
-        self._scaler.delete(request.id, [each.providerID for each in request.nodes])
+        self._scaler.delete(request.id, [node.providerID for node in request.nodes])
         return pb.NodeGroupDeleteNodesResponse()
 
     def NodeGroupTemplateNodeInfo(
         self, request: pb.NodeGroupTemplateNodeInfoRequest, _: Context
     ) -> pb.NodeGroupTemplateNodeInfoResponse:
-        return template_message(self._scaler.roster().named(request.id))
+        return template_message(self._scaler.snapshot().named(request.id))
 
     def NodeGroupGetOptions(self, _request: pb.NodeGroupAutoscalingOptionsRequest, _: Context) -> bytes:
-        # Options that are returned replace all of the client's, and those that no field carries become zero.
+        # Returned options replace all of Cluster Autoscaler's, and those that no field carries become zero.
         return b""
 
     def PricingNodePrice(
         self, request: pb.PricingNodePriceRequest, _: Context
     ) -> pb.PricingNodePriceResponse:
         hours = pricing.hours_of(request)
-        per_hour = pricing.node_price_per_hour(request.node, self._scaler.roster(), self._catalog)
+        per_hour = pricing.node_price_per_hour(request.node, self._scaler.snapshot(), self._catalog)
         return pb.PricingNodePriceResponse(price=per_hour * hours)
 
     def PricingPodPrice(self, request: pb.PricingPodPriceRequest, _: Context) -> pb.PricingPodPriceResponse:
@@ -92,8 +92,8 @@ class CloudProvider:
     def GetAvailableGPUTypes(
         self, _request: pb.GetAvailableGPUTypesRequest, _: Context
     ) -> pb.GetAvailableGPUTypesResponse:
-        # The region's and not the groups', since the client asks once in its life.
-        gpus = (gpu for each in self._catalog.region.hardware.values() for gpu in each.gpus)
+        # The region's and not the groups', since Cluster Autoscaler asks once in its life.
+        gpus = (gpu for hardware in self._catalog.region.hardware.values() for gpu in hardware.gpus)
         return pb.GetAvailableGPUTypesResponse(
             gpuTypes={gpu.name: Packed() for gpu in gpus if gpu.manufacturer == "nvidia"}
         )

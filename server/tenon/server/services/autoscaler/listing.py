@@ -1,22 +1,24 @@
 """NodeGroupService, which shows people what Cluster Autoscaler is shown."""
 
-from collections.abc import Callable
-
+from tenon.nodegroups.controller import NodeGroups
 from tenon.nodegroups.groups.group import SHAPE_LABEL, Group
 from tenon.nodegroups.scaling.snapshot import GroupSnapshot, GroupStatus
+from tenon.server.inputs.store import ManifestStore
 from tenon.server.rpc.registry import Context
+from tenon.server.rpc.service import Service
 from tenon.v1 import common_pb2
 from tenon.v1 import node_groups_pb2 as pb
 
-SERVICE = pb.DESCRIPTOR.services_by_name["NodeGroupService"]
 
+class NodeGroupService(Service):
+    DESCRIPTOR = pb.DESCRIPTOR.services_by_name["NodeGroupService"]
 
-class NodeGroupService:
-    def __init__(self, snapshot_for: Callable[[str], GroupSnapshot]) -> None:
-        self._snapshot_for = snapshot_for
+    def __init__(self, groups: NodeGroups, store: ManifestStore) -> None:
+        self._groups, self._store = groups, store
 
     def ListNodeGroups(self, request: pb.ListNodeGroupsRequest, _: Context) -> pb.ListNodeGroupsResponse:
-        return listing(self._snapshot_for(request.manifests))
+        edited = self._store.for_request(request.manifests) if request.manifests else None
+        return listing(self._groups.snapshot(edited))
 
 
 def listing(snapshot: GroupSnapshot) -> pb.ListNodeGroupsResponse:

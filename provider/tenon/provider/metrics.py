@@ -1,15 +1,16 @@
 """Metrics of what Tenon asks of AWS, and of what comes of it."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from prometheus_client import Counter, Gauge, Histogram
 
 from tenon.model.errors import TenonError
 from tenon.model.instances import Claim, Launch
+from tenon.model.manifests import Manifests
 from tenon.provider.aws.errors import THROTTLED
-from tenon.server.app import App
+from tenon.provider.cloud import Cloud
 
 CALLS = Counter("tenon_aws_calls", "Requests to AWS, retries included", ["action", "code"])
 THROTTLES = Counter("tenon_aws_throttles", "Requests that AWS throttled", ["action"])
@@ -28,14 +29,14 @@ INSTANCES = Gauge("tenon_instances", "This cluster's instances that are not shut
 _SENT_AT = "tenon_sent_at"
 
 
-def install(app: App) -> None:
-    events, shortages = app.cloud.clients.session.events, app.cloud.catalog.unavailable
+def export_metrics(cloud: Cloud, manifests: Callable[[], Manifests]) -> None:
+    events, shortages = cloud.clients.session.events, cloud.catalog.unavailable
     events.register("request-created", _note_start)
     events.register("response-received", _count_call)
 
     def count_launch(claim: Claim, result: Launch | TenonError) -> None:
         # Callers choose the name, and must not be able to make series without end.
-        pool = claim.node_pool if claim.node_pool in app.manifests.current.pools else ""
+        pool = claim.node_pool if claim.node_pool in manifests().pools else ""
         LAUNCHES.labels(pool, _outcome(result)).inc()
 
     def report_shortages(capacity_type: str) -> None:
@@ -43,10 +44,10 @@ def install(app: App) -> None:
             lambda: sum(pool.capacity_type == capacity_type for pool in shortages.current().pools)
         )
 
-    app.cloud.launch_listeners.append(count_launch)
+    cloud.launch_listeners.append(count_launch)
     report_shortages("spot")
     report_shortages("on-demand")
-    INSTANCES.set_function(lambda: len(app.cloud.inventory.live()))
+    INSTANCES.set_function(lambda: len(cloud.inventory.live()))
 
 
 def _outcome(result: Launch | TenonError) -> str:

@@ -1,21 +1,20 @@
-"""What the handler writes on a Node. It reads that back after a restart, so the spelling is a promise."""
+"""What a disruption writes on a Node. It is read back after a restart, so it is part of the stored format."""
 
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
+from datetime import datetime
 
 from tenacity import Retrying, retry_if_exception, stop_after_attempt
 
-from tenon.kube.client import KubeClient, KubeRefused, Object
+from tenon.kube.client import KubeClient, KubeRefused, Object, is_refusal, rfc3339
 from tenon.kube.nodes import NODES, Node
 from tenon.model.errors import Unavailable
-from tenon.model.interruptions import InterruptionKind
 from tenon.model.taints import NO_SCHEDULE
 
 TAINT = "tenon.sh/interrupted"
 NO_LOAD_BALANCERS = "node.kubernetes.io/exclude-from-external-load-balancers"
 
-# The kind that the Node was cordoned for.
-INTERRUPTION = "tenon.sh/interruption"
+# What the Node was cordoned for.
+CAUSE = "tenon.sh/interruption"
 # A drain that has begun is finished, whatever becomes of its cause.
 DRAINING_SINCE = "tenon.sh/draining-since"
 # When the instance is terminated, empty or not.
@@ -27,10 +26,6 @@ FAILED_REPLACEMENTS = "tenon.sh/failed-replacements"
 Annotations = Mapping[str, str | None]
 
 
-def spelled(moment: datetime) -> str:
-    return f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
-
-
 def time_on(node: Node, annotation: str) -> datetime | None:
     try:
         moment = datetime.fromisoformat(node.annotations.get(annotation, ""))
@@ -39,12 +34,8 @@ def time_on(node: Node, annotation: str) -> datetime | None:
     return moment if moment.tzinfo else None
 
 
-def is_refusal(error: BaseException, *statuses: int) -> bool:
-    return isinstance(error, KubeRefused) and error.status in statuses
-
-
 class NodeWriter:
-    """Each change answers with the Node as it now is, and calls nothing if there is nothing to change."""
+    """Each method returns the Node as it now is, and makes no request if there is nothing to change."""
 
     def __init__(self, kube: KubeClient) -> None:
         self._kube = kube
@@ -52,27 +43,27 @@ class NodeWriter:
     def annotate(self, node: Node, annotations: Annotations) -> Node:
         return self._change(node, lambda _: annotations)
 
-    def cordon(self, node: Node, kind: InterruptionKind) -> Node:
+    def cordon(self, node: Node, cause: str) -> Node:
         """Once only, so that whoever uncordons the Node has the last word."""
-        if INTERRUPTION in node.annotations:
+        if CAUSE in node.annotations:
             return node
-        return self._change(node, lambda now: {INTERRUPTION: now.annotations.get(INTERRUPTION, kind.value)})
+        return self._change(node, lambda now: {CAUSE: now.annotations.get(CAUSE, cause)})
 
     def begin_drain(
         self,
         node: Node,
-        kind: InterruptionKind,
+        cause: str,
         now: datetime,
         deadline: datetime | None,
         replacement: str = "",
     ) -> Node:
         def annotations(current: Node) -> Annotations:
-            wanted = {DRAINING_SINCE: spelled(time_on(current, DRAINING_SINCE) or now)}
+            wanted = {DRAINING_SINCE: rfc3339(time_on(current, DRAINING_SINCE) or now)}
             earlier = time_on(current, DEADLINE)
-            if earlier and not (deadline and spelled(deadline) < spelled(earlier)):
-                return wanted | {INTERRUPTION: current.annotations.get(INTERRUPTION, kind.value)}
-            more = {DEADLINE: spelled(deadline) if deadline else "", REPLACEMENT: replacement}
-            return wanted | {INTERRUPTION: kind.value} | {key: value for key, value in more.items() if value}
+            if earlier and not (deadline and rfc3339(deadline) < rfc3339(earlier)):
+                return wanted | {CAUSE: current.annotations.get(CAUSE, cause)}
+            more = {DEADLINE: rfc3339(deadline) if deadline else "", REPLACEMENT: replacement}
+            return wanted | {CAUSE: cause} | {key: value for key, value in more.items() if value}
 
         return self._change(node, annotations)
 
@@ -107,7 +98,7 @@ class NodeWriter:
 def _has(node: Node, annotations: Annotations) -> bool:
     if any(node.annotations.get(key) != value for key, value in annotations.items()):
         return False
-    is_closed = node.cordoned and any(each.key == TAINT for each in node.taints)
+    is_closed = node.cordoned and any(taint.key == TAINT for taint in node.taints)
     return DRAINING_SINCE not in annotations or (is_closed and NO_LOAD_BALANCERS in node.labels)
 
 
@@ -115,8 +106,8 @@ def _patch(raw: Object, annotations: Annotations) -> Object:
     metadata = {"resourceVersion": raw["metadata"]["resourceVersion"], "annotations": annotations}
     if DRAINING_SINCE in annotations:
         metadata["labels"] = {NO_LOAD_BALANCERS: "true"}
-    if INTERRUPTION not in annotations:
+    if CAUSE not in annotations:
         return {"metadata": metadata}
-    others = [each for each in raw["spec"].get("taints", ()) if each["key"] != TAINT]
-    taint = {"key": TAINT, "value": annotations[INTERRUPTION], "effect": NO_SCHEDULE}
+    others = [taint for taint in raw["spec"].get("taints", ()) if taint["key"] != TAINT]
+    taint = {"key": TAINT, "value": annotations[CAUSE], "effect": NO_SCHEDULE}
     return {"metadata": metadata, "spec": {"unschedulable": True, "taints": [*others, taint]}}

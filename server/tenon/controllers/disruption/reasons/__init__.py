@@ -1,0 +1,1 @@
+"""The reasons to take a node away, one in each file."""

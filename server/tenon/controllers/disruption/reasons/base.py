@@ -1,0 +1,74 @@
+"""What a reason tells the disruption controller."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from enum import IntEnum, auto
+
+from tenon.kube.nodes import Node
+from tenon.model.instances import Instance
+
+
+class Action(IntEnum):
+    """What a reason wants done, least urgent first."""
+
+    # Nothing yet. Its times still bound a drain that another reason starts.
+    WAIT = auto()
+    # Taint and cordon the Node, and leave its pods.
+    CORDON = auto()
+    # Launch a replacement, and drain once it is Ready.
+    REPLACE = auto()
+    # The instance has been lost. Remove any Node that it leaves or registers.
+    CLEAN_UP = auto()
+    # Drain now, whatever asks not to be disrupted.
+    DRAIN = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Disruption:
+    # The value of the Node's taint, such as `spot-interruption`.
+    cause: str
+    action: Action
+    # When the instance is terminated, empty or not.
+    deadline: datetime | None = None
+    # Grace periods are cut to end before this.
+    evict_by: datetime | None = None
+    # From then on, the replacement is launched in spite of do-not-disrupt.
+    launch_from: datetime | None = None
+    # From then on, the node is drained whether or not it has been replaced.
+    drain_from: datetime | None = None
+    # For DRAIN: launch a replacement beside the drain.
+    wants_replacement: bool = False
+
+
+class Reason(ABC):
+    """A new reason needs only `disruptions`. The other methods are for one that keeps records of its own."""
+
+    @abstractmethod
+    def disruptions(self, instance: Instance, node: Node | None) -> Iterable[Disruption]:
+        """Answered from memory, since every instance is asked about every few seconds."""
+
+    def subscribe(self, wake: Callable[[str], None]) -> None:
+        """Call `wake` with an instance's id on news that cannot wait for the next sweep."""
+        return
+
+    def has_news(self, instance: Instance, node: Node | None) -> bool:
+        """Whether `observe` has something to do, even though no disruption may follow."""
+        return False
+
+    def observe(self, instance: Instance, node: Node | None) -> None:
+        """Record what is new. It is called before each step."""
+        return
+
+    def finish(self, instance: Instance) -> None:
+        """The instance is terminating, and its Node has been removed."""
+        return
+
+    def sweep(self) -> None:
+        """Drop what is kept about instances that are no longer listed."""
+        return
+
+    def avoids_offering_of(self, instance: Instance) -> bool:
+        """Whether replacements should stay out of the instance's type and zone."""
+        return False

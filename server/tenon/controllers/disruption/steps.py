@@ -1,0 +1,59 @@
+"""The steps of a disruption, each recorded once as an Event, a log line and a count."""
+
+import hashlib
+from enum import StrEnum
+
+import structlog
+from prometheus_client import Counter
+
+from tenon.kube.events import EventRecorder, NodeEvent
+from tenon.kube.nodes import Node, NodeIndex
+from tenon.model.instances import Instance
+
+log = structlog.get_logger()
+
+STEPS = Counter("tenon_interruption_steps", "Steps of disruptions, by their Event's reason", ["reason"])
+FAILURES = Counter("tenon_interruption_step_failures", "Steps of disruptions that failed", ["step"])
+
+
+class Step(StrEnum):
+    SPOT_INTERRUPTION = "SpotInterruption"
+    REBALANCE_RECOMMENDATION = "RebalanceRecommendation"
+    SCHEDULED_CHANGE = "ScheduledChange"
+    STATE_CHANGE = "StateChange"
+    CALLED_OFF = "ScheduledChangeClosed"
+    CORDONED = "Cordoned"
+    DRAINING = "Draining"
+    PROTECTED = "DisruptionBlocked"
+    EVICTION_BLOCKED = "EvictionBlocked"
+    AWAITING_VOLUMES = "AwaitingVolumeDetach"
+    DRAINED = "Drained"
+    OUT_OF_TIME = "DrainIncomplete"
+    TERMINATED = "InstanceTerminated"
+    REMOVED = "NodeRemoved"
+    LAUNCHED = "ReplacementLaunched"
+    READY = "ReplacementReady"
+    NOT_REPLACED = "ReplacementFailed"
+    SKIPPED = "ReplacementSkipped"
+
+
+_WARNINGS = {
+    *(Step.SPOT_INTERRUPTION, Step.SCHEDULED_CHANGE, Step.STATE_CHANGE),
+    *(Step.EVICTION_BLOCKED, Step.OUT_OF_TIME, Step.NOT_REPLACED),
+}
+
+
+class StepRecorder:
+    def __init__(self, events: EventRecorder, nodes: NodeIndex) -> None:
+        self._events, self._nodes = events, nodes
+
+    def record(
+        self, instance: Instance, step: Step, message: str, case: str = "", *, node: Node | None = None
+    ) -> None:
+        """`case` tells apart two of one step on one node. `node` is for one that the cache may have lost."""
+        node = node or self._nodes.of(instance.provider_id)
+        digest = hashlib.sha256(f"{instance.id}\n{step}\n{case}".encode()).hexdigest()[:16]
+        name, uid = (node.name, node.uid) if node else (instance.id, "")
+        if self._events.record(NodeEvent(digest, name, uid, step.value, message, step in _WARNINGS)):
+            STEPS.labels(step.value).inc()
+            log.info("a disruption took a step", step=step.value, instance=instance.id, detail=message)

@@ -1,0 +1,73 @@
+"""The cluster's pods as the cache keeps them: what placement needs, with what replicas share held once."""
+
+import sys
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import orjson
+
+from tenon.kube.client import Object
+from tenon.kube.resources import Resource
+
+UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+
+_METADATA = ("namespace", "labels", "ownerReferences", "deletionTimestamp")
+_CONTAINER = ("name", "resources", "ports", "restartPolicy")
+_CONTAINER_STATUS = ("name", "resources", "allocatedResources")
+
+
+class CachedPod(NamedTuple):
+    name: str
+    node_name: str
+    # JSON, without the two names.
+    metadata: str
+    spec: str
+    status: str
+
+    @classmethod
+    def from_object(cls, raw: Object) -> "CachedPod":
+        spec, status = dict(raw["spec"]), raw.get("status", {})
+        node_name = sys.intern(spec.pop("nodeName", ""))
+        for key in ("containers", "initContainers"):
+            spec[key] = [_only(container, _CONTAINER) for container in spec.get(key, ())]
+        spec["volumes"] = [
+            volume
+            for volume in spec.get("volumes", ())
+            if "persistentVolumeClaim" in volume or "ephemeral" in volume
+        ]
+        resizing = {
+            key: [_only(container, _CONTAINER_STATUS) for container in status.get(key, ())]
+            for key in ("containerStatuses", "initContainerStatuses")
+        }
+        resizing["conditions"] = [
+            condition for condition in status.get("conditions", ()) if condition["type"] == "PodResizePending"
+        ]
+        parts = (_only(raw["metadata"], _METADATA), {k: v for k, v in spec.items() if v}, resizing)
+        texts = (_first_equal(orjson.dumps(part).decode()) for part in parts)
+        return cls(raw["metadata"]["name"], node_name, *texts)
+
+    def to_object(self) -> Object:
+        """Replicas share the values inside, so they must not be changed."""
+        return {
+            "kind": "Pod",
+            "metadata": _parsed(self.metadata) | {"name": self.name},
+            "spec": _parsed(self.spec) | ({"nodeName": self.node_name} if self.node_name else {}),
+            "status": _parsed(self.status),
+        }
+
+
+POD_RESOURCE = Resource("v1", "pods", "Pod", CachedPod.from_object, UNFINISHED)
+
+
+@lru_cache(maxsize=8192)
+def _first_equal(text: str) -> str:
+    return text
+
+
+@lru_cache(maxsize=8192)
+def _parsed(text: str) -> Any:
+    return orjson.loads(text)
+
+
+def _only(mapping: Object, keys: tuple[str, ...]) -> Object:
+    return {key: mapping[key] for key in keys if key in mapping}

@@ -1,0 +1,94 @@
+"""Keeps the node groups in step with the manifests and the catalog."""
+
+from collections.abc import Callable
+from functools import partial
+
+import structlog
+
+from tenon.model.clock import Clock
+from tenon.model.errors import TenonError, Unavailable
+from tenon.model.instances import Claim, Instance, Launch
+from tenon.model.manifests import Manifests
+from tenon.nodegroups.gauges import OutdatedInstances, show_layout
+from tenon.nodegroups.groups.group import GROUP_MARK
+from tenon.nodegroups.groups.layout import Layout, Planner
+from tenon.nodegroups.scaling.replacements import claims_for
+from tenon.nodegroups.scaling.scaler import Scaler
+from tenon.nodegroups.scaling.snapshot import GroupSnapshot
+from tenon.provider import Cloud
+from tenon.runtime.manager import Manager
+
+log = structlog.get_logger()
+
+NOTICE = (
+    "Cluster Autoscaler acts on neither drift nor expireAfter: under it, such instances stay until you "
+    "replace them; see `tenon instances list`, tenon_instances_drifted and tenon_instances_expired"
+)
+
+
+class NodeGroups:
+    """Until Cluster Autoscaler calls, the groups follow the manifests alone, and are not logged."""
+
+    def __init__(
+        self,
+        manager: Manager,
+        cloud: Cloud,
+        clock: Clock,
+        manifests: Callable[[], Manifests],
+        most_groups: int,
+        *,
+        patches_nodes: bool,
+    ) -> None:
+        self._cloud, self._manifests = cloud, manifests
+        self._new_planner = partial(Planner, cloud, most_groups, patches_nodes)
+        self._planner = self._new_planner()
+        self.scaler = Scaler(manager, cloud, clock, self._plan)
+        self._planned: Manifests | None = None
+        self._has_autoscaler = False
+        self._logged: set[str] = set()
+        self._names_in_doubt: set[str] = set()
+        cloud.launch_listeners.append(self._note_launch)
+        manager.every("node-groups", 0.5, self._follow, at_once=True, read_only=True)
+        outdated = OutdatedInstances(cloud, clock, manifests)
+        manager.every("outdated-instances", 5, outdated.count, at_once=True, read_only=True)
+
+    def load(self) -> None:
+        log.info(NOTICE)
+        self.scaler.replan()
+
+    def note_autoscaler(self) -> None:
+        self._has_autoscaler = True
+
+    def snapshot(self, edited: Manifests | None = None) -> GroupSnapshot:
+        """The groups as they are, or as they would be under `edited`."""
+        layout = self.scaler.replan() if edited is None else self._new_planner().layout(edited)
+        return self.scaler.snapshot_under(layout)
+
+    def replacement_claims(self, old: Instance, claim: Claim) -> list[Claim]:
+        """The claims to try, in order. The replacement of a group's member has to join a group."""
+        if GROUP_MARK not in old.marks:
+            return [claim]
+        used_names = {instance.name for instance in self._cloud.all_instances()} | self._names_in_doubt
+        return claims_for(old, claim, self.scaler.replan().groups.values(), used_names)
+
+    def _plan(self) -> Layout:
+        self._planned = self._manifests()
+        return self._planner.layout(self._planned)
+
+    def _follow(self) -> None:
+        if not self._has_autoscaler and self._planned is self._manifests():
+            return
+        layout = self.scaler.replan()
+        if self._has_autoscaler:
+            show_layout(layout)
+            for problem in set(layout.problems.values()) - self._logged:
+                log.error("a NodePool has no node groups", error=problem)
+            for warning in set(layout.warnings) - self._logged:
+                log.warning(warning)
+            self._logged = {*layout.problems.values(), *layout.warnings}
+
+    def _note_launch(self, claim: Claim, result: Launch | TenonError) -> None:
+        if isinstance(result, Unavailable) and GROUP_MARK in claim.marks:
+            self._names_in_doubt.add(claim.name)
+        else:
+            self._names_in_doubt.discard(claim.name)

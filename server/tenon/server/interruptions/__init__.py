@@ -1,1 +1,0 @@
-"""Reporting and handling interruptions."""

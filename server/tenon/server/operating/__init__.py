@@ -1,1 +1,0 @@
-"""Metrics, probes and leader election."""

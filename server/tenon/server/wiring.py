@@ -1,0 +1,170 @@
+"""Makes the server that the options ask for. Nothing runs, and AWS is not called, until `Server.run`."""
+
+import secrets
+import socket
+import threading
+from functools import partial
+
+from tenon.controllers.disruption.controller import DisruptionController
+from tenon.controllers.disruption.node_writer import NodeWriter
+from tenon.controllers.disruption.reasons.base import Reason
+from tenon.controllers.disruption.reasons.interruption import InterruptionReason, InterruptionSettings
+from tenon.controllers.disruption.steps import StepRecorder
+from tenon.controllers.interruptions import poll_interruptions
+from tenon.controllers.nodes.controller import follow_nodes
+from tenon.kube.cache import ClusterCache
+from tenon.kube.client import KubeClient
+from tenon.kube.leader_label import LeaderLabel
+from tenon.kube.lease import Lease
+from tenon.model.clock import Clock
+from tenon.model.errors import InvalidInput
+from tenon.model.manifests import Manifests
+from tenon.nodegroups.controller import NodeGroups
+from tenon.provider import Cloud, Ledger, export_metrics
+from tenon.runtime.calls import Calls
+from tenon.runtime.election import Election
+from tenon.runtime.manager import Manager, Stage
+from tenon.server.aws import Aws, open_aws, queue_name
+from tenon.server.inputs.store import ManifestStore
+from tenon.server.lifecycle import Server
+from tenon.server.options.serve import ServeOptions
+from tenon.server.probes import serve_probes
+from tenon.server.rpc.gate import Gate
+from tenon.server.rpc.listener import Listener
+from tenon.server.rpc.registry import Registry
+from tenon.server.sandbox import connect_nodes
+from tenon.server.services.autoscaler.externalgrpc import ExternalGrpcService
+from tenon.server.services.autoscaler.listing import NodeGroupService
+from tenon.server.services.cloud_provider import CloudProviderService
+from tenon.server.services.interruptions import InterruptionService
+from tenon.server.services.sandbox import SandboxService
+from tenon.server.services.scheduler import SchedulerService
+from tenon.server.simulation.workers import Workers
+
+
+def build_server(options: ServeOptions, clock: Clock | None = None) -> Server:
+    clock, manager, stopping = clock or Clock(), Manager(), threading.Event()
+    aws = open_aws(options.aws, options.launch, clock=clock)
+    cloud = aws.cloud
+    if not cloud.cluster.name:
+        raise InvalidInput("required, unless you try --sandbox", field="--cluster-name")
+    options.check()
+    store = ManifestStore(options.inputs.filename, aws.defaults)
+
+    def manifests() -> Manifests:
+        return store.current
+
+    kube = options.kube.connect()
+    cluster = ClusterCache(kube, manager) if kube else None
+    election = (
+        _election(options, manager, kube, clock, stopping) if kube and options.operating.lease else None
+    )
+    if election:
+        cloud.before_each_request(election.fence)
+    _keep_fresh(manager, cloud, store)
+
+    groups = NodeGroups(
+        manager, cloud, clock, manifests, options.autoscaler.max_node_groups, patches_nodes=bool(kube)
+    )
+    ledger = None
+    if queue := queue_name(options):
+        poller = cloud.open_queue(queue)
+        poll_interruptions(manager, poller)
+        ledger = poller.ledger
+    if cluster:
+        nodes = options.nodes
+        follow_nodes(
+            manager,
+            cloud,
+            cluster,
+            clock,
+            manifests,
+            nodes.registration_timeout,
+            nodes.terminate_unregistered,
+        )
+    if cluster and ledger is not None and options.interruptions.handle_interruptions:
+        DisruptionController(
+            manager,
+            cloud,
+            cluster,
+            clock,
+            manifests=manifests,
+            claims_for=groups.replacement_claims,
+            replacement_timeout=options.interruptions.replacement_timeout_seconds,
+            reasons=partial(_reasons, options, ledger, store, clock),
+        )
+
+    gate = Gate(options.access)
+    registry = Registry(gate, Calls(manager, options.access.max_concurrent_rpcs))
+    handled = options.interruptions.handle_interruptions
+    for service in (
+        CloudProviderService(cloud, store, takes_manifests=options.access.inline_manifests),
+        InterruptionService(ledger, gate, stopping, handled=handled),
+        SchedulerService(_workers(options, manager, cluster), cloud, store, clock),
+        ExternalGrpcService(groups, cloud.catalog),
+        NodeGroupService(groups, store),
+        *([SandboxService(aws.sandbox, clock)] if aws.sandbox else []),
+    ):
+        registry.add(service)
+    listener = Listener(options.access, registry, gate)
+    if options.operating.metrics_listen:
+        export_metrics(cloud, manifests)
+        serve_probes(manager, options.operating.metrics_listen, gate, stopping)
+    _register_sandbox_nodes(options, aws)
+    return Server(options, clock, aws, store, cluster, groups, election, manager, gate, listener, stopping)
+
+
+def _reasons(
+    options: ServeOptions,
+    ledger: Ledger,
+    store: ManifestStore,
+    clock: Clock,
+    writer: NodeWriter,
+    steps: StepRecorder,
+) -> list[Reason]:
+    """Every reason to take a node away."""
+    given = options.interruptions
+    settings = InterruptionSettings(
+        given.on_rebalance,
+        given.replace_interrupted,
+        given.scheduled_change_lead_seconds,
+        given.replacement_timeout_seconds,
+    )
+    return [InterruptionReason(ledger, settings, lambda: store.current, clock, writer, steps)]
+
+
+def _keep_fresh(manager: Manager, cloud: Cloud, store: ManifestStore) -> None:
+    every_replica = partial(manager.every, stage=Stage.REPLICA, read_only=True)
+    for task in cloud.periodic_tasks():
+        if task.mutates:
+            manager.every(task.name, task.seconds, task.run, at_once=True)
+        else:
+            every_replica(task.name, task.seconds, task.run)
+    every_replica("manifests", 0.5, store.reload)
+    # Classes that no call asks for would otherwise be dropped from memory.
+    every_replica("pools", 60, lambda: cloud.resolve_classes(store.current))
+
+
+def _election(
+    options: ServeOptions, manager: Manager, kube: KubeClient, clock: Clock, stopping: threading.Event
+) -> Election:
+    operating = options.operating
+    namespace, name = operating.lease.split("/")
+    # Unique to the process, so that two given the same pod name still take turns.
+    identity = f"{operating.pod_name or socket.gethostname()}_{secrets.token_hex(4)}"
+    lease = Lease(kube, clock, namespace, name, identity, operating.lease_seconds)
+    label = LeaderLabel(kube, namespace, operating.pod_name, name) if operating.pod_name else None
+    return Election(manager, lease, label, stopping)
+
+
+def _workers(options: ServeOptions, manager: Manager, cluster: ClusterCache | None) -> Workers:
+    workers = Workers(options.simulation.max_concurrent_simulations, cluster.read if cluster else None)
+    if options.simulation.warm_worker:
+        manager.loop("simulation-worker", workers.warm, stage=Stage.PROCESS)
+    manager.on_stop("simulation-worker", workers.close, stage=Stage.PROCESS)
+    return workers
+
+
+def _register_sandbox_nodes(options: ServeOptions, aws: Aws) -> None:
+    if aws.sandbox and options.sandbox.sandbox_register_nodes:
+        aws.sandbox.register_nodes(connect_nodes(options.kube.kubeconfig))
