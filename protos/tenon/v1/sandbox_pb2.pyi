@@ -52,6 +52,12 @@ class _FaultKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_FaultKind.V
     """Calls block until this kind is cleared, even once the count is spent, and then go on as usual.
     Takes action, share and count.
     """
+    FAULT_KIND_RATE_LIMIT: _FaultKind.ValueType  # 12
+    """Each matching action gets a token bucket. Takes action (default `ec2:*`), burst and per second,
+    which default to EC2's own for the action.
+    """
+    FAULT_KIND_SLOW_FLEETS: _FaultKind.ValueType  # 13
+    """A new fleet launches but gets no reply, and a repeat finds it in progress. Requires seconds."""
 
 class FaultKind(_FaultKind, metaclass=_FaultKindEnumTypeWrapper): ...
 
@@ -80,6 +86,12 @@ FAULT_KIND_HANG: FaultKind.ValueType  # 11
 """Calls block until this kind is cleared, even once the count is spent, and then go on as usual.
 Takes action, share and count.
 """
+FAULT_KIND_RATE_LIMIT: FaultKind.ValueType  # 12
+"""Each matching action gets a token bucket. Takes action (default `ec2:*`), burst and per second,
+which default to EC2's own for the action.
+"""
+FAULT_KIND_SLOW_FLEETS: FaultKind.ValueType  # 13
+"""A new fleet launches but gets no reply, and a repeat finds it in progress. Requires seconds."""
 Global___FaultKind: _TypeAlias = FaultKind  # noqa: Y015
 
 @_typing.final
@@ -98,6 +110,8 @@ class Fault(_message.Message):
     CAPACITY_TYPE_FIELD_NUMBER: _builtins.int
     REMAINING_FIELD_NUMBER: _builtins.int
     SECONDS_FIELD_NUMBER: _builtins.int
+    BURST_FIELD_NUMBER: _builtins.int
+    PER_SECOND_FIELD_NUMBER: _builtins.int
     kind: Global___FaultKind.ValueType
     """Required."""
     action: _builtins.str
@@ -114,6 +128,9 @@ class Fault(_message.Message):
     remaining: _builtins.int
     """Launches that the matching pools still have room for, between them."""
     seconds: _builtins.float
+    burst: _builtins.int
+    """A token bucket's size, and its refill."""
+    per_second: _builtins.float
     def __init__(
         self,
         *,
@@ -127,13 +144,17 @@ class Fault(_message.Message):
         capacity_type: _builtins.str | None = ...,
         remaining: _builtins.int | None = ...,
         seconds: _builtins.float | None = ...,
+        burst: _builtins.int | None = ...,
+        per_second: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_action", b"_action", "_capacity_type", b"_capacity_type", "_code", b"_code", "_count", b"_count", "_instance_type", b"_instance_type", "_remaining", b"_remaining", "_seconds", b"_seconds", "_share", b"_share", "_zone", b"_zone", "action", b"action", "capacity_type", b"capacity_type", "code", b"code", "count", b"count", "instance_type", b"instance_type", "remaining", b"remaining", "seconds", b"seconds", "share", b"share", "zone", b"zone"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_action", b"_action", "_burst", b"_burst", "_capacity_type", b"_capacity_type", "_code", b"_code", "_count", b"_count", "_instance_type", b"_instance_type", "_per_second", b"_per_second", "_remaining", b"_remaining", "_seconds", b"_seconds", "_share", b"_share", "_zone", b"_zone", "action", b"action", "burst", b"burst", "capacity_type", b"capacity_type", "code", b"code", "count", b"count", "instance_type", b"instance_type", "per_second", b"per_second", "remaining", b"remaining", "seconds", b"seconds", "share", b"share", "zone", b"zone"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_action", b"_action", "_capacity_type", b"_capacity_type", "_code", b"_code", "_count", b"_count", "_instance_type", b"_instance_type", "_remaining", b"_remaining", "_seconds", b"_seconds", "_share", b"_share", "_zone", b"_zone", "action", b"action", "capacity_type", b"capacity_type", "code", b"code", "count", b"count", "instance_type", b"instance_type", "kind", b"kind", "remaining", b"remaining", "seconds", b"seconds", "share", b"share", "zone", b"zone"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_action", b"_action", "_burst", b"_burst", "_capacity_type", b"_capacity_type", "_code", b"_code", "_count", b"_count", "_instance_type", b"_instance_type", "_per_second", b"_per_second", "_remaining", b"_remaining", "_seconds", b"_seconds", "_share", b"_share", "_zone", b"_zone", "action", b"action", "burst", b"burst", "capacity_type", b"capacity_type", "code", b"code", "count", b"count", "instance_type", b"instance_type", "kind", b"kind", "per_second", b"per_second", "remaining", b"remaining", "seconds", b"seconds", "share", b"share", "zone", b"zone"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__action: _TypeAlias = _typing.Literal["action"]  # noqa: Y015
     _WhichOneofArgType__action: _TypeAlias = _typing.Literal["_action", b"_action"]  # noqa: Y015
+    _WhichOneofReturnType__burst: _TypeAlias = _typing.Literal["burst"]  # noqa: Y015
+    _WhichOneofArgType__burst: _TypeAlias = _typing.Literal["_burst", b"_burst"]  # noqa: Y015
     _WhichOneofReturnType__capacity_type: _TypeAlias = _typing.Literal["capacity_type"]  # noqa: Y015
     _WhichOneofArgType__capacity_type: _TypeAlias = _typing.Literal["_capacity_type", b"_capacity_type"]  # noqa: Y015
     _WhichOneofReturnType__code: _TypeAlias = _typing.Literal["code"]  # noqa: Y015
@@ -142,6 +163,8 @@ class Fault(_message.Message):
     _WhichOneofArgType__count: _TypeAlias = _typing.Literal["_count", b"_count"]  # noqa: Y015
     _WhichOneofReturnType__instance_type: _TypeAlias = _typing.Literal["instance_type"]  # noqa: Y015
     _WhichOneofArgType__instance_type: _TypeAlias = _typing.Literal["_instance_type", b"_instance_type"]  # noqa: Y015
+    _WhichOneofReturnType__per_second: _TypeAlias = _typing.Literal["per_second"]  # noqa: Y015
+    _WhichOneofArgType__per_second: _TypeAlias = _typing.Literal["_per_second", b"_per_second"]  # noqa: Y015
     _WhichOneofReturnType__remaining: _TypeAlias = _typing.Literal["remaining"]  # noqa: Y015
     _WhichOneofArgType__remaining: _TypeAlias = _typing.Literal["_remaining", b"_remaining"]  # noqa: Y015
     _WhichOneofReturnType__seconds: _TypeAlias = _typing.Literal["seconds"]  # noqa: Y015
@@ -153,6 +176,8 @@ class Fault(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__action) -> _WhichOneofReturnType__action | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__burst) -> _WhichOneofReturnType__burst | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__capacity_type) -> _WhichOneofReturnType__capacity_type | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__code) -> _WhichOneofReturnType__code | None: ...
@@ -160,6 +185,8 @@ class Fault(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__count) -> _WhichOneofReturnType__count | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__instance_type) -> _WhichOneofReturnType__instance_type | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__per_second) -> _WhichOneofReturnType__per_second | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__remaining) -> _WhichOneofReturnType__remaining | None: ...
     @_typing.overload

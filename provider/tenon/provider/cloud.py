@@ -64,7 +64,7 @@ class Cloud:
         lookup = lookup or ClassLookup(clients, clock)
         self.resolver = Resolver(lookup, clock, lambda: self.cluster.kubernetes_version)
         records = Records(self.catalog)
-        self.inventory = Inventory(clients, clock, cluster.name, records)
+        self.inventory = Inventory(clients, clock, cluster.name, records, settings.settle_seconds)
         self._profiles = Profiles(clients, cluster.name)
         self._templates = Templates(clients, clock, cluster.name)
         self.terminator = Terminator(clients, clock, self.inventory, self._templates, settings.settle_seconds)

@@ -12,6 +12,7 @@ import boto3
 
 from tenon.sandbox.calls import PERMISSIONS_FILE, AwsCallLog
 from tenon.sandbox.consistency import Consistency
+from tenon.sandbox.ec2.buckets import TokenBuckets
 from tenon.sandbox.ec2.catalog import Ec2Catalog
 from tenon.sandbox.ec2.fleets import Fleets
 from tenon.sandbox.ec2.hardware import Estimate, crude_price
@@ -77,7 +78,7 @@ class Sandbox:
         catalog = Ec2Catalog(prices or {}, estimate or crude_price, clock)
         templates = Ec2LaunchTemplates(clock, consistency)
         launcher = Ec2Launcher(network, images, self._instances, iam, self.faults, clock)
-        fleets = Fleets(templates, network, catalog, launcher, self.faults)
+        fleets = Fleets(templates, network, catalog, launcher, self.faults, clock)
         tags = Tags(
             {
                 "i": self._instances.taggable,
@@ -96,7 +97,7 @@ class Sandbox:
             "ssm": handlers(self._ssm),
             "sts": handlers(Sts()),
         }
-        self.layer = Layer(services, self._lock, self.faults, self.calls)
+        self.layer = Layer(services, self._lock, self.faults, self.calls, TokenBuckets(clock, self.faults))
 
     def session(self) -> boto3.Session:
         return session_for(partial(self.layer.respond, in_process=True))

@@ -25,6 +25,15 @@ def _check_code(code: str) -> None:
         raise ValueError(f"code must be an AWS error code, such as InternalError, not {code!r}")
 
 
+def _check_action(action: str) -> None:
+    # An action that no call can have is a slip, and would leave a test proving nothing.
+    service, colon, _ = action.partition(":")
+    known = any(fnmatchcase(name, service) for name in seed.SERVICES)
+    if not (known if colon else "*" in action):
+        services = ", ".join(seed.SERVICES)
+        raise ValueError(f"action must be like ec2:CreateFleet, in one of {services}, not {action!r}")
+
+
 def _check_share(share: float) -> None:
     if not 0 < share <= 1:
         raise ValueError(f"share must be above 0 and at most 1, not {share}")
@@ -42,14 +51,7 @@ class CallFault:
 
     def __post_init__(self) -> None:
         _check_share(self.share)
-        # An action that no call can have is a slip, and would leave a test proving nothing.
-        service, colon, _ = self.action.partition(":")
-        known = any(fnmatchcase(name, service) for name in seed.SERVICES)
-        if not (known if colon else "*" in self.action):
-            services = ", ".join(seed.SERVICES)
-            raise ValueError(
-                f"action must be like ec2:CreateFleet, in one of {services}, not {self.action!r}"
-            )
+        _check_action(self.action)
         if self.kind == "error":
             _check_code(self.code)
         elif self.code:
@@ -101,6 +103,35 @@ class Lag:
 
 
 @dataclass(frozen=True, slots=True)
+class RateLimit:
+    """Each matching action gets a token bucket of its own. What is left out is as EC2 has it."""
+
+    action: str = "ec2:*"
+    burst: int | None = None
+    per_second: float | None = None
+    kind: Literal["rate-limit"] = "rate-limit"
+
+    def __post_init__(self) -> None:
+        _check_action(self.action)
+        if self.burst is not None and self.burst < 1:
+            raise ValueError(f"burst must be at least 1, not {self.burst}")
+        if self.per_second is not None and not 0 < self.per_second < math.inf:
+            raise ValueError(f"per second must be above 0, not {self.per_second}")
+
+
+@dataclass(frozen=True, slots=True)
+class SlowFleets:
+    """A new fleet launches but its caller times out, and for this long a repeat finds it in progress."""
+
+    seconds: float
+    kind: Literal["slow-fleets"] = "slow-fleets"
+
+    def __post_init__(self) -> None:
+        if not 0 < self.seconds < math.inf:
+            raise ValueError(f"seconds must be above 0, not {self.seconds}")
+
+
+@dataclass(frozen=True, slots=True)
 class Duplicates:
     """This share of the messages sent to a queue arrives twice."""
 
@@ -118,13 +149,13 @@ class NodeFault:
     kind: Literal["never-registers", "never-ready"]
 
 
-Fault = CallFault | CapacityFault | Lag | Duplicates | NodeFault
+Fault = CallFault | CapacityFault | Lag | RateLimit | SlowFleets | Duplicates | NodeFault
 KINDS: Mapping[str, type[Fault]] = {
     kind: fault_class
     for fault_class in get_args(Fault)
     for kind in get_args(fault_class.__annotations__["kind"])
 }
-_Setting = TypeVar("_Setting", Lag, Duplicates, NodeFault)
+_Setting = TypeVar("_Setting", Lag, SlowFleets, Duplicates, NodeFault)
 
 
 class FaultControls(ABC):
@@ -173,6 +204,14 @@ class FaultControls(ABC):
     def lag_reads(self, seconds: float) -> None:
         self.inject(Lag(seconds))
 
+    def limit_rate(
+        self, action: str = "ec2:*", *, burst: int | None = None, per_second: float | None = None
+    ) -> None:
+        self.inject(RateLimit(action, burst, per_second))
+
+    def slow_fleets(self, seconds: float) -> None:
+        self.inject(SlowFleets(seconds))
+
     def duplicate_messages(self, share: float = 1.0) -> None:
         self.inject(Duplicates(share))
 
@@ -194,7 +233,7 @@ class Faults(FaultControls):
         self._faults: tuple[Fault, ...] = ()
 
     def inject(self, fault: Fault) -> None:
-        adds_up = isinstance(fault, CallFault | CapacityFault)
+        adds_up = isinstance(fault, CallFault | CapacityFault | RateLimit)
         with self._lock:
             self._faults = (*(old for old in self._faults if adds_up or type(old) is not type(fault)), fault)
 
@@ -238,6 +277,15 @@ class Faults(FaultControls):
     def lag(self) -> float:
         lag = self._setting(Lag)
         return lag.seconds if lag else 0.0
+
+    def rate_limit_of(self, action: str) -> RateLimit | None:
+        """The latest that matches."""
+        limits = (fault for fault in reversed(self._faults) if isinstance(fault, RateLimit))
+        return next((limit for limit in limits if fnmatchcase(action, limit.action)), None)
+
+    def fleet_seconds(self) -> float:
+        slow = self._setting(SlowFleets)
+        return slow.seconds if slow else 0.0
 
     def node_fault(self) -> NodeFault | None:
         return self._setting(NodeFault)

@@ -43,16 +43,19 @@ class _PinnedMark(NamedTuple):
     until: float
 
 
-def _grace_seconds(instance: Instance) -> int:
+def _grace_seconds(instance: Instance, missing_grace: float) -> float:
     # The news of an end that Tenon did not ask for may still be on the queue, and must be known as ours.
     is_done_with = instance.state == "terminated" and instance.is_deleted
-    return _DELETED_GRACE_SECONDS if is_done_with else MISSING_GRACE_SECONDS
+    return _DELETED_GRACE_SECONDS if is_done_with else missing_grace
 
 
 class Inventory:
     """Holds terminated instances too, for as long as EC2 lists them. Reads never call AWS."""
 
-    def __init__(self, clients: Clients, clock: Clock, cluster_name: str, records: Records) -> None:
+    def __init__(
+        self, clients: Clients, clock: Clock, cluster_name: str, records: Records, settle_seconds: float
+    ) -> None:
+        self.grace_seconds = max(MISSING_GRACE_SECONDS, 2 * settle_seconds)
         self._clients, self._clock, self._cluster_name, self._records = clients, clock, cluster_name, records
         self._entries: dict[str, _Entry] = {}
         self._ids_by_name: dict[str, tuple[str, ...]] = {}
@@ -95,7 +98,7 @@ class Inventory:
             self._read()
             with self._lock:
                 for entry in list(self._entries.values()):
-                    if began - entry.seen_at > _grace_seconds(entry.record.instance):
+                    if began - entry.seen_at > _grace_seconds(entry.record.instance, self.grace_seconds):
                         self._drop(entry.record.instance)
             self.listed_since = began
 
@@ -152,7 +155,7 @@ class Inventory:
             record = record.changed(state=old.state)
         pinned = self._pinned_marks.pop(new.id, {})
         for key in old.marks.keys() - new.marks.keys():
-            pinned.setdefault(key, _PinnedMark(old.marks[key], now + MISSING_GRACE_SECONDS))
+            pinned.setdefault(key, _PinnedMark(old.marks[key], now + self.grace_seconds))
         if not (pinned := {key: mark for key, mark in pinned.items() if mark.until > now}):
             return record
         self._pinned_marks[new.id] = pinned
@@ -169,7 +172,7 @@ class Inventory:
     def set_marks(self, instance_id: str, marks: Mapping[str, str], *, is_written: bool = True) -> None:
         with self._lock:
             if entry := self._entries.get(instance_id):
-                until = self._clock.monotonic() + MISSING_GRACE_SECONDS if is_written else math.inf
+                until = self._clock.monotonic() + self.grace_seconds if is_written else math.inf
                 pinned = self._pinned_marks.setdefault(instance_id, {})
                 pinned.update((key, _PinnedMark(value, until)) for key, value in marks.items())
                 merged = FrozenMap({**entry.record.instance.marks, **marks})

@@ -28,6 +28,7 @@ class Record:
     class_hash: str
     # A class that sizes a node as the instance's did at its launch.
     sized_as: NodeClass
+    had: int = 0
 
     def changed(self, **fields: Any) -> "Record":
         return replace(self, instance=replace(self.instance, **fields))
@@ -86,7 +87,9 @@ class Records:
             **fields,
         )
         pool_hash, class_hash = sys.intern(launch_tags.pool_hash), sys.intern(launch_tags.class_hash)
-        return Record(instance, launch_tags.attempt, launch_tags.count, pool_hash, class_hash, sized_as)
+        return Record(
+            instance, launch_tags.attempt, launch_tags.count, pool_hash, class_hash, sized_as, launch_tags.had
+        )
 
     def _build_node(
         self, packed_description: str, pool: CapacityPool, image_id: str, _edition: object

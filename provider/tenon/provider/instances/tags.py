@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import zlib
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass, field
@@ -17,7 +18,8 @@ CLUSTER = "tenon:cluster"
 NAME = "tenon:name"
 NODE_POOL = "tenon:node-pool"
 NODE_CLASS = "tenon:node-class"
-# ATTEMPT/COUNT: which fleet of its name launched the instance, and how many that fleet asked for.
+# ATTEMPT/COUNT[/HAD]: which fleet of its name launched the instance, how many the claim asked for, and how
+# many of those earlier fleets had launched.
 FLEET = "tenon:fleet"
 POOL_HASH = "tenon:pool-hash"
 CLASS_HASH = "tenon:class-hash"
@@ -26,6 +28,7 @@ DESCRIPTION_PREFIX = "tenon:node/"
 MARK_PREFIX = "tenon:mark/"
 
 _VALUE_LENGTH = 256
+_FLEET_VALUE = re.compile(r"([0-9]+)/([0-9]+)(?:/([0-9]+))?")
 
 
 def owner_tags(cluster_name: str) -> dict[str, str]:
@@ -89,6 +92,8 @@ class LaunchTags:
     class_hash: str
     packed_description: str
     marks: Labels
+    # How many instances the name had from earlier fleets.
+    had: int = 0
 
     def to_tags(self) -> dict[str, str]:
         packed = self.packed_description
@@ -97,7 +102,7 @@ class LaunchTags:
             NAME: self.name,
             NODE_POOL: self.node_pool,
             NODE_CLASS: self.node_class,
-            FLEET: f"{self.attempt}/{self.count}",
+            FLEET: f"{self.attempt}/{self.count}" + (f"/{self.had}" if self.had else ""),
             POOL_HASH: self.pool_hash,
             CLASS_HASH: self.class_hash,
             **{f"{DESCRIPTION_PREFIX}{number}": piece for number, piece in enumerate(pieces)},
@@ -106,15 +111,16 @@ class LaunchTags:
 
     @classmethod
     def from_tags(cls, tags: Mapping[str, str]) -> "LaunchTags":
-        attempt, _, count = tags.get(FLEET, "").partition("/")
-        intact = attempt.isdecimal() and count.isdecimal()
+        numbers = _FLEET_VALUE.fullmatch(tags.get(FLEET, ""))
+        attempt, count, had = map(int, numbers.groups("0")) if numbers else (0, 0, 0)
         return cls(
             name=tags.get(NAME, ""),
             node_pool=tags.get(NODE_POOL, ""),
             node_class=tags.get(NODE_CLASS, ""),
-            attempt=int(attempt) if intact else 0,
+            attempt=attempt,
             # Zero for unknown, and then no instance of the name is taken for a surplus one.
-            count=int(count) if intact else 0,
+            count=count,
+            had=had,
             pool_hash=tags.get(POOL_HASH, ""),
             class_hash=tags.get(CLASS_HASH, ""),
             packed_description="".join(

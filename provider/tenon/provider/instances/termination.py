@@ -16,7 +16,7 @@ from tenon.provider.aws.errors import calling
 from tenon.provider.aws.filters import tag_list
 from tenon.provider.concurrency import Batcher
 from tenon.provider.instances import tags
-from tenon.provider.instances.inventory import MISSING_GRACE_SECONDS, Inventory
+from tenon.provider.instances.inventory import Inventory
 from tenon.provider.instances.surplus import surplus
 
 log = structlog.get_logger()
@@ -98,7 +98,9 @@ class Terminator:
         now = self._clock.monotonic()
         self._settled_at = min(self._settled_at, now + self._settle_seconds)
         with self._lock:
-            self._unknown = {key: at for key, at in self._unknown.items() if now - at < MISSING_GRACE_SECONDS}
+            self._unknown = {
+                key: at for key, at in self._unknown.items() if now - at < self._inventory.grace_seconds
+            }
             deleted_unseen, unmarked, self._unmarked = list(self._unknown), self._unmarked, set()
         # Only memory holds them, so they do not wait for the next listing.
         still_unseen = [

@@ -12,7 +12,8 @@ from tenon.sandbox.ec2.network import Vpc
 from tenon.sandbox.ec2.templates import Ec2LaunchTemplates
 from tenon.sandbox.ec2.tokens import Tokens
 from tenon.sandbox.faults import Faults
-from tenon.sandbox.service import AwsError, Record, action
+from tenon.sandbox.service import AwsError, Record, TimeSource, action
+from tenon.sandbox.wire.messages import ReplyLost
 
 _MOST_CONFIGS = 50
 _MOST_INSTANCES = 10_000
@@ -39,6 +40,7 @@ class Fleets:
         catalog: Ec2Catalog,
         launcher: Ec2Launcher,
         faults: Faults,
+        clock: TimeSource,
     ) -> None:
         self._templates = templates
         self._network = network
@@ -46,10 +48,22 @@ class Fleets:
         self._launcher = launcher
         self._faults = faults
         self._tokens = Tokens(longest=64)
+        self._clock = clock
+        # When each slow fleet is done, by its token.
+        self._done_at: dict[str, float] = {}
 
     @action
     def create_fleet(self, params: Record) -> Record:
-        return self._tokens.once(params, self._create)
+        now, token = self._clock.monotonic(), params.get("ClientToken", "")
+        self._done_at = {key: at for key, at in self._done_at.items() if at > now}
+        if token in self._done_at:
+            raise AwsError("IdempotentCallInProgress", "A request with this client token is in progress.")
+        is_new = token not in self._tokens
+        fleet = self._tokens.once(params, self._create)
+        if token and is_new and (seconds := self._faults.fleet_seconds()):
+            self._done_at[token] = now + seconds
+            raise ReplyLost("ec2:CreateFleet")
+        return fleet
 
     def _create(self, params: Record) -> Record:
         if params.get("Type") != "instant":

@@ -15,6 +15,9 @@ class Tokens:
         self._longest = longest
         self._answers = OrderedDict[str, tuple[bytes, Record]]()
 
+    def __contains__(self, token: str) -> bool:
+        return token in self._answers
+
     def once(self, params: Record, handle: Handler) -> Record:
         """A request that raises leaves its token unused."""
         token = params.get("ClientToken")

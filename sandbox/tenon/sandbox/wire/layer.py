@@ -9,6 +9,7 @@ from botocore import xform_name
 from botocore.model import OperationModel
 
 from tenon.sandbox.calls import AwsCall, AwsCallLog
+from tenon.sandbox.ec2.buckets import TokenBuckets
 from tenon.sandbox.faults import CallFault, Faults
 from tenon.sandbox.service import AwsError, Handler, Record
 from tenon.sandbox.wire.decoding import decode, service_of
@@ -45,11 +46,13 @@ class Layer:
         lock: threading.RLock,
         faults: Faults,
         calls: AwsCallLog,
+        buckets: TokenBuckets,
     ) -> None:
         self._services = services
         self._lock = lock
         self._faults = faults
         self._calls = calls
+        self._buckets = buckets
         self._moto = Moto()
 
     def respond(self, request: Request, *, in_process: bool = False) -> Response:
@@ -86,6 +89,8 @@ class Layer:
     def _admit(self, call: AwsCall) -> None:
         if fault := self._faults.refusal(call.action):
             raise _error_for(fault, call.action)
+        if not self._buckets.take(call.action):
+            raise _error_for(CallFault("throttle"), call.action)
         for permission in call.permissions:
             if self._faults.denies(permission):
                 raise _denial(call.action, permission)

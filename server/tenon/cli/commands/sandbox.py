@@ -24,6 +24,8 @@ FaultKind = Literal[
     "denied",
     "error",
     "lag",
+    "rate-limit",
+    "slow-fleets",
     "duplicates",
     "never-registers",
     "never-ready",
@@ -52,7 +54,11 @@ class FaultOptions:
     zone: str | None = option(None, "For no-capacity. Default: all.")
     capacity_type: str | None = option(None, "For no-capacity: spot or on-demand. Default: both.")
     remaining: int | None = option(None, "For no-capacity: launches to allow first.", min=0, max=_LARGEST)
-    seconds: float | None = option(None, "For lag: how long new things stay unseen.")
+    seconds: float | None = option(None, "For lag and slow-fleets: how long.")
+    burst: int | None = option(
+        None, "For rate-limit: the bucket's size. Default: EC2's.", min=1, max=_LARGEST
+    )
+    per_second: float | None = option(None, "For rate-limit: its refill. Default: EC2's.")
 
 
 @dataclass(frozen=True)

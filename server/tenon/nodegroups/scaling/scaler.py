@@ -20,7 +20,7 @@ from tenon.nodegroups.groups.group import Group
 from tenon.nodegroups.groups.layout import Layout
 from tenon.nodegroups.scaling.increases import Increase
 from tenon.nodegroups.scaling.pauses import Pauses
-from tenon.nodegroups.scaling.snapshot import GroupSnapshot, Placeholder, GroupState
+from tenon.nodegroups.scaling.snapshot import GroupSnapshot, GroupState, Placeholder
 from tenon.provider import Cloud
 from tenon.runtime.manager import Manager
 from tenon.runtime.queue import Backoff, WorkQueue

@@ -117,8 +117,8 @@ def _fault_from(message: pb.Fault) -> Fault:
     given["kind"] = kind
     if surplus := sorted(given.keys() - {field.name for field in fields(KINDS[kind])}):
         raise InvalidInput(f"a fault of kind {kind} takes no {surplus[0].replace('_', ' ')}")
-    if kind == "lag" and "seconds" not in given:
-        raise InvalidInput("a fault of kind lag needs its seconds")
+    if kind in ("lag", "slow-fleets") and "seconds" not in given:
+        raise InvalidInput(f"a fault of kind {kind} needs its seconds")
     try:
         return KINDS[kind](**given)
     except ValueError as error:
