@@ -103,8 +103,11 @@ def test_under_lag_ec2_learns_late_of_a_new_profile(aws):
     aws.client("iam").create_instance_profile(InstanceProfileName="new")
     aws.client("iam").add_role_to_instance_profile(InstanceProfileName="new", RoleName=seed.ROLE)
 
-    assert error_codes(aws.ec2.create_fleet(**request)) == ["InvalidParameterValue"]
-    aws.clock.advance(1000)
+    for saying in ("Invalid IAM Instance Profile name", "has no associated IAM Roles"):
+        (error,) = aws.ec2.create_fleet(**request)["Errors"]
+        assert error["ErrorCode"] == "InvalidParameterValue"
+        assert saying in error["ErrorMessage"]
+        aws.clock.advance(500)
     assert error_codes(aws.ec2.create_fleet(**request)) == []
 
 

@@ -13,6 +13,7 @@ from tenon.sandbox.ec2.filters import Fields, matcher
 from tenon.sandbox.ec2.instance import Ec2Instance, state_record
 from tenon.sandbox.ec2.network import Ec2Subnet
 from tenon.sandbox.service import AwsError, Record, TimeSource, action, page_size, page_start
+from tenon.sandbox.services.iam import profile_arn
 
 TERMINATED_SHOWN_SECONDS = 3600
 _MOST_TERMINATED_SHOWN = 20_000
@@ -26,6 +27,9 @@ _FIELDS: Fields[Ec2Instance] = {
     "instance-lifecycle": lambda instance: "spot" if instance.capacity_type == "spot" else None,
     "availability-zone": lambda instance: instance.zone,
     "client-token": lambda instance: instance.client_token,
+    "iam-instance-profile.arn": lambda instance: (
+        profile_arn(instance.instance_profile) if instance.instance_profile else None
+    ),
     "image-id": lambda instance: instance.image_id,
     "private-dns-name": lambda instance: instance.private_dns_name,
     "subnet-id": lambda instance: instance.subnet_id,

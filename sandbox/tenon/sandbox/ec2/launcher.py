@@ -13,7 +13,7 @@ from tenon.sandbox.ec2.network import Ec2Subnet, Vpc
 from tenon.sandbox.ec2.templates import Ec2LaunchTemplate, unsaved_template
 from tenon.sandbox.faults import Faults
 from tenon.sandbox.service import AwsError, Record, TimeSource, action
-from tenon.sandbox.services.iam import Iam
+from tenon.sandbox.services.iam import Iam, profile_arn
 
 _METADATA_TAG_KEY = re.compile(r"[\w+\-=,.:@]+", re.ASCII)
 
@@ -115,12 +115,15 @@ class Ec2Launcher:
         if not given:
             return None
         name: str = given.get("Name") or given.get("Arn", "").rpartition("/")[2]
-        if not self.iam.is_usable_profile(name):
+        if not self.iam.shows_profile(name):
             raise AwsError(
                 "InvalidParameterValue",
                 f"Value ({name}) for parameter iamInstanceProfile.name is invalid. "
                 "Invalid IAM Instance Profile name",
             )
+        if not self.iam.shows_role_in(name):
+            message = f'IAM Instance Profile "{profile_arn(name)}" has no associated IAM Roles'
+            raise AwsError("InvalidParameterValue", message)
         return name
 
     def _take_room(self, pool: Ec2CapacityPool) -> None:

@@ -10,6 +10,10 @@ from tenon.sandbox.service import AwsError, Record, TimeSource, action, stable_i
 _NAME = re.compile(r"[\w+=,.@-]{1,128}", re.ASCII)
 
 
+def profile_arn(name: str) -> str:
+    return f"arn:aws:iam::{seed.ACCOUNT}:instance-profile/{name}"
+
+
 def role_arn(name: str, path: str = "/") -> str:
     return f"arn:aws:iam::{seed.ACCOUNT}:role{path}{name}"
 
@@ -17,15 +21,17 @@ def role_arn(name: str, path: str = "/") -> str:
 @dataclass(slots=True)
 class _Profile:
     details: Record
+    # When EC2 learns of the profile, and of its role.
+    visible_from: float
     role: Record | None = None
-    usable_from: float = LONG_AGO
+    role_visible_from: float = LONG_AGO
 
     def record(self) -> Record:
         return self.details | {"Roles": [self.role] if self.role else []}
 
 
 class Iam:
-    """IAM shows a new profile at once. The lag fault delays only EC2's view of it."""
+    """IAM shows a new profile at once. The lag fault delays EC2's view of it, and of its role more."""
 
     def __init__(self, clock: TimeSource, consistency: Consistency) -> None:
         self._clock = clock
@@ -39,11 +45,12 @@ class Iam:
             {"InstanceProfileName": seed.INSTANCE_PROFILE, "RoleName": seed.ROLE}
         )
 
-    def is_usable_profile(self, name: str) -> bool:
-        profile = self._profiles.get(name)
-        return (
-            profile is not None and profile.role is not None and self._consistency.shows(profile.usable_from)
-        )
+    def shows_profile(self, name: str) -> bool:
+        return name in self._profiles and self._consistency.shows(self._profiles[name].visible_from)
+
+    def shows_role_in(self, name: str) -> bool:
+        profile = self._profiles[name]
+        return profile.role is not None and self._consistency.shows(profile.role_visible_from)
 
     def has_spot_role(self) -> bool:
         return seed.SPOT_ROLE in self._roles
@@ -62,7 +69,10 @@ class Iam:
 
     @action
     def delete_role(self, params: Record) -> Record:
-        del self._roles[self._role(params)["RoleName"]]
+        role = self._role(params)
+        if any(profile.role is role for profile in self._profiles.values()):
+            raise AwsError("DeleteConflict", "The role must be removed from its profiles first.", 409)
+        del self._roles[role["RoleName"]]
         return {}
 
     @action
@@ -70,7 +80,8 @@ class Iam:
         name = params["InstanceProfileName"]
         if name in self._profiles:
             raise AwsError("EntityAlreadyExists", f"Instance Profile {name} already exists.", 409)
-        self._profiles[name] = _Profile(self._entity("InstanceProfile", "instance-profile", params))
+        halfway = (self._clock.monotonic() + self._consistency.visible_from()) / 2
+        self._profiles[name] = _Profile(self._entity("InstanceProfile", "instance-profile", params), halfway)
         return self.get_instance_profile(params)
 
     @action
@@ -79,16 +90,22 @@ class Iam:
 
     @action
     def list_instance_profiles(self, params: Record) -> Record:
-        records = [profile.record() for profile in self._profiles.values()]
-        prefix = params.get("PathPrefix", "/")
-        return {"InstanceProfiles": [profile for profile in records if profile["Path"].startswith(prefix)]}
+        """As in IAM, the list leaves the tags out."""
+        prefix, size = params.get("PathPrefix", "/"), params.get("MaxItems", 100)
+        records = [
+            {key: value for key, value in profile.record().items() if key != "Tags"}
+            for name, profile in sorted(self._profiles.items())
+            if name >= params.get("Marker", "") and profile.details["Path"].startswith(prefix)
+        ]
+        page: Record = {"InstanceProfiles": records[:size], "IsTruncated": len(records) > size}
+        return page | ({"Marker": records[size]["InstanceProfileName"]} if page["IsTruncated"] else {})
 
     @action
     def add_role_to_instance_profile(self, params: Record) -> Record:
         profile, role = self._profile(params), self._role(params)
         if profile.role:
             raise AwsError("LimitExceeded", "An instance profile holds one role.", 409)
-        profile.role, profile.usable_from = role, self._consistency.visible_from()
+        profile.role, profile.role_visible_from = role, self._consistency.visible_from()
         return {}
 
     @action
