@@ -26,7 +26,7 @@ from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb
 from tenon.v1 import cloud_provider_pb2 as tenon_dot_v1_dot_cloud__provider__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16tenon/v1/sandbox.proto\x12\x08tenon.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1dtenon/v1/cloud_provider.proto\"\xa8\x03\n\x05\x46\x61ult\x12!\n\x04kind\x18\x01 \x01(\x0e\x32\x13.tenon.v1.FaultKind\x12\x13\n\x06\x61\x63tion\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x12\n\x05share\x18\x03 \x01(\x01H\x01\x88\x01\x01\x12\x12\n\x05\x63ount\x18\x04 \x01(\rH\x02\x88\x01\x01\x12\x11\n\x04\x63ode\x18\x05 \x01(\tH\x03\x88\x01\x01\x12\x1a\n\rinstance_type\x18\x06 \x01(\tH\x04\x88\x01\x01\x12\x11\n\x04zone\x18\x07 \x01(\tH\x05\x88\x01\x01\x12\x1a\n\rcapacity_type\x18\x08 \x01(\tH\x06\x88\x01\x01\x12\x16\n\tremaining\x18\t \x01(\rH\x07\x88\x01\x01\x12\x14\n\x07seconds\x18\n \x01(\x01H\x08\x88\x01\x01\x12\x12\n\x05\x62urst\x18\x0b \x01(\rH\t\x88\x01\x01\x12\x17\n\nper_second\x18\x0c \x01(\x01H\n\x88\x01\x01\x42\t\n\x07_actionB\x08\n\x06_shareB\x08\n\x06_countB\x07\n\x05_codeB\x10\n\x0e_instance_typeB\x07\n\x05_zoneB\x10\n\x0e_capacity_typeB\x0c\n\n_remainingB\n\n\x08_secondsB\x08\n\x06_burstB\r\n\x0b_per_second\"4\n\x12InjectFaultRequest\x12\x1e\n\x05\x66\x61ult\x18\x01 \x01(\x0b\x32\x0f.tenon.v1.Fault\"6\n\x13InjectFaultResponse\x12\x1f\n\x06\x66\x61ults\x18\x01 \x03(\x0b\x32\x0f.tenon.v1.Fault\"7\n\x12\x43learFaultsRequest\x12!\n\x04kind\x18\x01 \x01(\x0e\x32\x13.tenon.v1.FaultKind\"6\n\x13\x43learFaultsResponse\x12\x1f\n\x06\x66\x61ults\x18\x01 \x03(\x0b\x32\x0f.tenon.v1.Fault\"\x11\n\x0fGetStateRequest\"\xfb\x01\n\x10GetStateResponse\x12\x1f\n\x06\x66\x61ults\x18\x01 \x03(\x0b\x32\x0f.tenon.v1.Fault\x12,\n\tinstances\x18\x02 \x03(\x0b\x32\x19.tenon.v1.SandboxInstance\x12\x34\n\x05\x63\x61lls\x18\x03 \x03(\x0b\x32%.tenon.v1.GetStateResponse.CallsEntry\x12\x18\n\x10messages_waiting\x18\x04 \x01(\r\x12\x1a\n\x12messages_in_flight\x18\x05 \x01(\r\x1a,\n\nCallsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"\xb4\x01\n\x0fSandboxInstance\x12\x13\n\x0bprovider_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x15\n\rinstance_type\x18\x03 \x01(\t\x12\x15\n\rcapacity_type\x18\x04 \x01(\t\x12\r\n\x05state\x18\x05 \x01(\t\x12\x10\n\x08image_id\x18\x06 \x01(\t\x12\x10\n\x08\x65nclaves\x18\x07 \x01(\x08\x12\x1d\n\x15nested_virtualization\x18\x08 \x01(\x08\"\x96\x01\n\x10InterruptRequest\x12(\n\x04kind\x18\x01 \x01(\x0e\x32\x1a.tenon.v1.InterruptionKind\x12\x0e\n\x06target\x18\x02 \x01(\t\x12,\n\tstarts_in\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\r\n\x05state\x18\x04 \x01(\t\x12\x0b\n\x03sns\x18\x05 \x01(\x08\";\n\x11InterruptResponse\x12\x14\n\x0cprovider_ids\x18\x01 \x03(\t\x12\x10\n\x08warnings\x18\x02 \x03(\t\"\x16\n\x14ReleaseImagesRequest\"\x17\n\x15ReleaseImagesResponse*\xf2\x02\n\tFaultKind\x12\x1a\n\x16\x46\x41ULT_KIND_UNSPECIFIED\x10\x00\x12\x1a\n\x16\x46\x41ULT_KIND_NO_CAPACITY\x10\x01\x12\x17\n\x13\x46\x41ULT_KIND_THROTTLE\x10\x02\x12\x19\n\x15\x46\x41ULT_KIND_LOST_REPLY\x10\x03\x12\x15\n\x11\x46\x41ULT_KIND_OUTAGE\x10\x04\x12\x15\n\x11\x46\x41ULT_KIND_DENIED\x10\x05\x12\x14\n\x10\x46\x41ULT_KIND_ERROR\x10\x06\x12\x12\n\x0e\x46\x41ULT_KIND_LAG\x10\x07\x12\x19\n\x15\x46\x41ULT_KIND_DUPLICATES\x10\x08\x12\x1e\n\x1a\x46\x41ULT_KIND_NEVER_REGISTERS\x10\t\x12\x1a\n\x16\x46\x41ULT_KIND_NEVER_READY\x10\n\x12\x13\n\x0f\x46\x41ULT_KIND_HANG\x10\x0b\x12\x19\n\x15\x46\x41ULT_KIND_RATE_LIMIT\x10\x0c\x12\x1a\n\x16\x46\x41ULT_KIND_SLOW_FLEETS\x10\r2\x83\x03\n\x0eSandboxService\x12J\n\x0bInjectFault\x12\x1c.tenon.v1.InjectFaultRequest\x1a\x1d.tenon.v1.InjectFaultResponse\x12J\n\x0b\x43learFaults\x12\x1c.tenon.v1.ClearFaultsRequest\x1a\x1d.tenon.v1.ClearFaultsResponse\x12\x41\n\x08GetState\x12\x19.tenon.v1.GetStateRequest\x1a\x1a.tenon.v1.GetStateResponse\x12\x44\n\tInterrupt\x12\x1a.tenon.v1.InterruptRequest\x1a\x1b.tenon.v1.InterruptResponse\x12P\n\rReleaseImages\x12\x1e.tenon.v1.ReleaseImagesRequest\x1a\x1f.tenon.v1.ReleaseImagesResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16tenon/v1/sandbox.proto\x12\x08tenon.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1dtenon/v1/cloud_provider.proto\"\xca\x03\n\x05\x46\x61ult\x12!\n\x04kind\x18\x01 \x01(\x0e\x32\x13.tenon.v1.FaultKind\x12\x13\n\x06\x61\x63tion\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x12\n\x05share\x18\x03 \x01(\x01H\x01\x88\x01\x01\x12\x12\n\x05\x63ount\x18\x04 \x01(\rH\x02\x88\x01\x01\x12\x11\n\x04\x63ode\x18\x05 \x01(\tH\x03\x88\x01\x01\x12\x1a\n\rinstance_type\x18\x06 \x01(\tH\x04\x88\x01\x01\x12\x11\n\x04zone\x18\x07 \x01(\tH\x05\x88\x01\x01\x12\x1a\n\rcapacity_type\x18\x08 \x01(\tH\x06\x88\x01\x01\x12\x16\n\tremaining\x18\t \x01(\rH\x07\x88\x01\x01\x12\x14\n\x07seconds\x18\n \x01(\x01H\x08\x88\x01\x01\x12\x12\n\x05\x62urst\x18\x0b \x01(\rH\t\x88\x01\x01\x12\x17\n\nper_second\x18\x0c \x01(\x01H\n\x88\x01\x01\x12\x14\n\x07message\x18\r \x01(\tH\x0b\x88\x01\x01\x42\t\n\x07_actionB\x08\n\x06_shareB\x08\n\x06_countB\x07\n\x05_codeB\x10\n\x0e_instance_typeB\x07\n\x05_zoneB\x10\n\x0e_capacity_typeB\x0c\n\n_remainingB\n\n\x08_secondsB\x08\n\x06_burstB\r\n\x0b_per_secondB\n\n\x08_message\"4\n\x12InjectFaultRequest\x12\x1e\n\x05\x66\x61ult\x18\x01 \x01(\x0b\x32\x0f.tenon.v1.Fault\"6\n\x13InjectFaultResponse\x12\x1f\n\x06\x66\x61ults\x18\x01 \x03(\x0b\x32\x0f.tenon.v1.Fault\"7\n\x12\x43learFaultsRequest\x12!\n\x04kind\x18\x01 \x01(\x0e\x32\x13.tenon.v1.FaultKind\"6\n\x13\x43learFaultsResponse\x12\x1f\n\x06\x66\x61ults\x18\x01 \x03(\x0b\x32\x0f.tenon.v1.Fault\"\x11\n\x0fGetStateRequest\"\xfb\x01\n\x10GetStateResponse\x12\x1f\n\x06\x66\x61ults\x18\x01 \x03(\x0b\x32\x0f.tenon.v1.Fault\x12,\n\tinstances\x18\x02 \x03(\x0b\x32\x19.tenon.v1.SandboxInstance\x12\x34\n\x05\x63\x61lls\x18\x03 \x03(\x0b\x32%.tenon.v1.GetStateResponse.CallsEntry\x12\x18\n\x10messages_waiting\x18\x04 \x01(\r\x12\x1a\n\x12messages_in_flight\x18\x05 \x01(\r\x1a,\n\nCallsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"\xb4\x01\n\x0fSandboxInstance\x12\x13\n\x0bprovider_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x15\n\rinstance_type\x18\x03 \x01(\t\x12\x15\n\rcapacity_type\x18\x04 \x01(\t\x12\r\n\x05state\x18\x05 \x01(\t\x12\x10\n\x08image_id\x18\x06 \x01(\t\x12\x10\n\x08\x65nclaves\x18\x07 \x01(\x08\x12\x1d\n\x15nested_virtualization\x18\x08 \x01(\x08\"\x96\x01\n\x10InterruptRequest\x12(\n\x04kind\x18\x01 \x01(\x0e\x32\x1a.tenon.v1.InterruptionKind\x12\x0e\n\x06target\x18\x02 \x01(\t\x12,\n\tstarts_in\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\r\n\x05state\x18\x04 \x01(\t\x12\x0b\n\x03sns\x18\x05 \x01(\x08\";\n\x11InterruptResponse\x12\x14\n\x0cprovider_ids\x18\x01 \x03(\t\x12\x10\n\x08warnings\x18\x02 \x03(\t\"\x16\n\x14ReleaseImagesRequest\"\x17\n\x15ReleaseImagesResponse*\x91\x03\n\tFaultKind\x12\x1a\n\x16\x46\x41ULT_KIND_UNSPECIFIED\x10\x00\x12\x1a\n\x16\x46\x41ULT_KIND_NO_CAPACITY\x10\x01\x12\x17\n\x13\x46\x41ULT_KIND_THROTTLE\x10\x02\x12\x19\n\x15\x46\x41ULT_KIND_LOST_REPLY\x10\x03\x12\x15\n\x11\x46\x41ULT_KIND_OUTAGE\x10\x04\x12\x15\n\x11\x46\x41ULT_KIND_DENIED\x10\x05\x12\x14\n\x10\x46\x41ULT_KIND_ERROR\x10\x06\x12\x12\n\x0e\x46\x41ULT_KIND_LAG\x10\x07\x12\x19\n\x15\x46\x41ULT_KIND_DUPLICATES\x10\x08\x12\x1e\n\x1a\x46\x41ULT_KIND_NEVER_REGISTERS\x10\t\x12\x1a\n\x16\x46\x41ULT_KIND_NEVER_READY\x10\n\x12\x13\n\x0f\x46\x41ULT_KIND_HANG\x10\x0b\x12\x19\n\x15\x46\x41ULT_KIND_RATE_LIMIT\x10\x0c\x12\x1a\n\x16\x46\x41ULT_KIND_SLOW_FLEETS\x10\r\x12\x1d\n\x19\x46\x41ULT_KIND_DIES_AT_LAUNCH\x10\x0e\x32\x83\x03\n\x0eSandboxService\x12J\n\x0bInjectFault\x12\x1c.tenon.v1.InjectFaultRequest\x1a\x1d.tenon.v1.InjectFaultResponse\x12J\n\x0b\x43learFaults\x12\x1c.tenon.v1.ClearFaultsRequest\x1a\x1d.tenon.v1.ClearFaultsResponse\x12\x41\n\x08GetState\x12\x19.tenon.v1.GetStateRequest\x1a\x1a.tenon.v1.GetStateResponse\x12\x44\n\tInterrupt\x12\x1a.tenon.v1.InterruptRequest\x1a\x1b.tenon.v1.InterruptResponse\x12P\n\rReleaseImages\x12\x1e.tenon.v1.ReleaseImagesRequest\x1a\x1f.tenon.v1.ReleaseImagesResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,34 +35,34 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_GETSTATERESPONSE_CALLSENTRY']._loaded_options = None
   _globals['_GETSTATERESPONSE_CALLSENTRY']._serialized_options = b'8\001'
-  _globals['_FAULTKIND']._serialized_start=1469
-  _globals['_FAULTKIND']._serialized_end=1839
+  _globals['_FAULTKIND']._serialized_start=1503
+  _globals['_FAULTKIND']._serialized_end=1904
   _globals['_FAULT']._serialized_start=100
-  _globals['_FAULT']._serialized_end=524
-  _globals['_INJECTFAULTREQUEST']._serialized_start=526
-  _globals['_INJECTFAULTREQUEST']._serialized_end=578
-  _globals['_INJECTFAULTRESPONSE']._serialized_start=580
-  _globals['_INJECTFAULTRESPONSE']._serialized_end=634
-  _globals['_CLEARFAULTSREQUEST']._serialized_start=636
-  _globals['_CLEARFAULTSREQUEST']._serialized_end=691
-  _globals['_CLEARFAULTSRESPONSE']._serialized_start=693
-  _globals['_CLEARFAULTSRESPONSE']._serialized_end=747
-  _globals['_GETSTATEREQUEST']._serialized_start=749
-  _globals['_GETSTATEREQUEST']._serialized_end=766
-  _globals['_GETSTATERESPONSE']._serialized_start=769
-  _globals['_GETSTATERESPONSE']._serialized_end=1020
-  _globals['_GETSTATERESPONSE_CALLSENTRY']._serialized_start=976
-  _globals['_GETSTATERESPONSE_CALLSENTRY']._serialized_end=1020
-  _globals['_SANDBOXINSTANCE']._serialized_start=1023
-  _globals['_SANDBOXINSTANCE']._serialized_end=1203
-  _globals['_INTERRUPTREQUEST']._serialized_start=1206
-  _globals['_INTERRUPTREQUEST']._serialized_end=1356
-  _globals['_INTERRUPTRESPONSE']._serialized_start=1358
-  _globals['_INTERRUPTRESPONSE']._serialized_end=1417
-  _globals['_RELEASEIMAGESREQUEST']._serialized_start=1419
-  _globals['_RELEASEIMAGESREQUEST']._serialized_end=1441
-  _globals['_RELEASEIMAGESRESPONSE']._serialized_start=1443
-  _globals['_RELEASEIMAGESRESPONSE']._serialized_end=1466
-  _globals['_SANDBOXSERVICE']._serialized_start=1842
-  _globals['_SANDBOXSERVICE']._serialized_end=2229
+  _globals['_FAULT']._serialized_end=558
+  _globals['_INJECTFAULTREQUEST']._serialized_start=560
+  _globals['_INJECTFAULTREQUEST']._serialized_end=612
+  _globals['_INJECTFAULTRESPONSE']._serialized_start=614
+  _globals['_INJECTFAULTRESPONSE']._serialized_end=668
+  _globals['_CLEARFAULTSREQUEST']._serialized_start=670
+  _globals['_CLEARFAULTSREQUEST']._serialized_end=725
+  _globals['_CLEARFAULTSRESPONSE']._serialized_start=727
+  _globals['_CLEARFAULTSRESPONSE']._serialized_end=781
+  _globals['_GETSTATEREQUEST']._serialized_start=783
+  _globals['_GETSTATEREQUEST']._serialized_end=800
+  _globals['_GETSTATERESPONSE']._serialized_start=803
+  _globals['_GETSTATERESPONSE']._serialized_end=1054
+  _globals['_GETSTATERESPONSE_CALLSENTRY']._serialized_start=1010
+  _globals['_GETSTATERESPONSE_CALLSENTRY']._serialized_end=1054
+  _globals['_SANDBOXINSTANCE']._serialized_start=1057
+  _globals['_SANDBOXINSTANCE']._serialized_end=1237
+  _globals['_INTERRUPTREQUEST']._serialized_start=1240
+  _globals['_INTERRUPTREQUEST']._serialized_end=1390
+  _globals['_INTERRUPTRESPONSE']._serialized_start=1392
+  _globals['_INTERRUPTRESPONSE']._serialized_end=1451
+  _globals['_RELEASEIMAGESREQUEST']._serialized_start=1453
+  _globals['_RELEASEIMAGESREQUEST']._serialized_end=1475
+  _globals['_RELEASEIMAGESRESPONSE']._serialized_start=1477
+  _globals['_RELEASEIMAGESRESPONSE']._serialized_end=1500
+  _globals['_SANDBOXSERVICE']._serialized_start=1907
+  _globals['_SANDBOXSERVICE']._serialized_end=2294
 # @@protoc_insertion_point(module_scope)

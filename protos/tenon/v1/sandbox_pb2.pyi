@@ -58,6 +58,8 @@ class _FaultKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_FaultKind.V
     """
     FAULT_KIND_SLOW_FLEETS: _FaultKind.ValueType  # 13
     """A new fleet launches but gets no reply, and a repeat finds it in progress. Requires seconds."""
+    FAULT_KIND_DIES_AT_LAUNCH: _FaultKind.ValueType  # 14
+    """Instances launched from now on are terminated before they run. Takes code, their StateReason."""
 
 class FaultKind(_FaultKind, metaclass=_FaultKindEnumTypeWrapper): ...
 
@@ -92,6 +94,8 @@ which default to EC2's own for the action.
 """
 FAULT_KIND_SLOW_FLEETS: FaultKind.ValueType  # 13
 """A new fleet launches but gets no reply, and a repeat finds it in progress. Requires seconds."""
+FAULT_KIND_DIES_AT_LAUNCH: FaultKind.ValueType  # 14
+"""Instances launched from now on are terminated before they run. Takes code, their StateReason."""
 Global___FaultKind: _TypeAlias = FaultKind  # noqa: Y015
 
 @_typing.final
@@ -112,6 +116,7 @@ class Fault(_message.Message):
     SECONDS_FIELD_NUMBER: _builtins.int
     BURST_FIELD_NUMBER: _builtins.int
     PER_SECOND_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
     kind: Global___FaultKind.ValueType
     """Required."""
     action: _builtins.str
@@ -131,6 +136,8 @@ class Fault(_message.Message):
     burst: _builtins.int
     """A token bucket's size, and its refill."""
     per_second: _builtins.float
+    message: _builtins.str
+    """AWS's own words, for no capacity, denied and error."""
     def __init__(
         self,
         *,
@@ -146,10 +153,11 @@ class Fault(_message.Message):
         seconds: _builtins.float | None = ...,
         burst: _builtins.int | None = ...,
         per_second: _builtins.float | None = ...,
+        message: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_action", b"_action", "_burst", b"_burst", "_capacity_type", b"_capacity_type", "_code", b"_code", "_count", b"_count", "_instance_type", b"_instance_type", "_per_second", b"_per_second", "_remaining", b"_remaining", "_seconds", b"_seconds", "_share", b"_share", "_zone", b"_zone", "action", b"action", "burst", b"burst", "capacity_type", b"capacity_type", "code", b"code", "count", b"count", "instance_type", b"instance_type", "per_second", b"per_second", "remaining", b"remaining", "seconds", b"seconds", "share", b"share", "zone", b"zone"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_action", b"_action", "_burst", b"_burst", "_capacity_type", b"_capacity_type", "_code", b"_code", "_count", b"_count", "_instance_type", b"_instance_type", "_message", b"_message", "_per_second", b"_per_second", "_remaining", b"_remaining", "_seconds", b"_seconds", "_share", b"_share", "_zone", b"_zone", "action", b"action", "burst", b"burst", "capacity_type", b"capacity_type", "code", b"code", "count", b"count", "instance_type", b"instance_type", "message", b"message", "per_second", b"per_second", "remaining", b"remaining", "seconds", b"seconds", "share", b"share", "zone", b"zone"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_action", b"_action", "_burst", b"_burst", "_capacity_type", b"_capacity_type", "_code", b"_code", "_count", b"_count", "_instance_type", b"_instance_type", "_per_second", b"_per_second", "_remaining", b"_remaining", "_seconds", b"_seconds", "_share", b"_share", "_zone", b"_zone", "action", b"action", "burst", b"burst", "capacity_type", b"capacity_type", "code", b"code", "count", b"count", "instance_type", b"instance_type", "kind", b"kind", "per_second", b"per_second", "remaining", b"remaining", "seconds", b"seconds", "share", b"share", "zone", b"zone"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_action", b"_action", "_burst", b"_burst", "_capacity_type", b"_capacity_type", "_code", b"_code", "_count", b"_count", "_instance_type", b"_instance_type", "_message", b"_message", "_per_second", b"_per_second", "_remaining", b"_remaining", "_seconds", b"_seconds", "_share", b"_share", "_zone", b"_zone", "action", b"action", "burst", b"burst", "capacity_type", b"capacity_type", "code", b"code", "count", b"count", "instance_type", b"instance_type", "kind", b"kind", "message", b"message", "per_second", b"per_second", "remaining", b"remaining", "seconds", b"seconds", "share", b"share", "zone", b"zone"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__action: _TypeAlias = _typing.Literal["action"]  # noqa: Y015
     _WhichOneofArgType__action: _TypeAlias = _typing.Literal["_action", b"_action"]  # noqa: Y015
@@ -163,6 +171,8 @@ class Fault(_message.Message):
     _WhichOneofArgType__count: _TypeAlias = _typing.Literal["_count", b"_count"]  # noqa: Y015
     _WhichOneofReturnType__instance_type: _TypeAlias = _typing.Literal["instance_type"]  # noqa: Y015
     _WhichOneofArgType__instance_type: _TypeAlias = _typing.Literal["_instance_type", b"_instance_type"]  # noqa: Y015
+    _WhichOneofReturnType__message: _TypeAlias = _typing.Literal["message"]  # noqa: Y015
+    _WhichOneofArgType__message: _TypeAlias = _typing.Literal["_message", b"_message"]  # noqa: Y015
     _WhichOneofReturnType__per_second: _TypeAlias = _typing.Literal["per_second"]  # noqa: Y015
     _WhichOneofArgType__per_second: _TypeAlias = _typing.Literal["_per_second", b"_per_second"]  # noqa: Y015
     _WhichOneofReturnType__remaining: _TypeAlias = _typing.Literal["remaining"]  # noqa: Y015
@@ -185,6 +195,8 @@ class Fault(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__count) -> _WhichOneofReturnType__count | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__instance_type) -> _WhichOneofReturnType__instance_type | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__message) -> _WhichOneofReturnType__message | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__per_second) -> _WhichOneofReturnType__per_second | None: ...
     @_typing.overload

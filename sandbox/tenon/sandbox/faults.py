@@ -48,6 +48,7 @@ class CallFault:
     share: float = 1.0
     count: int | None = None
     code: str = ""  # Of kind "error" alone.
+    message: str = ""  # Of kinds "error" and "denied" alone.
 
     def __post_init__(self) -> None:
         _check_share(self.share)
@@ -56,6 +57,8 @@ class CallFault:
             _check_code(self.code)
         elif self.code:
             raise ValueError(f"code must be left out of a fault of kind {self.kind}")
+        if self.message and self.kind not in ("error", "denied"):
+            raise ValueError(f"message must be left out of a fault of kind {self.kind}")
         if self.count is not None and self.count < 1:
             raise ValueError(f"count must be at least 1, not {self.count}")
 
@@ -69,6 +72,7 @@ class CapacityFault:
     capacity_type: str = "*"
     remaining: int = 0
     code: str = "InsufficientInstanceCapacity"
+    message: str = ""
     kind: Literal["no-capacity"] = "no-capacity"
 
     def __post_init__(self) -> None:
@@ -149,13 +153,24 @@ class NodeFault:
     kind: Literal["never-registers", "never-ready"]
 
 
-Fault = CallFault | CapacityFault | Lag | RateLimit | SlowFleets | Duplicates | NodeFault
+@dataclass(frozen=True, slots=True)
+class LaunchFault:
+    """Fleets return their instances, which EC2 then terminates with `code` as their StateReason."""
+
+    code: str = "Client.InvalidKMSKey.InvalidState"
+    kind: Literal["dies-at-launch"] = "dies-at-launch"
+
+    def __post_init__(self) -> None:
+        _check_code(self.code)
+
+
+Fault = CallFault | CapacityFault | Lag | RateLimit | SlowFleets | Duplicates | NodeFault | LaunchFault
 KINDS: Mapping[str, type[Fault]] = {
     kind: fault_class
     for fault_class in get_args(Fault)
     for kind in get_args(fault_class.__annotations__["kind"])
 }
-_Setting = TypeVar("_Setting", Lag, SlowFleets, Duplicates, NodeFault)
+_Setting = TypeVar("_Setting", Lag, SlowFleets, Duplicates, NodeFault, LaunchFault)
 
 
 class FaultControls(ABC):
@@ -178,8 +193,9 @@ class FaultControls(ABC):
         *,
         remaining: int = 0,
         code: str = "InsufficientInstanceCapacity",
+        message: str = "",
     ) -> None:
-        self.inject(CapacityFault(instance_type, zone, capacity_type, remaining, code))
+        self.inject(CapacityFault(instance_type, zone, capacity_type, remaining, code, message))
 
     def throttle(self, action: str = "*", *, share: float = 1.0, count: int | None = None) -> None:
         self.inject(CallFault("throttle", action, share, count))
@@ -192,14 +208,16 @@ class FaultControls(ABC):
         """Calls block until hangs are cleared or the sandbox closes, even once `count` is spent."""
         self.inject(CallFault("hang", action, share, count))
 
-    def fail(self, action: str, code: str, *, share: float = 1.0, count: int | None = None) -> None:
-        self.inject(CallFault("error", action, share, count, code))
+    def fail(
+        self, action: str, code: str, *, share: float = 1.0, count: int | None = None, message: str = ""
+    ) -> None:
+        self.inject(CallFault("error", action, share, count, code, message))
 
     def outage(self, service: str) -> None:
         self.inject(CallFault("outage", f"{service}:*"))
 
-    def deny(self, action: str) -> None:
-        self.inject(CallFault("denied", action))
+    def deny(self, action: str, message: str = "") -> None:
+        self.inject(CallFault("denied", action, message=message))
 
     def lag_reads(self, seconds: float) -> None:
         self.inject(Lag(seconds))
@@ -220,6 +238,9 @@ class FaultControls(ABC):
 
     def never_ready(self) -> None:
         self.inject(NodeFault("never-ready"))
+
+    def die_at_launch(self, code: str = "") -> None:
+        self.inject(LaunchFault(code) if code else LaunchFault())
 
 
 class Faults(FaultControls):
@@ -264,8 +285,8 @@ class Faults(FaultControls):
         """The fault, if any, that stops this call before it takes effect."""
         return self._strike(action, "throttle", "outage", "error")
 
-    def denies(self, action: str) -> bool:
-        return self._strike(action, "denied") is not None
+    def denial(self, action: str) -> CallFault | None:
+        return self._strike(action, "denied")
 
     def loses_reply(self, action: str) -> bool:
         return self._strike(action, "lost-reply") is not None
@@ -290,16 +311,19 @@ class Faults(FaultControls):
     def node_fault(self) -> NodeFault | None:
         return self._setting(NodeFault)
 
+    def launch_fault(self) -> LaunchFault | None:
+        return self._setting(LaunchFault)
+
     def capacity_left(self, instance_type: str, zone: str, capacity_type: str) -> float:
         limits = self._limits(instance_type, zone, capacity_type)
         return min((limit.remaining for limit in limits), default=math.inf)
 
-    def take_capacity(self, instance_type: str, zone: str, capacity_type: str) -> str | None:
-        """Uses up one launch in the pool, or returns the error code that refuses it."""
+    def take_capacity(self, instance_type: str, zone: str, capacity_type: str) -> CapacityFault | None:
+        """Uses up one launch in the pool, or returns the fault that refuses it."""
         with self._lock:
             limits = self._limits(instance_type, zone, capacity_type)
             if spent := next((limit for limit in limits if not limit.remaining), None):
-                return spent.code
+                return spent
             for limit in limits:
                 self._swap(limit, replace(limit, remaining=limit.remaining - 1))
             return None

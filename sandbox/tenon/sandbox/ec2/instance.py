@@ -10,6 +10,11 @@ from tenon.sandbox.faults import NodeFault
 from tenon.sandbox.service import Record
 
 _STATE_CODES = {"running": 16, "shutting-down": 32, "terminated": 48, "stopping": 64, "stopped": 80}
+_STATE_REASONS = {
+    "Client.UserInitiatedShutdown": "User initiated shutdown",
+    "Client.InstanceInitiatedShutdown": "Instance initiated shutdown",
+    "Client.InvalidKMSKey.InvalidState": "The KMS key provided is in an incorrect state",
+}
 
 
 def state_record(state: str) -> Record:
@@ -38,6 +43,7 @@ class Ec2Instance:
     client_token: str
     launched_at: datetime
     node_fault: NodeFault | None
+    state_reason: str = ""  # The code that says why it stopped or was terminated.
 
     @property
     def provider_id(self) -> str:
@@ -81,6 +87,9 @@ class Ec2Instance:
         }
         if self.capacity_type == "spot":
             record |= {"InstanceLifecycle": "spot", "SpotInstanceRequestId": f"sir-{self.id[-8:]}"}
+        if code := self.state_reason:
+            words = _STATE_REASONS.get(code, "The instance could not be launched")
+            record["StateReason"] = {"Code": code, "Message": f"{code}: {words}"}
         # EC2 forgets where a terminated instance was attached.
         return record if self.state == "terminated" else record | self._attachments()
 

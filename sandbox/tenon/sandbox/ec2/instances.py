@@ -81,17 +81,22 @@ class Ec2Instances:
     def taggable(self, instance_id: str) -> _Slot:
         return self._named([instance_id])[0]
 
-    def halt(self, instance_id: str, state: str) -> bool:
+    def halt(self, instance_id: str, state: str, reason: str = "Client.InstanceInitiatedShutdown") -> bool:
         """Stops or terminates an instance, visible or not. False if there was nothing to do."""
         slot = self._slots.get(instance_id)
         if slot is None or slot.instance.state in (state, "terminated"):
             return False
-        slot.instance = replace(slot.instance, state=state)
+        slot.instance = replace(slot.instance, state=state, state_reason=reason)
         if state == "terminated":
             slot.subnet.release_address(slot.instance.private_ip)
             slot.terminated_at = self._clock.monotonic()
             self._terminated.append(slot)
         return True
+
+    def fail_launch(self, instance_id: str, reason: str) -> None:
+        self.halt(instance_id, "terminated", reason)
+        self._announce(instance_id, "shutting-down")
+        self._announce(instance_id, "terminated")
 
     @action
     def describe_instances(self, params: Record) -> Record:
@@ -128,7 +133,7 @@ class Ec2Instances:
         changes = []
         for slot in self._named(ids):
             before = current = slot.instance.state
-            if self.halt(slot.instance.id, state):
+            if self.halt(slot.instance.id, state, "Client.UserInitiatedShutdown"):
                 current, slot.deleted_at = _ON_THE_WAY[state], slot.terminated_at
                 self._announce(slot.instance.id, current)
                 self._announce(slot.instance.id, state)

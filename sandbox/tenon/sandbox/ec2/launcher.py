@@ -64,6 +64,7 @@ class Ec2Launcher:
             raise AwsError("MissingParameter", "The request must contain the parameter ImageId.")
         image = self.images.image(image_id)
         _check_hardware(pool, image)
+        _check_interfaces(template.data)
         groups = self._security_groups(template.data, subnet)
         profile = self._instance_profile(template.data)
         labels = tags.merged(template.instance_tags, call_tags)
@@ -94,6 +95,8 @@ class Ec2Launcher:
             node_fault=self.faults.node_fault(),
         )
         self.instances.add(instance, subnet)
+        if fault := self.faults.launch_fault():
+            self.instances.fail_launch(instance.id, fault.code)
         return instance
 
     def _security_groups(self, data: Record, subnet: Ec2Subnet) -> dict[str, str]:
@@ -134,8 +137,9 @@ class Ec2Launcher:
             )
         if not pool.subnet.free_addresses:
             raise AwsError("InsufficientFreeAddressesInSubnet", f"{pool.subnet.id} has no free address.")
-        if code := self.faults.take_capacity(*pool.key):
-            raise AwsError(code, "There is no {2} capacity for {0} in {1}.".format(*pool.key))
+        if fault := self.faults.take_capacity(*pool.key):
+            shortage = "There is no {2} capacity for {0} in {1}.".format(*pool.key)
+            raise AwsError(fault.code, fault.message or shortage)
 
 
 def _check_hardware(pool: Ec2CapacityPool, image: Ec2Image) -> None:
@@ -162,6 +166,15 @@ def _check_hardware(pool: Ec2CapacityPool, image: Ec2Image) -> None:
     if nested and "nested-virtualization" not in hardware.features(record):
         raise AwsError(
             "UnsupportedOperation", f"The instance type {name} does not support nested virtualization."
+        )
+
+
+def _check_interfaces(data: Record) -> None:
+    interfaces = data.get("NetworkInterfaces", ())
+    if len(interfaces) > 1 and any(interface.get("AssociatePublicIpAddress") for interface in interfaces):
+        raise AwsError(
+            "InvalidParameterCombination",
+            "The associatePublicIPAddress parameter cannot be given with multiple network interfaces.",
         )
 
 

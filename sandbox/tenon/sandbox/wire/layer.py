@@ -92,8 +92,8 @@ class Layer:
         if not self._buckets.take(call.action):
             raise _error_for(CallFault("throttle"), call.action)
         for permission in call.permissions:
-            if self._faults.denies(permission):
-                raise _denial(call.action, permission)
+            if fault := self._faults.denial(permission):
+                raise _denial(call.action, permission, fault.message)
         if call.params.get("DryRun"):
             raise AwsError("DryRunOperation", "Request would have succeeded, but DryRun flag is set.", 412)
 
@@ -112,9 +112,9 @@ class Layer:
             return handler(params)
 
 
-def _denial(action: str, missing: str) -> AwsError:
+def _denial(action: str, missing: str, message: str) -> AwsError:
     code = _DENIALS.get(action.partition(":")[0], "AccessDeniedException")
-    return AwsError(code, f"You are not authorized to perform: {missing}", 403)
+    return AwsError(code, message or f"You are not authorized to perform: {missing}", 403)
 
 
 def _error_for(fault: CallFault, action: str) -> AwsError:
@@ -126,4 +126,4 @@ def _error_for(fault: CallFault, action: str) -> AwsError:
             return AwsError("ServiceUnavailable", "The service is unavailable.", 503)
         case _:
             status = 500 if fault.code.startswith("Internal") else 400
-            return AwsError(fault.code, "The sandbox was told to fail this call.", status)
+            return AwsError(fault.code, fault.message or "The sandbox was told to fail this call.", status)

@@ -29,6 +29,7 @@ FaultKind = Literal[
     "duplicates",
     "never-registers",
     "never-ready",
+    "dies-at-launch",
 ]
 InterruptionKind = Literal[
     "spot-interruption", "rebalance-recommendation", "scheduled-change", "state-change"
@@ -49,7 +50,8 @@ class FaultOptions:
     action: str | None = option(None, "The calls to strike, such as 'ec2:Create*'. Default: all.")
     share: float | None = option(None, "The share of calls or messages to strike. Default: 1.")
     count: int | None = option(None, "End after striking this many calls.", min=1, max=_LARGEST)
-    code: str | None = option(None, "The AWS error code, for error and no-capacity.")
+    code: str | None = option(None, "The AWS error code, for error, no-capacity and dies-at-launch.")
+    message: str | None = option(None, "What AWS says, for denied, error and no-capacity.")
     instance_type: str | None = option(None, "For no-capacity, such as 'm7g.*'. Default: all.")
     zone: str | None = option(None, "For no-capacity. Default: all.")
     capacity_type: str | None = option(None, "For no-capacity: spot or on-demand. Default: both.")
