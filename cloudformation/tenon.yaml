@@ -255,9 +255,14 @@ Resources:
             Condition:
               StringEquals:
                 aws:RequestTag/tenon:cluster: !Ref ClusterName
-          - Sid: FillOwnProfiles
+          # It cannot be scoped to resources, and shows no tags.
+          - Sid: ListProfiles
             Effect: Allow
-            Action: iam:AddRoleToInstanceProfile
+            Action: iam:ListInstanceProfiles
+            Resource: "*"
+          - Sid: FillAndDeleteOwnProfiles
+            Effect: Allow
+            Action: [iam:AddRoleToInstanceProfile, iam:RemoveRoleFromInstanceProfile, iam:DeleteInstanceProfile]
             Resource: !Sub "arn:${AWS::Partition}:iam::${AWS::AccountId}:instance-profile/tenon-${ClusterName}-????????????????"
             Condition:
               StringEquals:

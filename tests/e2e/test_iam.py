@@ -9,6 +9,8 @@ import pytest
 
 from tenon.cli.doctor.checks import examine
 from tenon.model.clock import Clock
+from tenon.model.manifests import Manifests
+from tenon.provider.classes.unused_profiles import UNUSED_SECONDS
 from tenon.provider.launch.templates import IDLE_SECONDS
 from tenon.sandbox import seed
 from tenon.v1 import cloud_provider_pb2 as pb
@@ -44,6 +46,11 @@ def tour(server, clock):
     clock.advance(IDLE_SECONDS + 1)
     for chore in app.cloud.periodic_tasks():
         chore.run()
+    for left in app.cloud.instances():
+        app.cloud.delete(left.provider_id)
+    for _ in range(3):
+        clock.advance(UNUSED_SECONDS)
+        app.cloud.delete_unused_profiles(Manifests())
 
 
 @pytest.fixture(scope="module")
@@ -124,6 +131,8 @@ TO_EC2 = {"iam:PassedToService": "ec2.amazonaws.com"}
         pytest.param("iam:PassRole", iam_arn("role", "admin"), TO_EC2, id="pass another role"),
         pytest.param("iam:PassRole", iam_arn("role", seed.ROLE), {}, id="pass the node role elsewhere"),
         pytest.param("iam:AddRoleToInstanceProfile", PROFILE, carrying(THEIRS), id="fill another's profile"),
+        pytest.param("iam:RemoveRoleFromInstanceProfile", PROFILE, carrying(THEIRS), id="empty another's"),
+        pytest.param("iam:DeleteInstanceProfile", PROFILE, {}, id="delete an untagged profile"),
         pytest.param(
             "iam:TagInstanceProfile",
             iam_arn("instance-profile", "web"),

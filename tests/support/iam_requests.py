@@ -71,7 +71,7 @@ class Questioner:
             case "GetParameter":
                 owner = "" if params["Name"].startswith("/aws/service/") else seed.ACCOUNT
                 yield action, f"arn:aws:ssm:{seed.REGION}:{owner}:parameter{params['Name']}", {}
-            case _ if service == "iam":
+            case _ if service == "iam" and operation != "ListInstanceProfiles":
                 yield from self._iam(action, params)
             case _ if service == "sqs":
                 name = params.get("QueueName") or params["QueueUrl"].rpartition("/")[2]

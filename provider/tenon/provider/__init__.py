@@ -20,6 +20,7 @@ from tenon.provider.interruptions.ledger import Ledger
 from tenon.provider.interruptions.poller import Poller
 from tenon.provider.interruptions.summary import InterruptionSummary
 from tenon.provider.launch.warnings import warnings_for
+from tenon.provider.leftovers import Cleanup, Leftovers, Removal
 from tenon.provider.metrics import export_metrics
 from tenon.provider.settings import OnDemandStrategy, ProviderSettings, SpotStrategy
 from tenon.provider.userdata import check_user_data
@@ -32,6 +33,7 @@ __all__ = [
     "AccountExamination",
     "Catalog",
     "ClassLookup",
+    "Cleanup",
     "Clients",
     "Cloud",
     "Finding",
@@ -40,10 +42,12 @@ __all__ = [
     "Image",
     "InterruptionSummary",
     "Ledger",
+    "Leftovers",
     "Line",
     "OnDemandStrategy",
     "Poller",
     "ProviderSettings",
+    "Removal",
     "SpotStrategy",
     "Subnet",
     "TypeName",

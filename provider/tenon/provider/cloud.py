@@ -18,6 +18,7 @@ from tenon.provider.catalog.views import View
 from tenon.provider.classes.lookup import ClassLookup
 from tenon.provider.classes.profiles import Profiles
 from tenon.provider.classes.resolver import Resolver
+from tenon.provider.classes.unused_profiles import UnusedProfiles
 from tenon.provider.cluster import complete_cluster
 from tenon.provider.instances.drift import drift_reason
 from tenon.provider.instances.inventory import Inventory
@@ -66,6 +67,7 @@ class Cloud:
         records = Records(self.catalog)
         self.inventory = Inventory(clients, clock, cluster.name, records, settings.settle_seconds)
         self._profiles = Profiles(clients, cluster.name)
+        self._unused_profiles = UnusedProfiles(self._profiles, clock)
         self._templates = Templates(clients, clock, cluster.name)
         self.terminator = Terminator(clients, clock, self.inventory, self._templates, settings.settle_seconds)
         limits = Limits(self.inventory, clock)
@@ -107,6 +109,10 @@ class Cloud:
             except NodeClassNotReady as error:
                 problems.append(str(error))
         return problems
+
+    def delete_unused_profiles(self, manifests: Manifests) -> None:
+        """For the leader to call every few minutes."""
+        self._unused_profiles.sweep(manifests.classes.values())
 
     def before_each_request(self, check: Callable[[], None]) -> None:
         """`check` can stop a request to AWS, or a retry of one, by raising."""

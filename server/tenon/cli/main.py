@@ -8,6 +8,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from tenon.cli.commands import (
+    cleanup,
     doctor,
     examples,
     instance_types,
@@ -34,6 +35,7 @@ for module in (
     interruptions,
     node_groups,
     doctor,
+    cleanup,
     sandbox,
     examples,
 ):

@@ -8,6 +8,7 @@ import structlog
 from tenon.model.clock import Clock
 from tenon.model.manifests import AmiAlias, AmiFamily, NodeClass
 from tenon.provider import ClassLookup, Clients, Identity, Image, Subnet
+from tenon.sandbox import seed
 
 log = structlog.get_logger()
 
@@ -37,8 +38,13 @@ class FallbackLookup(ClassLookup):
         return self.images_by_alias(AmiAlias(family, "latest"), kubernetes_version)
 
     def identity(self, node_class: NodeClass) -> Identity:
-        if found := super().identity(node_class):
-            return found
+        given = Identity(node_class.role, node_class.instance_profile)
+        exists = self._exists(given)
+        # While IAM is told to fail, only the sandbox's own are known to exist.
+        if exists or (
+            exists is None and given in (Identity(seed.ROLE, ""), Identity("", seed.INSTANCE_PROFILE))
+        ):
+            return given
         default = self._fall_back(node_class)
         return Identity(default.role, default.instance_profile)
 

@@ -140,6 +140,7 @@ def _keep_fresh(manager: Manager, cloud: Cloud, store: ManifestStore) -> None:
             manager.every(task.name, task.seconds, task.run, at_once=True)
         else:
             every_replica(task.name, task.seconds, task.run)
+    manager.every("unused-profiles", 600, lambda: cloud.delete_unused_profiles(store.current))
     every_replica("manifests", 0.5, store.reload)
     # Classes that no call asks for would otherwise be dropped from memory.
     every_replica("pools", 60, lambda: cloud.resolve_classes(store.current))

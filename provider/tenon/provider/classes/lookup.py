@@ -1,14 +1,24 @@
 """Reads from AWS what one node class selects."""
 
+import math
 from typing import NamedTuple
 
+import structlog
+
 from tenon.model.clock import Clock
-from tenon.model.errors import InvalidInput
+from tenon.model.errors import AccessDenied, InvalidInput
 from tenon.model.manifests import AmiAlias, NodeClass
 from tenon.provider.aws.clients import Clients
+from tenon.provider.aws.impatience import NoAnswer
+from tenon.provider.classes import iam
 from tenon.provider.classes.images import Image, find_by_alias, find_by_terms
 from tenon.provider.classes.network import Subnet, find_security_groups, find_subnets
-from tenon.provider.classes.profiles import identity_exists
+from tenon.provider.classes.profiles import bare_name
+
+log = structlog.get_logger()
+
+# After IAM has failed to answer for one class, the others do not wait for it in turn.
+_SECONDS_WITHOUT_IAM = 60
 
 
 class Identity(NamedTuple):
@@ -23,6 +33,7 @@ class ClassLookup:
 
     def __init__(self, clients: Clients, clock: Clock) -> None:
         self._clients, self._clock = clients, clock
+        self._iam_silent_at = -math.inf
 
     def subnets(self, node_class: NodeClass) -> tuple[Subnet, ...]:
         return find_subnets(self._clients, node_class.subnet_selector_terms)
@@ -41,6 +52,25 @@ class ClassLookup:
         return find_by_alias(self._clients, alias, kubernetes_version)
 
     def identity(self, node_class: NodeClass) -> Identity | None:
-        if not identity_exists(self._clients, node_class):
+        """Asking IAM only makes a mistake show sooner, so it is no reason to need a right or a route."""
+        identity = Identity(node_class.role, node_class.instance_profile)
+        return None if self._exists(identity) is False else identity
+
+    def _exists(self, identity: Identity) -> bool | None:
+        """None if IAM does not say."""
+        if self._clock.monotonic() - self._iam_silent_at < _SECONDS_WITHOUT_IAM:
             return None
-        return Identity(node_class.role, node_class.instance_profile)
+        try:
+            if identity.role:
+                exists = iam.has_role(self._clients, bare_name(identity.role))
+            else:
+                exists = iam.find_profile(self._clients, bare_name(identity.instance_profile)) is not None
+        except AccessDenied:
+            return None
+        except NoAnswer as error:
+            if self._iam_silent_at == -math.inf:
+                log.warning("IAM does not answer, so roles and profiles go unchecked", error=str(error))
+            self._iam_silent_at = self._clock.monotonic()
+            return None
+        self._iam_silent_at = -math.inf
+        return exists
