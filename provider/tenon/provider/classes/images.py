@@ -1,6 +1,7 @@
 """Machine images, by alias or selector, and which one an instance type gets."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -14,14 +15,23 @@ from tenon.provider.aws.filters import has_keys, tag_filters, where
 
 _STANDARD, _NVIDIA, _NEURON = "standard", "nvidia", "neuron"
 _ARCHITECTURES = {"x86_64": "amd64", "arm64": "arm64"}
+_ALL_HARDWARE = (_STANDARD, _NVIDIA, _NEURON)
+# EC2 does not say which drivers an image has, but its name does. The first match counts.
+_DRIVERS = (
+    (re.compile(r"amazon-eks-gpu-node|amazon-linux-2-gpu"), (_NVIDIA, _NEURON)),
+    (re.compile(r"(?<![a-z])(?<!no[-_ ])(?<!non[-_ ])neuron"), (_NEURON,)),
+    (re.compile(r"(?<![a-z])(?<!no[-_ ])(?<!non[-_ ])(nvidia|gpu|cuda)(?![a-z])"), (_NVIDIA,)),
+)
 
 
 @dataclass(frozen=True, slots=True)
 class Image:
     id: str
     arch: str
-    # The kinds of hardware that it has drivers for.
-    serves: tuple[str, ...] = (_STANDARD, _NVIDIA, _NEURON)
+    # The kinds of hardware that are launched with it.
+    serves: tuple[str, ...] = _ALL_HARDWARE
+    # Of the images that a selector matches, it is the best of its architecture whatever the drivers.
+    ranks_first: bool = False
 
 
 def image_for(images: Iterable[Image], type_labels: Mapping[str, str]) -> Image | None:
@@ -33,6 +43,18 @@ def image_for(images: Iterable[Image], type_labels: Mapping[str, str]) -> Image 
         needs = _NEURON
     arch = type_labels.get(labels.ARCH)
     return next((image for image in images if image.arch == arch and needs in image.serves), None)
+
+
+def is_current(images: Sequence[Image], type_labels: Mapping[str, str], image_id: str) -> bool:
+    """Whether an instance that runs the image has no need of another.
+
+    Release 0.1.0 gave every type the image that ranks first, and an upgrade must not drift those instances.
+    """
+    chosen, arch = image_for(images, type_labels), type_labels.get(labels.ARCH)
+    return any(
+        image.id == image_id and (image is chosen or (image.ranks_first and image.arch == arch))
+        for image in images
+    )
 
 
 def find_by_alias(clients: Clients, alias: AmiAlias, kubernetes_version: str) -> tuple[Image, ...]:
@@ -73,17 +95,41 @@ def alias_parameters(alias: AmiAlias, k8s: str) -> Iterator[tuple[str, str, tupl
 
 
 def find_by_terms(clients: Clients, terms: Iterable[AmiTerm], now: datetime) -> tuple[Image, ...]:
-    """The best image of each architecture: not deprecated, then newest, then greatest name."""
+    """The best image for each architecture and hardware: not deprecated, then newest, then greatest name."""
 
     def rank(raw: Any) -> tuple[bool, str, str, str]:
         retired = raw.get("DeprecationTime")
         current = not retired or datetime.fromisoformat(retired) > now
         return current, raw.get("CreationDate", ""), raw.get("Name", ""), raw["ImageId"]
 
-    found = sorted((raw for term in terms for raw in _matching(clients, term)), key=rank)
-    # EC2 always gives the architecture; moto leaves it off the images that it registers.
-    best = {raw.get("Architecture", "x86_64"): raw["ImageId"] for raw in found}
-    return tuple(Image(best[name], arch) for name, arch in _ARCHITECTURES.items() if name in best)
+    found = [(raw, term) for term in terms for raw in _matching(clients, term)]
+    drivers: dict[str, dict[str, tuple[str, ...]]] = {name: {} for name in _ARCHITECTURES}
+    for raw, term in sorted(found, key=lambda match: rank(match[0]), reverse=True):
+        # EC2 always gives the architecture; moto leaves it off the images that it registers.
+        of_arch = drivers.get(raw.get("Architecture", "x86_64"), {})
+        named = _drivers_named(raw.get("Name", "")) or _drivers_named(term.ssm_parameter or "")
+        of_arch[raw["ImageId"]] = of_arch.get(raw["ImageId"]) or named
+    return tuple(image for name, arch in _ARCHITECTURES.items() for image in _assigned(arch, drivers[name]))
+
+
+def _drivers_named(name: str) -> tuple[str, ...]:
+    return next((kinds for pattern, kinds in _DRIVERS if pattern.search(name.lower())), ())
+
+
+def _assigned(arch: str, drivers: Mapping[str, tuple[str, ...]]) -> Iterator[Image]:
+    """Share the kinds of hardware among the images, which come by id and best first.
+
+    A kind that none is made for gets a plain image, or else any: its drivers may be there under another
+    name, or be installed later.
+    """
+    ranked = list(drivers)
+    plain = [image_id for image_id in ranked if not drivers[image_id]]
+    served: dict[str, list[str]] = {}
+    for kind in _ALL_HARDWARE if ranked else ():
+        made_for_it = [image_id for image_id in ranked if kind in drivers[image_id]]
+        served.setdefault((made_for_it or plain or ranked)[0], []).append(kind)
+    for image_id, kinds in served.items():
+        yield Image(image_id, arch, tuple(kinds), ranks_first=image_id == ranked[0])
 
 
 def _matching(clients: Clients, term: AmiTerm) -> Iterator[Any]:

@@ -9,7 +9,7 @@ from typing import Any
 from tenon.model.manifests import NodeClass, NodePool
 from tenon.model.pools.matching import combined
 from tenon.model.requirements import all_match
-from tenon.provider.classes.images import image_for
+from tenon.provider.classes.images import is_current
 from tenon.provider.classes.resolver import Resolved
 from tenon.provider.instances.records import Record
 
@@ -70,12 +70,12 @@ def drift_reason(
 ) -> str:
     """The first reason why the instance has drifted, or an empty string."""
     instance = record.instance
-    image = image_for(resolved.images, instance.labels)
+    has_current_image = is_current(resolved.images, instance.labels, instance.image_id)
     # What EC2 does not report cannot be said to differ.
     groups, subnet = instance.security_group_ids, instance.subnet_id
     findings = {
         "NodeClassDrift": _differs(record.class_hash, _accepted_class_hashes(node_class, ca_bundle)),
-        "AMIDrift": bool(instance.capacity) and (image is None or image.id != instance.image_id),
+        "AMIDrift": bool(instance.capacity) and not has_current_image,
         "SecurityGroupDrift": groups and groups != set(resolved.security_groups),
         "SubnetDrift": subnet and all(selected.id != subnet for selected in resolved.subnets),
         "NodePoolDrifted": _differs(record.pool_hash, _accepted_pool_hashes(pool)),

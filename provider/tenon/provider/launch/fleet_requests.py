@@ -23,6 +23,7 @@ from tenon.provider.instances.drift import class_hash, pool_hash
 from tenon.provider.instances.tags import LaunchTags, NodeDescription
 from tenon.provider.launch import choice
 from tenon.provider.launch.fleet import FleetRequest
+from tenon.provider.launch.interfaces import addressable
 from tenon.provider.launch.limits import Limits
 from tenon.provider.launch.template_specs import RequestedNode, SharedTemplateSpec, split
 from tenon.provider.settings import ProviderSettings
@@ -60,6 +61,7 @@ class FleetRequests:
         resolved = self._resolver.resolve(node_class)
         view = self._catalog.view(node_class, resolved, tenancy)
         candidates = self._candidates(view, requirements, claim.resources, claim.avoid)
+        candidates = addressable(candidates, node_class, claim.resources)
         shortlists = self._limits.reserve(
             claim.name, pool, claim.count, candidates, lambda types: choice.shortlists(types, requirements)
         )

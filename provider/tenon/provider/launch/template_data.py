@@ -79,13 +79,14 @@ def _interfaces(template_spec: LaunchTemplateSpec) -> list[dict[str, Any]]:
             UdpTimeout=tracking.udp_timeout,
         ),
     )
+    further = [{"NetworkCardIndex": card, "DeviceIndex": 1} for card in range(1, template_spec.efa_count)]
     primary = _given(
         DeviceIndex=0,
-        AssociatePublicIpAddress=node_class.associate_public_ip_address,
+        # With several interfaces EC2 gives no public address, and objects to the field.
+        AssociatePublicIpAddress=None if further else node_class.associate_public_ip_address,
         Ipv6AddressCount=1 if ipv6 else None,
         PrimaryIpv6=ipv6 or None,
         Ipv4PrefixCount=None if ipv6 else prefixes,
         Ipv6PrefixCount=prefixes if ipv6 else None,
     )
-    further = [{"NetworkCardIndex": card, "DeviceIndex": 1} for card in range(1, template_spec.efa_count)]
     return [on_all | own for own in (primary, *further)]
