@@ -35,7 +35,7 @@ class Catalog:
         self.unavailable = UnavailableOfferings(clock)
         self.region = Region({}, {})
         self.zone_ids: FrozenMap[str, str] = FrozenMap()
-        self._prices = Prices(settings.prices or {})
+        self._prices = Prices.before_reading(clients.region, settings.prices)
         self._unread_prices: list[Callable[[], None]] = []
         self._observed = ObservedMemory()
         self._lock = threading.Lock()

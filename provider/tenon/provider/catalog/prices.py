@@ -14,6 +14,8 @@ from tenon.provider.catalog.hardware import Hardware
 
 # A usual spot discount, used only where AWS gives no spot prices at all.
 ESTIMATED_SPOT_SHARE = 0.35
+# AWS prices its Chinese regions in yuan. Tenon's prices are all in dollars, so that any two compare.
+YUAN_PER_DOLLAR = 7.0
 
 
 class Price(NamedTuple):
@@ -27,18 +29,35 @@ class Prices:
 
     on_demand: Mapping[str, float] = field(default_factory=dict)
     spot: Mapping[tuple[str, str], float] = field(default_factory=dict)
+    # A price that is converted at a fixed rate is an estimate.
+    on_demand_is_converted: bool = False
+    spot_is_converted: bool = False
+
+    @classmethod
+    def before_reading(cls, region: str, given: Mapping[str, float] | None) -> "Prices":
+        """`given` are the user's own on-demand prices."""
+        in_yuan = _is_priced_in_yuan(region)
+        return cls(given or {}, on_demand_is_converted=in_yuan and given is None, spot_is_converted=in_yuan)
 
     def on_demand_price(self, hardware: Hardware) -> Price | None:
         if not self.on_demand:
             return Price(round(estimate_price(hardware), 6), is_estimate=True)
         price = self.on_demand.get(hardware.name)
-        return Price(price, is_estimate=False) if price else None
+        return Price(price, is_estimate=self.on_demand_is_converted) if price else None
 
     def spot_price(self, instance_type: str, zone: str, on_demand: Price) -> Price | None:
         if not self.spot:
             return Price(round(on_demand.per_hour * ESTIMATED_SPOT_SHARE, 6), is_estimate=True)
         price = self.spot.get((instance_type, zone))
-        return Price(price, is_estimate=False) if price else None
+        return Price(price, is_estimate=self.spot_is_converted) if price else None
+
+
+def _is_priced_in_yuan(region: str) -> bool:
+    return region.startswith("cn-")
+
+
+def _in_dollars(amount: str, region: str) -> float:
+    return round(float(amount) / YUAN_PER_DOLLAR, 6) if _is_priced_in_yuan(region) else float(amount)
 
 
 def read_on_demand(clients: Clients) -> dict[str, float]:
@@ -57,7 +76,7 @@ def read_on_demand(clients: Clients) -> dict[str, float]:
         product["product"]["attributes"]["instanceType"]: price
         for kind in (metal, virtual)
         for product in _products(clients, common | kind)
-        if (price := _dollars(product))
+        if (price := _hourly_price(product, clients.region))
     }
 
 
@@ -71,10 +90,12 @@ def _products(clients: Clients, terms: dict[str, str]) -> Iterator[Any]:
             yield from map(orjson.loads, page["PriceList"])
 
 
-def _dollars(product: Any) -> float:
+def _hourly_price(product: Any, region: str) -> float:
     terms = product.get("terms", {}).get("OnDemand", {}).values()
     dimensions = [dimension for term in terms for dimension in term["priceDimensions"].values()]
-    return max((float(dimension["pricePerUnit"].get("USD", 0)) for dimension in dimensions), default=0)
+    currency = "CNY" if _is_priced_in_yuan(region) else "USD"
+    amounts = (dimension["pricePerUnit"].get(currency, "0") for dimension in dimensions)
+    return max((_in_dollars(amount, region) for amount in amounts), default=0)
 
 
 def read_spot(clients: Clients, now: datetime) -> dict[tuple[str, str], float]:
@@ -83,8 +104,8 @@ def read_spot(clients: Clients, now: datetime) -> dict[tuple[str, str], float]:
             StartTime=now, ProductDescriptions=["Linux/UNIX", "Linux/UNIX (Amazon VPC)"]
         )
         history = [
-            (raw["Timestamp"], str(raw["InstanceType"]), raw["AvailabilityZone"], float(raw["SpotPrice"]))
+            (raw["Timestamp"], str(raw["InstanceType"]), raw["AvailabilityZone"], raw["SpotPrice"])
             for page in pages
             for raw in page["SpotPriceHistory"]
         ]
-    return {(name, zone): price for _, name, zone, price in sorted(history)}
+    return {(name, zone): _in_dollars(price, clients.region) for _, name, zone, price in sorted(history)}

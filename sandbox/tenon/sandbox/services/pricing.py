@@ -10,13 +10,14 @@ from tenon.sandbox.ec2 import hardware
 from tenon.sandbox.service import Record, action, page_size, paged, stable_id
 
 _COMMON = {
-    "regionCode": seed.REGION,
     "servicecode": "AmazonEC2",
     "operatingSystem": "Linux",
     "preInstalledSw": "NA",
     "capacitystatus": "Used",
     "marketoption": "OnDemand",
 }
+# The given amounts stand for yuan if a filter names this Chinese region.
+_CURRENCIES = {seed.REGION: "USD", "cn-north-1": "CNY"}
 _VIRTUAL = {"tenancy": "Shared", "productFamily": "Compute Instance"}
 _METAL = {"tenancy": "Dedicated", "productFamily": "Compute Instance (bare metal)"}
 
@@ -29,6 +30,8 @@ class Pricing:
     def get_products(self, params: Record) -> Record:
         terms = {("servicecode", params["ServiceCode"].lower())}
         terms |= {(term["Field"].lower(), term["Value"].lower()) for term in params.get("Filters", ())}
+        if all(name != "regioncode" for name, _ in terms):
+            terms.add(("regioncode", seed.REGION))
         found = [attributes for attributes, searchable in self._products if terms <= searchable]
         size = page_size(params, 100, smallest=1)
         return {"FormatVersion": "aws_v1"} | paged("PriceList", found, params, size, self._price_list_item)
@@ -38,7 +41,9 @@ class Pricing:
         """Each product's attributes, with a lower-case copy for filters to match."""
         types = hardware.instance_types()
         products = [
-            {"instanceType": name, **_COMMON, **(_METAL if types[name]["BareMetal"] else _VIRTUAL)}
+            {"instanceType": name, "regionCode": region, **_COMMON}
+            | (_METAL if types[name]["BareMetal"] else _VIRTUAL)
+            for region in _CURRENCIES
             for name in self._prices
             if name in types
         ]
@@ -52,7 +57,8 @@ class Pricing:
         sku = stable_id("sku", name).upper()
         rest = dict(attributes)
         family = rest.pop("productFamily")
-        dimension = {"unit": "Hrs", "pricePerUnit": {"USD": f"{self._prices[name]:.10f}"}}
+        currency = _CURRENCIES[attributes["regionCode"]]
+        dimension = {"unit": "Hrs", "pricePerUnit": {currency: f"{self._prices[name]:.10f}"}}
         item = {
             "serviceCode": "AmazonEC2",
             "product": {"sku": sku, "productFamily": family, "attributes": rest},
