@@ -47,6 +47,20 @@ class Claim:
 
 
 @dataclass(frozen=True, slots=True)
+class LaunchFailure:
+    """Why EC2 terminated an instance before it ran."""
+
+    # Of its StateReason, such as Client.InvalidKMSKey.InvalidState.
+    code: str
+    # The code, EC2's words and any advice.
+    message: str
+
+    @property
+    def is_shortage(self) -> bool:
+        return self.code.startswith("Server.Insufficient")
+
+
+@dataclass(frozen=True, slots=True)
 class Instance:
     id: str
     name: str
@@ -67,6 +81,7 @@ class Instance:
     capacity: Resources = field(default_factory=Resources)
     allocatable: Resources = field(default_factory=Resources)
     marks: Labels = field(default_factory=FrozenMap)
+    launch_failure: LaunchFailure | None = None
 
     @property
     def provider_id(self) -> str:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import replace
 from typing import NamedTuple
 
+import structlog
+
 from tenon.model.clock import Clock
 from tenon.model.cluster import Cluster
 from tenon.model.errors import InvalidInput, NodeClassNotReady, NotFound, TenonError
@@ -19,8 +21,9 @@ from tenon.provider.classes.lookup import ClassLookup
 from tenon.provider.classes.profiles import Profiles
 from tenon.provider.classes.resolver import Resolver
 from tenon.provider.classes.unused_profiles import UnusedProfiles
-from tenon.provider.cluster import complete_cluster
+from tenon.provider.cluster import complete_cluster, read_version
 from tenon.provider.instances.drift import drift_reason
+from tenon.provider.instances.failure_reports import FailureReports
 from tenon.provider.instances.inventory import Inventory
 from tenon.provider.instances.records import Record, Records
 from tenon.provider.instances.surplus import rightful
@@ -28,6 +31,7 @@ from tenon.provider.instances.termination import Terminator
 from tenon.provider.interruptions.ledger import Ledger
 from tenon.provider.interruptions.poller import Poller
 from tenon.provider.interruptions.queue import Queue
+from tenon.provider.launch.blame import blaming_class
 from tenon.provider.launch.fleet import FleetRequest
 from tenon.provider.launch.fleet_requests import FleetRequests
 from tenon.provider.launch.launcher import Launcher
@@ -35,6 +39,8 @@ from tenon.provider.launch.limits import Limits
 from tenon.provider.launch.templates import Templates
 from tenon.provider.launch.warnings import warnings_for
 from tenon.provider.settings import ProviderSettings
+
+log = structlog.get_logger()
 
 # A spot warning gives two minutes, so its instance cannot stay in doubt for long.
 _LONGEST_DOUBT_ABOUT_AN_EVENT = 30
@@ -61,6 +67,7 @@ class Cloud:
     ) -> None:
         self.clients, self.settings, self.cluster = clients, settings, cluster
         self._clock = clock
+        self._version_is_pinned = bool(cluster.kubernetes_version)
         self.catalog = Catalog(clients, clock, settings)
         lookup = lookup or ClassLookup(clients, clock)
         self.resolver = Resolver(lookup, clock, lambda: self.cluster.kubernetes_version)
@@ -82,11 +89,22 @@ class Cloud:
             limits=limits,
             unavailable=self.catalog.unavailable,
         )
+        self._failures = FailureReports(self.inventory, clock, self.catalog.unavailable)
         # Each is told how every call to `create` ended.
         self.launch_listeners: list[Callable[[Claim, Launch | TenonError], None]] = []
 
     def load_cluster(self) -> None:
         self.cluster = complete_cluster(self.clients, self.cluster)
+
+    def refresh_kubernetes_version(self) -> None:
+        """Follow an upgrade of the control plane, so that aliases resolve to images of its version."""
+        if self._version_is_pinned:
+            return
+        old, new = self.cluster.kubernetes_version, read_version(self.clients, self.cluster)
+        if new and new != old:
+            log.info("the cluster's Kubernetes version has changed", old=old, new=new)
+            self.cluster = replace(self.cluster, kubernetes_version=new)
+            self.resolver.refresh()
 
     def load(self) -> None:
         self.load_cluster()
@@ -128,6 +146,8 @@ class Cloud:
             PeriodicTask("instances", 30, self.inventory.refresh),
             PeriodicTask("changing-instances", 5, self.inventory.refresh_changing),
             PeriodicTask("classes", 60, self.resolver.refresh),
+            PeriodicTask("failed-launches", 5, self._failures.report),
+            PeriodicTask("kubernetes-version", 300, self.refresh_kubernetes_version),
             PeriodicTask("spot-prices", 1800, self.catalog.refresh_spot_prices),
             PeriodicTask("on-demand-prices", 12 * 3600, self.catalog.refresh_on_demand_prices),
             PeriodicTask("missing-prices", 300, self.catalog.read_missing_prices),
@@ -145,7 +165,8 @@ class Cloud:
 
     def create(self, claim: Claim, manifests: Manifests) -> Launch:
         try:
-            launch = self._launcher.launch(claim, self._requests_for(claim, manifests))
+            with blaming_class(claim, manifests):
+                launch = self._launcher.launch(claim, self._requests_for(claim, manifests))
         except TenonError as error:
             self._tell(claim, error)
             raise
@@ -237,6 +258,9 @@ class Cloud:
         if record is None or record.instance.state == "shutting-down":
             self.inventory.refresh_ids([instance_id])
             record = self.inventory.record(instance_id)
+        if record and record.instance.state == "terminated" and (failure := record.instance.launch_failure):
+            problem = f"EC2 terminated {instance_id} at its launch: {failure.message}"
+            raise NotFound(problem, details={"awsCode": failure.code})
         if record is None or record.instance.state == "terminated":
             raise NotFound(f"{instance_id} is gone, or is not an instance of this cluster")
         return record

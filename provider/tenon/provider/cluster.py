@@ -26,6 +26,12 @@ def complete_cluster(clients: Clients, given: Cluster) -> Cluster:
     return replace(cluster, dns_ip=cluster.dns_ip or dns_address(cluster.cidr))
 
 
+def read_version(clients: Clients, cluster: Cluster) -> str:
+    """The control plane's Kubernetes version, as EKS has it now."""
+    with calling("eks:DescribeCluster"):
+        return clients.eks.describe_cluster(name=cluster.name)["cluster"].get("version", "")
+
+
 def _filled_from_eks(clients: Clients, given: Cluster) -> Cluster:
     try:
         with calling("eks:DescribeCluster"):

@@ -114,11 +114,13 @@ class Sandbox:
         *,
         start: datetime | None = None,
         state: str = "terminated",
+        reason: str = "Client.InstanceInitiatedShutdown",
         sns: bool = False,
     ) -> str:
         """Queues one event and returns its id. An unknown instance stands for another cluster's.
 
-        Only a state change touches the instance. `start` is when a scheduled change begins.
+        Only a state change touches the instance, and `reason` is its StateReason.
+        `start` is when a scheduled change begins.
         """
         match EventKind(kind):
             case EventKind.SPOT_INTERRUPTION:
@@ -132,7 +134,7 @@ class Sandbox:
                 if state not in _SETTLES_AS:
                     raise ValueError(f"state must be one of {', '.join(_SETTLES_AS)}, not {state!r}")
                 with self._lock:
-                    self._instances.halt(instance_id, _SETTLES_AS[state])
+                    self._instances.halt(instance_id, _SETTLES_AS[state], reason)
                 return self._events.state_change(instance_id, state, sns)
 
     def interrupt_many(self, kind: EventKind | str, instance_ids: Sequence[str]) -> list[str]:

@@ -72,7 +72,7 @@ FAULTS = [
     case(
         "expired credentials",
         lambda c: c.aws.faults.fail("sts:*", "ExpiredToken"),
-        "DOWN credentials: AWS rejected the credentials (ExpiredToken) -> set AWS_PROFILE*",
+        "DOWN credentials: AWS rejected the credentials (ExpiredToken), saying * -> set AWS_PROFILE*",
     ),
     case(
         "unknown cluster",
@@ -80,9 +80,10 @@ FAULTS = [
         "FAIL cluster: *does not know 'typo'* -> check the name*",
     ),
     denying(
-        "eks:DescribeCluster", "FAIL cluster: AWS denied eks:DescribeCluster -> allow eks:DescribeCluster*"
+        "eks:DescribeCluster",
+        "FAIL cluster: AWS denied eks:DescribeCluster; AWS said: * -> allow eks:DescribeCluster*",
     ),
-    denying("ec2:DescribeSubnets", "FAIL permissions: AWS denied ec2:DescribeSubnets -> allow*"),
+    denying("ec2:DescribeSubnets", "FAIL permissions: AWS denied ec2:DescribeSubnets;* -> allow*"),
     denying("ec2:TerminateInstances", "FAIL permissions: AWS denied ec2:TerminateInstances* -> allow*"),
     denying("ec2:DeleteLaunchTemplate", "FAIL permissions: AWS denied ec2:DeleteLaunchTemplate* -> allow*"),
     denying(
@@ -90,16 +91,16 @@ FAULTS = [
     ),
     denying("ec2:CreateFleet", "FAIL NodePool/default: AWS denied ec2:CreateFleet* -> allow*"),
     denying("iam:PassRole", "FAIL NodePool/default: AWS denied *iam:PassRole* -> allow*"),
-    denying("ssm:GetParameter", "FAIL EC2NodeClass/default: AWS denied ssm:GetParameter -> allow*"),
+    denying("ssm:GetParameter", "FAIL EC2NodeClass/default: AWS denied ssm:GetParameter;* -> allow*"),
     denying("pricing:GetProducts", "warn prices: *estimates* -> *--prices"),
     case(
         "the Pricing API lists nothing",
         lambda c: c.rewrite("pricing.GetProducts", lambda reply: reply.update(PriceList=[])),
         "warn prices: *estimates*lists none -> give --prices",
     ),
-    denying("sqs:ReceiveMessage", "FAIL queue: AWS denied sqs:ReceiveMessage -> allow*"),
-    denying("sqs:DeleteMessage", "FAIL queue: AWS denied sqs:DeleteMessage -> allow*"),
-    denying("sqs:ChangeMessageVisibility", "FAIL queue: AWS denied sqs:ChangeMessageVisibility -> allow*"),
+    denying("sqs:ReceiveMessage", "FAIL queue: AWS denied sqs:ReceiveMessage;* -> allow*"),
+    denying("sqs:DeleteMessage", "FAIL queue: AWS denied sqs:DeleteMessage;* -> allow*"),
+    denying("sqs:ChangeMessageVisibility", "FAIL queue: AWS denied sqs:ChangeMessageVisibility;* -> allow*"),
     case(
         "EC2 refuses a value",
         lambda c: c.aws.faults.fail("ec2:RunInstances", "InvalidBlockDeviceMapping"),

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from botocore import exceptions as boto
 from botocore.parsers import ResponseParserError
 
-from tenon.model.errors import AccessDenied, AwsRefused, TenonError, Unavailable
+from tenon.model.errors import AccessDenied, AwsRefused, NodeClassNotReady, TenonError, Unavailable
+from tenon.provider.aws.denials import Denial
 
 SUBNET_FULL = "InsufficientFreeAddressesInSubnet"
 NO_SPOT_ROLE = "AuthFailure.ServiceLinkedRoleCreationNotPermitted"
@@ -69,27 +70,56 @@ _CREDENTIAL_FAULTS = (
 _CREDENTIALS_ADVICE = (
     "set AWS_PROFILE or AWS_ACCESS_KEY_ID, give the pod a role (IRSA or Pod Identity), or try --sandbox"
 )
-# EC2 quotes a value that it refuses, and base64 user data must not reach a log that way.
-_BLOB = re.compile(r"[A-Za-z0-9+/=_-]{80,}")
+# EC2 quotes a value that it refuses, and base64 user data must not reach a log that way. An ARN is no blob.
+_ARN_OR_BLOB = re.compile(r"(\barn:aws[\w-]*:\S{1,256})|[A-Za-z0-9+/=_-]{80,}")
+_ENCODED_DENIAL = " Encoded authorization failure message:"
+# A denial names a principal and a resource before it comes to its cause.
+_LONGEST_MESSAGE = 800
 
 
 def scrub(message: str) -> str:
-    return _BLOB.sub("...", " ".join(message.split()))[:300]
+    words = " ".join(message.split()).partition(_ENCODED_DENIAL)[0]
+    return _ARN_OR_BLOB.sub(lambda found: found[1] or "...", words)[:_LONGEST_MESSAGE]
+
+
+def _denied(action: str, words: str, details: dict[str, str]) -> AccessDenied:
+    denial = Denial.from_message(words)
+    advice = denial.advice
+    if not advice:
+        advice = "allow it in the IAM policy of Tenon's role (`tenon doctor` checks the rest)"
+        if action in _ALSO_NEEDS:
+            advice = f"it also needs {_ALSO_NEEDS[action]}; {advice}"
+    said = f"; AWS said: {words}" if words else ""
+    return AccessDenied(f"AWS denied {action}: {advice}{said}", details=details | {"awsMessage": words})
+
+
+def _bad_credentials(code: str, words: str, details: dict[str, str]) -> AccessDenied:
+    # What follows the first sentence can be the whole signed request.
+    sentence = words.partition(". ")[0].rstrip(".")
+    is_late = code == "RequestExpired" or words.startswith(("Signature expired", "Signature not yet current"))
+    advice = f"check this machine's clock, or {_CREDENTIALS_ADVICE}" if is_late else _CREDENTIALS_ADVICE
+    said = f', saying "{sentence}"' if sentence else ""
+    return AccessDenied(f"AWS rejected the credentials ({code}){said}: {advice}", details=details)
 
 
 def error_for(action: str, code: str, message: str, status: int = 400) -> TenonError:
     """`action` is the IAM action, such as `ec2:CreateFleet`."""
-    details = {"awsAction": action, "awsCode": code}
+    details, words = {"awsAction": action, "awsCode": code}, scrub(message)
     if code in DENIED:
-        advice = "allow it in the IAM policy of Tenon's role (`tenon doctor` checks the rest)"
-        if action in _ALSO_NEEDS:
-            advice = f"it also needs {_ALSO_NEEDS[action]}; {advice}"
-        return AccessDenied(f"AWS denied {action}: {advice}", details=details)
-    if code in _BAD_CREDENTIALS:
-        return AccessDenied(f"AWS rejected the credentials ({code}): {_CREDENTIALS_ADVICE}", details=details)
+        return _denied(action, words, details)
+    # EC2 also uses the code for bad credentials when another account has not shared something.
+    is_unshared = code == "AuthFailure" and "not authorized" in words.lower()
+    if is_unshared and "for image" in words:
+        return NodeClassNotReady(
+            "spec.amiSelectorTerms: this account may not launch the image; have its owner share it, "
+            f"or select another; AWS said: {words}",
+            details=details,
+        )
+    if code in _BAD_CREDENTIALS and not is_unshared:
+        return _bad_credentials(code, words, details)
     if code in TRANSIENT or (status >= 500 and code not in NO_CAPACITY):
         return Unavailable(f"{action} failed with {code}; try again later", details=details)
-    return AwsRefused(f"{action}: {code}: {scrub(message)}", details=details)
+    return AwsRefused(f"{action}: {code}: {words}", details=details)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The caller, the cluster, the read permissions and the spot role."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 
 from botocore import xform_name
@@ -11,8 +12,8 @@ from tenon.model.manifests import NodePool
 from tenon.provider.aws.clients import Clients
 from tenon.provider.aws.errors import calling
 from tenon.provider.cloud import Cloud
-from tenon.provider.doctor.findings import Finding, Verdict, allow, fail, ok, skip, warn
-from tenon.provider.doctor.probes import is_allowed
+from tenon.provider.doctor.findings import Finding, Verdict, denied, fail, ok, skip, warn
+from tenon.provider.doctor.probes import denial_of
 
 SPOT_ROLE = "AWSServiceRoleForEC2Spot"
 
@@ -33,6 +34,9 @@ def credentials(clients: Clients) -> Iterator[Finding]:
         with calling("sts:GetCallerIdentity"):
             caller = clients.sts.get_caller_identity()["Arn"]
     except AccessDenied as error:
+        if "awsMessage" in error.details:
+            yield replace(denied(error), verdict=Verdict.DOWN)
+            return
         problem, _, advice = str(error).rpartition(": ")
         yield Finding(Verdict.DOWN, problem, advice)
     else:
@@ -51,14 +55,13 @@ def cluster(cloud: Cloud) -> Iterator[Finding]:
 
 
 def reads(clients: Clients) -> Iterator[Finding]:
-    denied = [
-        f"ec2:{name}"
+    denials = [
+        error
         for name in _EC2_READS
-        if not is_allowed(f"ec2:{name}", partial(getattr(clients.ec2, xform_name(name)), DryRun=True))
+        if (error := denial_of(f"ec2:{name}", partial(getattr(clients.ec2, xform_name(name)), DryRun=True)))
     ]
-    for action in denied:
-        yield fail(f"AWS denied {action}", allow(action))
-    if not denied:
+    yield from map(denied, denials)
+    if not denials:
         yield ok(f"all {len(_EC2_READS)} of EC2's Describe actions are allowed")
 
 
@@ -69,8 +72,11 @@ def prices(cloud: Cloud) -> Iterator[Finding]:
     try:
         with calling("pricing:GetProducts"):
             reply = cloud.clients.pricing.get_products(ServiceCode="AmazonEC2", MaxResults=1)
+    except AccessDenied as error:
+        denial = denied(error)
+        yield warn(f"on-demand prices will be estimates: {denial.text}", f"{denial.remedy}, or give --prices")
     except TenonError as error:
-        remedy = "allow pricing:GetProducts and a route to the Pricing API, or give --prices"
+        remedy = "open a route to the Pricing API, or give --prices"
         yield warn(f"on-demand prices will be estimates: {str(error).partition(': ')[0]}", remedy)
     else:
         if reply["PriceList"]:

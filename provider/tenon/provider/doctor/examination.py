@@ -42,6 +42,7 @@ class AccountExamination:
         is_readable = yield from run_check("permissions", account.reads(clients))
         if is_readable and self.launches:
             yield from run_check("permissions", launching.clean_up(cloud))
+            yield from run_check("launches", launching.failed_launches(cloud))
         yield from run_check("prices", account.prices(cloud))
         if is_known and is_readable:
             yield from self._manifests()

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from tenon.model.errors import AccessDenied, TenonError, Unavailable
+from tenon.provider.aws.denials import Denial
+
+_MEND = "mend what this names, and run the check again"
 
 
 class Verdict(StrEnum):
@@ -40,13 +43,17 @@ def fail(text: str, remedy: str) -> Finding:
     return Finding(Verdict.FAIL, text, remedy)
 
 
-def allow(action: str) -> str:
-    return f"allow {action} for this identity as cloudformation/tenon.yaml does, and in any SCP or boundary"
-
-
-def denied_action(error: TenonError) -> str:
-    """The action that AWS denied, if that is what the error says."""
-    return error.details.get("awsAction", "") if isinstance(error, AccessDenied) else ""
+def denied(error: AccessDenied, circumstance: str = "") -> Finding:
+    """The finding for an error that may be a denial by AWS. `circumstance` follows the action's name."""
+    if "awsMessage" not in error.details:
+        return fail(str(error), _MEND)
+    action, words = error.details["awsAction"], error.details["awsMessage"]
+    denial = Denial.from_message(words)
+    usual = f"allow {denial.action or action} for this identity as cloudformation/tenon.yaml does"
+    if not denial.policy:
+        usual += ", and in any SCP or boundary"
+    said = f"; AWS said: {words}" if words else ""
+    return fail(f"AWS denied {action}{circumstance}{said}", denial.advice or usual)
 
 
 def guarded(check: Iterable[Finding]) -> Iterator[Finding]:
@@ -55,8 +62,7 @@ def guarded(check: Iterable[Finding]) -> Iterator[Finding]:
         yield from check
     except Unavailable as error:
         yield Finding(Verdict.DOWN, str(error), "check the route to it (VPC endpoints, proxy), and try again")
+    except AccessDenied as error:
+        yield denied(error)
     except TenonError as error:
-        if action := denied_action(error):
-            yield fail(f"AWS denied {action}", allow(action))
-        else:
-            yield fail(str(error), "mend what this names, and run the check again")
+        yield fail(str(error), _MEND)

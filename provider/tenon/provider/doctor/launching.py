@@ -1,5 +1,6 @@
 """Dry runs of what a launch and a deletion would send, tags and all, since the policy goes by tags."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -7,7 +8,7 @@ from itertools import starmap
 from typing import Any
 
 from tenon.model.clock import Clock
-from tenon.model.errors import AwsRefused, InvalidInput
+from tenon.model.errors import AwsRefused, InvalidInput, NodeClassNotReady
 from tenon.model.instances import Claim
 from tenon.model.manifests import NodeClass, NodePool
 from tenon.model.quantity import Resources
@@ -15,8 +16,8 @@ from tenon.provider.aws.errors import TEMPLATE_MISSING, calling
 from tenon.provider.aws.filters import tag_list, where
 from tenon.provider.classes.profiles import Profiles
 from tenon.provider.cloud import Cloud
-from tenon.provider.doctor.findings import Finding, allow, fail, ok, skip, warn
-from tenon.provider.doctor.probes import DRY_RUN_PASSED, is_allowed
+from tenon.provider.doctor.findings import Finding, denied, fail, ok, skip, warn
+from tenon.provider.doctor.probes import DRY_RUN_PASSED, denial_of
 from tenon.provider.instances import tags
 from tenon.provider.launch.fleet import FleetRequest, request_for
 from tenon.provider.launch.fleet_requests import FleetRequests
@@ -62,11 +63,12 @@ def launch(cloud: Cloud, pool: NodePool, node_class: NodeClass) -> Iterator[Find
 def _try(action: str, call: Callable[[], object]) -> Finding | None:
     try:
         # The fleet names a template that a dry run has not made.
-        if is_allowed(action, call, (*DRY_RUN_PASSED, *TEMPLATE_MISSING)):
-            return None
+        denial = denial_of(action, call, (*DRY_RUN_PASSED, *TEMPLATE_MISSING))
+    except NodeClassNotReady as error:
+        return fail(str(error), "have the image shared with this account, or change the EC2NodeClass")
     except AwsRefused as error:
         return warn(f"EC2 refused a dry run: {error}", "check the fields of the EC2NodeClass that this names")
-    return fail(f"AWS denied {action}, which also needs {_ALSO_NEEDED[action]}", allow("these"))
+    return denied(denial, f", which also needs {_ALSO_NEEDED[action]}") if denial else None
 
 
 def _has_profile(cloud: Cloud, fleet_request: FleetRequest) -> bool:
@@ -138,8 +140,22 @@ def clean_up(cloud: Cloud) -> Iterator[Finding]:
         )
     else:
         yield skip("ec2:DeleteLaunchTemplate is untried until Tenon has a launch template")
-    denied = [action for action, call in probes.items() if not is_allowed(action, call)]
-    for action in denied:
-        yield fail(f"AWS denied {action} on what Tenon made", allow(action))
-    if probes and not denied:
+    denials = list(filter(None, starmap(denial_of, probes.items())))
+    for denial in denials:
+        yield denied(denial, " on what Tenon made")
+    if probes and not denials:
         yield ok(f"{', '.join(probes)} pass a dry run")
+
+
+def failed_launches(cloud: Cloud) -> Iterator[Finding]:
+    """No dry run reaches the volumes, so only real launches show that a key or a snapshot is unusable."""
+    failed = Counter(
+        (instance.node_class, instance.launch_failure.message)
+        for instance in cloud.all_instances()
+        if instance.launch_failure
+    )
+    for (node_class, message), count in sorted(failed.items()):
+        problem = (
+            f"in the last hour EC2 terminated {count} of EC2NodeClass/{node_class}'s instances at launch"
+        )
+        yield warn(f"{problem}: {message}", "mend what this names, unless later launches have worked")

@@ -8,14 +8,19 @@ from tenon.provider.aws.errors import calling
 DRY_RUN_PASSED = ("DryRunOperation",)
 
 
-def is_allowed(action: str, call: Callable[[], object], passed: Collection[str] = DRY_RUN_PASSED) -> bool:
-    """`passed` are the errors that come only after authorization. Any other refusal is raised."""
+def denial_of(
+    action: str, call: Callable[[], object], passed: Collection[str] = DRY_RUN_PASSED
+) -> AccessDenied | None:
+    """None if the action is allowed. `passed` are the errors that come only after authorization.
+
+    Any other refusal is raised.
+    """
     try:
         with calling(action):
             call()
-    except AccessDenied:
-        return False
+    except AccessDenied as error:
+        return error
     except AwsRefused as error:
         if error.code not in passed:
             raise
-    return True
+    return None

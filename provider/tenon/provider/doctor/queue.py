@@ -7,8 +7,8 @@ from typing import Any
 from tenon.model.errors import AwsRefused
 from tenon.provider.aws.clients import Clients
 from tenon.provider.aws.errors import calling
-from tenon.provider.doctor.findings import Finding, allow, fail, ok, warn
-from tenon.provider.doctor.probes import is_allowed
+from tenon.provider.doctor.findings import Finding, denied, fail, ok, warn
+from tenon.provider.doctor.probes import denial_of
 from tenon.provider.interruptions.queue import Queue
 
 # The queue alone holds what is unhandled, so its retention is the longest outage that loses nothing.
@@ -63,5 +63,5 @@ def _rights(clients: Clients, url: str) -> Iterator[Finding]:
         ),
     }
     for action, call in probes.items():
-        if not is_allowed(action, call, _BAD_RECEIPT):
-            yield fail(f"AWS denied {action}", allow(action))
+        if error := denial_of(action, call, _BAD_RECEIPT):
+            yield denied(error)

@@ -35,6 +35,7 @@ class _Entry:
     seen_at: float
     # When the request was sent that gave this record. An answer to an earlier one is old news.
     read_at: float
+    has_run: bool
 
 
 class _PinnedMark(NamedTuple):
@@ -153,6 +154,11 @@ class Inventory:
             return record
         if _ORDER_OF_ENDING.get(old.state, 0) > _ORDER_OF_ENDING.get(new.state, 0):
             record = record.changed(state=old.state)
+        failure = old.launch_failure or new.launch_failure
+        if self._entries[new.id].has_run:
+            failure = None  # Server.InternalError also ends instances whose host has failed.
+        if failure != new.launch_failure:
+            record = record.changed(launch_failure=failure)
         pinned = self._pinned_marks.pop(new.id, {})
         for key in old.marks.keys() - new.marks.keys():
             pinned.setdefault(key, _PinnedMark(old.marks[key], now + self.grace_seconds))
@@ -210,7 +216,8 @@ class Inventory:
             self._drop(entry.record.instance)
         if instance.id not in self._entries:
             self._ids_by_name[instance.name] = (*self._ids_by_name.get(instance.name, ()), instance.id)
-        self._entries[instance.id] = _Entry(record, seen_at, read_at)
+        has_run = instance.state == "running" or bool(entry and entry.has_run)
+        self._entries[instance.id] = _Entry(record, seen_at, read_at, has_run)
         self.version += 1
 
     def _drop(self, instance: Instance) -> None:

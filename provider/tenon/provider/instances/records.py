@@ -16,6 +16,7 @@ from tenon.model.quantity import EFA, Resources
 from tenon.model.taints import Taint
 from tenon.provider.aws.filters import tag_map
 from tenon.provider.catalog.catalog import Catalog
+from tenon.provider.instances.launch_failures import launch_failure_of
 from tenon.provider.instances.tags import LaunchTags, NodeDescription
 
 
@@ -70,6 +71,7 @@ class Records:
             subnet_id=sys.intern(raw.get("SubnetId", "")),
             security_group_ids=_first_equal(frozenset(group["GroupId"] for group in groups)),
             private_dns_name=raw.get("PrivateDnsName", ""),
+            launch_failure=launch_failure_of(raw),
         )
 
     def build(self, launch_tags: LaunchTags, pool: CapacityPool, image_id: str, **fields: Any) -> Record:

@@ -202,9 +202,17 @@ class Terminator:
             return self._terminate(first) | self._terminate(second)
         earlier: dict[str, str | Exception] = dict.fromkeys(instance_ids, "running")
         for change in changes["TerminatingInstances"]:
-            self._inventory.set_state(change["InstanceId"], change["CurrentState"]["Name"])
             earlier[change["InstanceId"]] = change["PreviousState"]["Name"]
+        self._read_why_ended([key for key in earlier if earlier[key] in ("shutting-down", "terminated")])
+        for change in changes["TerminatingInstances"]:
+            self._inventory.set_state(change["InstanceId"], change["CurrentState"]["Name"])
         return earlier
+
+    def _read_why_ended(self, instance_ids: Sequence[str]) -> None:
+        """One that EC2 ended while it was pending may have failed to launch, which only a listing tells."""
+        known = filter(None, map(self._inventory.known, instance_ids))
+        with suppress(TenonError):
+            self._inventory.refresh_ids([instance.id for instance in known if instance.state == "pending"])
 
 
 def _halves(ids: Sequence[str]) -> tuple[Sequence[str], Sequence[str]]:

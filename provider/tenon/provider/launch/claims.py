@@ -29,7 +29,9 @@ def replayed(claim: Claim, records: Sequence[Record]) -> Launch:
     first = living[0] if living else records[0].instance
     requirements = combined(None, claim.requirements)
     problem = ""
-    if not living:
+    if not living and first.launch_failure:
+        problem = f"which EC2 terminated at its launch ({first.launch_failure.message})"
+    elif not living:
         problem = "which has been terminated"
     elif first.node_pool != claim.node_pool:
         problem = f"which is of NodePool {first.node_pool}"

@@ -81,7 +81,7 @@ class Ec2Instances:
     def taggable(self, instance_id: str) -> _Slot:
         return self._named([instance_id])[0]
 
-    def halt(self, instance_id: str, state: str, reason: str = "Client.InstanceInitiatedShutdown") -> bool:
+    def halt(self, instance_id: str, state: str, reason: str) -> bool:
         """Stops or terminates an instance, visible or not. False if there was nothing to do."""
         slot = self._slots.get(instance_id)
         if slot is None or slot.instance.state in (state, "terminated"):

@@ -7,6 +7,7 @@ from tenon.sandbox.services.iam import role_arn
 
 class Eks:
     def __init__(self) -> None:
+        self._version = seed.KUBERNETES_VERSION
         self._entries: dict[str, Record] = {}
         self.create_access_entry(
             {"clusterName": seed.CLUSTER, "principalArn": role_arn(seed.ROLE), "type": "EC2_LINUX"}
@@ -20,7 +21,7 @@ class Eks:
                 "name": seed.CLUSTER,
                 "arn": f"arn:aws:eks:{seed.REGION}:{seed.ACCOUNT}:cluster/{seed.CLUSTER}",
                 "status": "ACTIVE",
-                "version": seed.KUBERNETES_VERSION,
+                "version": self._version,
                 "endpoint": seed.CLUSTER_ENDPOINT,
                 "certificateAuthority": {"data": seed.CLUSTER_CA},
                 "kubernetesNetworkConfig": {"ipFamily": "ipv4", "serviceIpv4Cidr": seed.SERVICE_CIDR},
@@ -28,6 +29,13 @@ class Eks:
                 "accessConfig": {"authenticationMode": "API"},
             }
         }
+
+    @action
+    def update_cluster_version(self, params: Record) -> Record:
+        """Takes effect at once."""
+        _check_cluster(params)
+        self._version = params["version"]
+        return {"update": {"type": "VersionUpdate", "status": "Successful"}}
 
     @action
     def list_access_entries(self, params: Record) -> Record:
