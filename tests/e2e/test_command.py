@@ -113,7 +113,7 @@ def test_a_reader_that_has_gone_is_not_taken_for_unschedulable_pods(server, comm
 
 
 def test_a_fault_has_a_status_of_its_own():
-    script = "from server.cli import main; main.cli = lambda **_: 1 / 0; main.main()"
+    script = "from tenon.cli import main; main.cli = lambda **_: 1 / 0; main.main()"
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=ROOT)
     assert result.returncode == 70 and "ZeroDivisionError" in result.stderr
 

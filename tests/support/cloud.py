@@ -32,8 +32,8 @@ def _region(families):
 class World:
     """Its region holds `families` alone, which keeps tests quick. None is for all of them."""
 
-    def __init__(self, *objects, families=FAMILIES, cluster=None, **settings):
-        self.clock = SkippingClock()
+    def __init__(self, *objects, families=FAMILIES, cluster=None, clock=None, **settings):
+        self.clock = clock or SkippingClock()
         self.settings = ProviderSettings(**settings)
         self.aws = open_sandbox(self.settings.prices, self.clock)
         self._families, self._cluster = families, cluster or Cluster("sandbox", "", "", "", "", "")
@@ -46,7 +46,7 @@ class World:
 
     def restart(self):
         """As after `kill -9`: only what is in AWS is left."""
-        clients = Clients(self.aws.session())
+        clients = Clients(self.aws.session(), self.clock)
         self.cloud = Cloud(clients, self.clock, self.settings, self._cluster)
         # botocore's pauses between retries would only slow the tests down.
         clients.ec2.meta.events.register_first("needs-retry.ec2", self._retry_at_once(clients.ec2))

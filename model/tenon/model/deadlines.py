@@ -16,17 +16,24 @@ Check = Callable[[], None]
 
 POLL_SECONDS = 0.05
 
-_check: ContextVar[Check | None] = ContextVar("deadline", default=None)
+_check: ContextVar[Check | None] = ContextVar("deadline_check", default=None)
+_ends_at = ContextVar("deadline", default=-math.inf)
 
 
 @contextmanager
-def enforced_by(check: Check | None) -> Iterator[None]:
+def enforced_by(check: Check | None, ends_at: float = -math.inf) -> Iterator[None]:
     """None lifts the deadline, for work that other callers depend on too."""
-    token = _check.set(check)
+    tokens = _check.set(check), _ends_at.set(ends_at)
     try:
         yield
     finally:
-        _check.reset(token)
+        _check.reset(tokens[0])
+        _ends_at.reset(tokens[1])
+
+
+def seconds_left() -> float:
+    """How long the caller means to wait. Zero without a caller: background work retries instead."""
+    return max(0, _ends_at.get() - time.monotonic())
 
 
 def check() -> None:

@@ -1,6 +1,6 @@
 """The provider as a whole: its parts wired together, and the questions that callers ask of it."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -36,14 +36,14 @@ from tenon.provider.launch.fleet import FleetRequest
 from tenon.provider.launch.fleet_requests import FleetRequests
 from tenon.provider.launch.launcher import Launcher
 from tenon.provider.launch.limits import Limits
+from tenon.provider.launch.sender import FleetSender
+from tenon.provider.launch.settling import ANY_POOL, Settling
+from tenon.provider.launch.subnets import SubnetChooser
 from tenon.provider.launch.templates import Templates
 from tenon.provider.launch.warnings import warnings_for
 from tenon.provider.settings import ProviderSettings
 
 log = structlog.get_logger()
-
-# A spot warning gives two minutes, so its instance cannot stay in doubt for long.
-_LONGEST_DOUBT_ABOUT_AN_EVENT = 30
 
 
 class PeriodicTask(NamedTuple):
@@ -75,20 +75,23 @@ class Cloud:
         self.inventory = Inventory(clients, clock, cluster.name, records, settings.settle_seconds)
         self._profiles = Profiles(clients, cluster.name)
         self._unused_profiles = UnusedProfiles(self._profiles, clock)
-        self._templates = Templates(clients, clock, cluster.name)
+        self._templates = Templates(clients, clock, cluster.name, settings.settle_seconds)
         self.terminator = Terminator(clients, clock, self.inventory, self._templates, settings.settle_seconds)
-        limits = Limits(self.inventory, clock)
-        self._requests = FleetRequests(settings, self.catalog, self.resolver, self._profiles, limits)
-        self._launcher = Launcher(
+        self._settling = Settling(clock, self.inventory, settings.settle_seconds)
+        limits, subnets = Limits(self.inventory, clock, self._settling), SubnetChooser(clock)
+        self._requests = FleetRequests(settings, self.catalog, self.resolver, self._profiles, limits, subnets)
+        sender = FleetSender(
             clients,
             clock,
-            settings.settle_seconds,
-            inventory=self.inventory,
-            records=records,
-            templates=self._templates,
-            limits=limits,
-            unavailable=self.catalog.unavailable,
+            self._settling,
+            self.inventory,
+            records,
+            self._templates,
+            limits,
+            subnets,
+            self.catalog.unavailable,
         )
+        self._launcher = Launcher(clock, sender, self._profiles)
         self._failures = FailureReports(self.inventory, clock, self.catalog.unavailable)
         # Each is told how every call to `create` ended.
         self.launch_listeners: list[Callable[[Claim, Launch | TenonError], None]] = []
@@ -109,6 +112,16 @@ class Cloud:
     def load(self) -> None:
         self.load_cluster()
         self.catalog.load(self.cluster.is_ipv6)
+        self.begin_term()
+
+    def begin_term(self) -> None:
+        """Take over from the last leader, which sends nothing more."""
+        began = self._clock.monotonic()
+        try:
+            busy_pools = self._templates.busy_pools()
+        except TenonError:
+            busy_pools = {ANY_POOL}
+        self._settling.begin_term(began, busy_pools)
         self.inventory.refresh()
 
     def load_catalog(self) -> None:
@@ -137,8 +150,7 @@ class Cloud:
         self.clients.session.events.register("request-created", lambda **_: check())
 
     def open_queue(self, name_or_url: str) -> Poller:
-        settle_seconds = min(self.settings.settle_seconds, _LONGEST_DOUBT_ABOUT_AN_EVENT)
-        ledger = Ledger(self._clock, self.inventory, self.catalog.unavailable, settle_seconds)
+        ledger = Ledger(self._clock, self.inventory, self.catalog.unavailable, self.settings.settle_seconds)
         return Poller(self._clock, Queue(self.clients, name_or_url), ledger, self.inventory, self.terminator)
 
     def periodic_tasks(self) -> list[PeriodicTask]:
@@ -153,6 +165,7 @@ class Cloud:
             PeriodicTask("missing-prices", 300, self.catalog.read_missing_prices),
             PeriodicTask("instance-types", 12 * 3600, self.catalog.refresh_hardware),
             PeriodicTask("instance-profiles", 900, self._profiles.forget),
+            PeriodicTask("launch-names", 60, self._launcher.attempts.expire),
             PeriodicTask("surplus-instances", 5, self.terminator.reap, mutates=True),
             PeriodicTask("launch-templates", 60, self._templates.sweep, mutates=True),
         ]
@@ -164,9 +177,12 @@ class Cloud:
         )
 
     def create(self, claim: Claim, manifests: Manifests) -> Launch:
+        def next_request(had: int, tried: Collection[str]) -> FleetRequest | None:
+            return self._requests.next_for(claim, *manifests.bind(claim.node_pool), self.cluster, had, tried)
+
         try:
             with blaming_class(claim, manifests):
-                launch = self._launcher.launch(claim, self._requests_for(claim, manifests))
+                launch = self._launcher.launch(claim, next_request)
         except TenonError as error:
             self._tell(claim, error)
             raise
@@ -177,8 +193,9 @@ class Cloud:
         self._tell(claim, launch)
         return replace(launch, warnings=warnings)
 
-    def _requests_for(self, claim: Claim, manifests: Manifests) -> Iterator[FleetRequest]:
-        yield from self._requests.for_claim(claim, *manifests.bind(claim.node_pool), self.cluster)
+    def is_in_doubt(self, name: str) -> bool:
+        """Whether the name's last call ended without knowing what it launched."""
+        return self._launcher.attempts.is_in_doubt(name)
 
     def _tell(self, claim: Claim, result: Launch | TenonError) -> None:
         for listener in self.launch_listeners:

@@ -6,8 +6,7 @@ from functools import partial
 import structlog
 
 from tenon.model.clock import Clock
-from tenon.model.errors import TenonError, Unavailable
-from tenon.model.instances import Claim, Instance, Launch
+from tenon.model.instances import Claim, Instance
 from tenon.model.manifests import Manifests
 from tenon.nodegroups.gauges import OutdatedInstances, show_layout
 from tenon.nodegroups.groups.group import GROUP_MARK
@@ -46,8 +45,6 @@ class NodeGroups:
         self._planned: Manifests | None = None
         self._has_autoscaler = False
         self._logged: set[str] = set()
-        self._names_in_doubt: set[str] = set()
-        cloud.launch_listeners.append(self._note_launch)
         manager.every("node-groups", 0.5, self._follow, at_once=True, read_only=True)
         outdated = OutdatedInstances(cloud, clock, manifests)
         manager.every("outdated-instances", 5, outdated.count, at_once=True, read_only=True)
@@ -68,8 +65,10 @@ class NodeGroups:
         """The claims to try, in order. The replacement of a group's member has to join a group."""
         if GROUP_MARK not in old.marks:
             return [claim]
-        used_names = {instance.name for instance in self._cloud.all_instances()} | self._names_in_doubt
-        return claims_for(old, claim, self.scaler.replan().groups.values(), used_names)
+        return claims_for(old, claim, self.scaler.replan().groups.values(), self._may_have_launched)
+
+    def _may_have_launched(self, name: str) -> bool:
+        return bool(self._cloud.launched_as(name)) or self._cloud.is_in_doubt(name)
 
     def _plan(self) -> Layout:
         self._planned = self._manifests()
@@ -86,9 +85,3 @@ class NodeGroups:
             for warning in set(layout.warnings) - self._logged:
                 log.warning(warning)
             self._logged = {*layout.problems.values(), *layout.warnings}
-
-    def _note_launch(self, claim: Claim, result: Launch | TenonError) -> None:
-        if isinstance(result, Unavailable) and GROUP_MARK in claim.marks:
-            self._names_in_doubt.add(claim.name)
-        else:
-            self._names_in_doubt.discard(claim.name)

@@ -5,6 +5,7 @@ caller is then free to leave. Its work ends at the next wait, after it has taken
 """
 
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextvars import copy_context
@@ -33,7 +34,9 @@ def _refuse_to_block() -> NoReturn:
 
 
 class Call(Generic[T]):
-    def __init__(self, work: Callable[[], T]) -> None:
+    def __init__(self, work: Callable[[], T], seconds: float) -> None:
+        """`seconds` is what is left of the caller's deadline."""
+        self._ends_at = time.monotonic() + seconds
         self._work, self._context = work, copy_context()
         self._result: Future[T] = Future()
         self._is_abandoned = False
@@ -58,7 +61,7 @@ class Call(Generic[T]):
         return self._result.result()
 
     def _run_under_deadline(self) -> T:
-        with deadlines.enforced_by(self._check):
+        with deadlines.enforced_by(self._check, self._ends_at):
             self._check()
             return self._work()
 

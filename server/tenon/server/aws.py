@@ -59,7 +59,9 @@ def open_aws(options: AwsOptions, launch: LaunchOptions | None = None, *, clock:
         settle_seconds=launch.settle_seconds,
     )
     if not options.sandbox:
-        return Aws(Cloud(Clients(session_from_environment()), clock, settings, cluster), None, Manifests())
+        return Aws(
+            Cloud(Clients(session_from_environment(), clock), clock, settings, cluster), None, Manifests()
+        )
     sandbox = open_sandbox(settings.prices, clock)
     defaults = default_manifests(seed.DISCOVERY_TAGS, seed.ROLE)
     cluster = replace(
@@ -70,7 +72,7 @@ def open_aws(options: AwsOptions, launch: LaunchOptions | None = None, *, clock:
         cidr=cluster.cidr or seed.SERVICE_CIDR,
         kubernetes_version=cluster.kubernetes_version or seed.KUBERNETES_VERSION,
     )
-    clients = Clients(sandbox.session())
+    clients = Clients(sandbox.session(), clock)
     lookup = FallbackLookup(clients, clock, defaults.classes["default"])
     return Aws(Cloud(clients, clock, settings, cluster, lookup), sandbox, defaults)
 

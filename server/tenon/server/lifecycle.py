@@ -73,7 +73,7 @@ class Server:
             if election and not election.is_elected:
                 election.campaign()
                 # The last leader may have launched since this replica last listed.
-                self._retrying(self.cloud.refresh_instances)
+                self._retrying(self.cloud.begin_term)
                 self._lead()
             self.stopping.wait()
         finally:
@@ -98,7 +98,7 @@ class Server:
         for problem in self.cloud.resolve_classes(self.manifests.current):
             log.warning("a NodePool cannot launch", error=problem)
         if self.election and self.election.try_once():
-            self.cloud.refresh_instances()
+            self.cloud.begin_term()
         if not self.options.access.read_only:
             self.groups.load()
 

@@ -29,7 +29,7 @@ from tenon.server.inputs.store import ManifestStore
 from tenon.server.lifecycle import Server
 from tenon.server.options.serve import ServeOptions
 from tenon.server.probes import serve_probes
-from tenon.server.rpc.gate import Gate
+from tenon.server.rpc.gate import URGENT_SLOTS, Gate
 from tenon.server.rpc.listener import Listener
 from tenon.server.rpc.registry import Registry
 from tenon.server.sandbox import connect_nodes
@@ -95,7 +95,7 @@ def build_server(options: ServeOptions, clock: Clock | None = None) -> Server:
         )
 
     gate = Gate(options.access)
-    registry = Registry(gate, Calls(manager, options.access.max_concurrent_rpcs))
+    registry = Registry(gate, Calls(manager, options.access.max_concurrent_rpcs + URGENT_SLOTS))
     handled = options.interruptions.handle_interruptions
     for service in (
         CloudProviderService(cloud, store, takes_manifests=options.access.inline_manifests),

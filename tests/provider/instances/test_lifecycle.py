@@ -7,6 +7,7 @@ import pytest
 
 from tenon.model.errors import InvalidInput, NotFound, Unavailable
 from tenon.model.frozen import FrozenMap
+from tenon.provider.aws.pacing import MOST_THROTTLED_ATTEMPTS
 from tests.support.cloud import World
 from tests.support.manifests import class_manifest, pool_manifest
 
@@ -126,7 +127,7 @@ def test_an_instance_deleted_before_it_shows_is_terminated_once_it_does(world, r
 
 def test_a_delete_cut_short_by_a_crash_is_finished(world):
     instance = world.launch()
-    world.aws.faults.throttle("ec2:TerminateInstances", count=5)
+    world.aws.faults.throttle("ec2:TerminateInstances", count=MOST_THROTTLED_ATTEMPTS)
     with pytest.raises(Unavailable):
         world.cloud.delete(instance.provider_id)
     world.restart()
@@ -155,7 +156,7 @@ def test_concurrent_deletes_each_get_their_own_answer(world):
 def test_a_failed_listing_keeps_the_last_one(world):
     instance = world.launch()
     world.clock.advance(600)
-    world.aws.faults.throttle("ec2:DescribeInstances", count=5)
+    world.aws.faults.throttle("ec2:DescribeInstances", count=MOST_THROTTLED_ATTEMPTS)
     with pytest.raises(Unavailable):
         world.run_task("instances")
     assert world.cloud.instances() == [instance]

@@ -10,6 +10,7 @@ from tenon.model.frozen import FrozenMap
 from tenon.model.instance_types import CapacityPool
 from tenon.model.instances import Claim
 from tenon.model.requirements import Requirement
+from tenon.provider.aws.pacing import MOST_THROTTLED_ATTEMPTS
 from tenon.provider.settings import OnDemandStrategy, SpotStrategy
 from tests.support.cloud import BOTH, World
 from tests.support.manifests import pool_manifest, requirement
@@ -188,7 +189,10 @@ def test_a_claim_that_can_never_work_is_refused_before_any_launch(claim, message
     [
         pytest.param(lambda f: f.deny("iam:PassRole"), AccessDenied, "iam:PassRole", id="a permission"),
         pytest.param(
-            lambda f: f.throttle("ec2:CreateFleet", count=5), Unavailable, "try again", id="throttled"
+            lambda f: f.throttle("ec2:CreateFleet", count=MOST_THROTTLED_ATTEMPTS),
+            Unavailable,
+            "try again",
+            id="throttled",
         ),
         pytest.param(
             lambda f: f.fail("ec2:CreateFleet", "PendingVerification", count=1),
@@ -234,6 +238,7 @@ def test_a_limit_counts_instances_from_before_a_restart_and_frees_deleted_ones()
     with pytest.raises(LimitExceeded, match="only 0 of 2 cpu"):
         world.launch("b", LARGE)
     world.cloud.delete(first.provider_id)
+    world.clock.advance(31)
     assert world.launch("b", LARGE).id != first.id
 
 
@@ -249,10 +254,11 @@ def test_a_launch_in_doubt_keeps_its_room_under_a_limit():
 
 def test_a_late_retry_of_a_throttled_launch_does_not_break_a_limit():
     world = world_of(limits={"cpu": 2})
-    world.aws.faults.throttle("ec2:CreateFleet", count=5)
+    world.aws.faults.throttle("ec2:CreateFleet", count=MOST_THROTTLED_ATTEMPTS)
     with pytest.raises(Unavailable):
         world.launch("a", LARGE)
     world.clock.advance(61)
+    world.run_task("instances")
     world.launch("b", LARGE)
     with pytest.raises(LimitExceeded):
         world.launch("a", LARGE)

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tenon.model.errors import NameUsed, NoCapacity, Unavailable
+from tenon.provider.aws.pacing import MOST_THROTTLED_ATTEMPTS
 from tenon.provider.launch.attempts import Attempts
 from tests.support.cloud import BOTH, World
 from tests.support.manifests import pool_manifest
@@ -58,7 +59,7 @@ def test_a_retry_after_lost_replies_finds_the_instance_though_the_offerings_chan
 
 
 def test_a_changed_claim_does_not_launch_the_throttled_one_before_it(world):
-    world.aws.faults.throttle("ec2:CreateFleet", count=5)
+    world.aws.faults.throttle("ec2:CreateFleet", count=MOST_THROTTLED_ATTEMPTS)
     with pytest.raises(Unavailable):
         world.create("a", SMALL)
     assert [world.launch("a", "kubernetes.io/arch=arm64").id] == named(world, "a")
@@ -75,18 +76,13 @@ def test_a_changed_claim_after_lost_replies_launches_nothing_more(world):
     assert len(named(world, "a")) == 1
 
 
-def test_after_a_crash_the_same_request_gets_the_instance_before_it_shows(world):
+@pytest.mark.parametrize("is_changed", [False, True], ids=["the same offerings", "other offerings"])
+def test_after_a_crash_a_name_is_in_doubt_until_its_instance_shows(world, is_changed):
     lag_after_warming(world, 20)
     first = world.launch("a", SMALL)
     world.restart()
-    assert world.launch("a", SMALL).id == first.id
-
-
-def test_after_a_crash_a_changed_request_is_in_doubt_until_the_instance_shows(world):
-    lag_after_warming(world, 20)
-    first = world.launch("a", SMALL)
-    world.restart()
-    world.cloud.catalog.unavailable.mark_capacity_type("spot")
+    if is_changed:
+        world.cloud.catalog.unavailable.mark_capacity_type("spot")
     with pytest.raises(Unavailable) as caught:
         world.launch("a", SMALL)
     assert caught.value.reason == "LAUNCH_IN_DOUBT"

@@ -1,6 +1,10 @@
 """From the class and the pool, through the launch template, to the instance."""
 
+import base64
 import email
+import random
+from collections import defaultdict
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -193,3 +197,20 @@ def test_idle_templates_are_deleted_also_after_a_restart_and_others_are_left():
     world.clock.advance(101)
     world.run_task("launch-templates")
     assert world.templates() == {"tenon/theirs", busy}
+
+
+def test_claims_of_assorted_sizes_share_their_templates():
+    world, dice = World(families=None), random.Random(0)
+    for number in range(40):
+        world.launch(
+            f"n{number}", resources={"cpu": dice.randint(1, 32), "memory": f"{dice.randint(1, 128)}Gi"}
+        )
+    by_pair = defaultdict(list)
+    for call in world.aws.calls.recent("ec2:CreateLaunchTemplate"):
+        data = call.params["LaunchTemplateData"]
+        node = SimpleNamespace(user_data=base64.b64decode(data["UserData"]).decode())
+        capabilities = tuple(map(registered_labels(node).get, labels.CAPABILITIES))
+        by_pair[data["ImageId"], node_config(node)["kubelet"]["config"]["maxPods"]].append(capabilities)
+    # Only the capability labels, which a node must have from its start, tell a pair's templates apart.
+    assert all(len(found) == len(set(found)) for found in by_pair.values())
+    assert len(world.templates()) <= 2 * len(by_pair)

@@ -10,8 +10,10 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError
 
 from tenon.model import deadlines
+from tenon.model.clock import Clock
 from tenon.model.errors import AccessDenied
 from tenon.provider.aws.errors import calling
+from tenon.provider.aws.pacing import Ec2Pacing
 
 if TYPE_CHECKING:
     import boto3
@@ -49,12 +51,13 @@ def session_from_environment() -> boto3.Session:
 
 
 class Clients:
-    def __init__(self, session: boto3.Session) -> None:
+    def __init__(self, session: boto3.Session, clock: Clock | None = None) -> None:
         if not session.region_name:
             raise AccessDenied("no AWS region: set AWS_REGION or a profile's region, or try --sandbox")
         self.session = session
         # botocore emits this for each attempt, so its retries end with the caller's deadline too.
         session.events.register("request-created", lambda **_: deadlines.check())
+        self.pacing = Ec2Pacing(session.events, clock or Clock())
         self.region = session.region_name
         self._made: dict[str, Any] = {}
         self._lock = threading.Lock()  # Clients are thread-safe; the session that makes them is not.

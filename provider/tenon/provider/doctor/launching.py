@@ -22,6 +22,8 @@ from tenon.provider.instances import tags
 from tenon.provider.launch.fleet import FleetRequest, request_for
 from tenon.provider.launch.fleet_requests import FleetRequests
 from tenon.provider.launch.limits import Limits
+from tenon.provider.launch.settling import Settling
+from tenon.provider.launch.subnets import SubnetChooser
 from tenon.provider.launch.template_data import common_tags, template_data
 from tenon.provider.launch.templates import template_name
 
@@ -40,12 +42,17 @@ class _UnmadeProfiles(Profiles):
 def launch(cloud: Cloud, pool: NodePool, node_class: NodeClass) -> Iterator[Finding]:
     if not cloud.catalog.region.hardware:
         cloud.catalog.refresh_hardware()
-    profiles, limits = _UnmadeProfiles(cloud.clients, cloud.cluster.name), Limits(cloud.inventory, Clock())
-    fleet_requests = FleetRequests(cloud.settings, cloud.catalog, cloud.resolver, profiles, limits)
+    profiles, clock = _UnmadeProfiles(cloud.clients, cloud.cluster.name), Clock()
+    limits = Limits(cloud.inventory, clock, Settling(clock, cloud.inventory, 0))
+    fleet_requests = FleetRequests(
+        cloud.settings, cloud.catalog, cloud.resolver, profiles, limits, SubnetChooser(clock)
+    )
     # A pool that is full today is not at fault.
     claim, unlimited = Claim("doctor", pool.name), replace(pool, limits=Resources())
     try:
-        fleet_request = next(fleet_requests.for_claim(claim, unlimited, node_class, cloud.cluster))
+        fleet_request = fleet_requests.next_for(claim, unlimited, node_class, cloud.cluster)
+        if fleet_request is None:
+            raise InvalidInput("no type that it allows has an image", obj=f"NodePool/{pool.name}")
         has_profile = _has_profile(cloud, fleet_request)
         requests = _requests(cloud, fleet_request, has_profile)
     except InvalidInput as error:
@@ -92,7 +99,7 @@ def _requests(
     alone = {key: value for key, value in data.items() if key != "UserData"} | {
         "InstanceType": instance_type.name,
         "NetworkInterfaces": [
-            interface | {"SubnetId": fleet_request.subnets[offering.zone].id}
+            interface | {"SubnetId": fleet_request.subnet_in(offering.zone)}
             for interface in data["NetworkInterfaces"]
         ],
         "TagSpecifications": [

@@ -1,5 +1,6 @@
 """Tells the instances that a name's launch returned from those that an earlier attempt left."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
@@ -7,13 +8,17 @@ from tenon.provider.instances.records import Record
 
 
 def rightful(records: Sequence[Record]) -> list[Record]:
-    """The instances of the name's last fleet.
+    """The instances of the name's last fleet, and of the fleets that it added to.
 
-    A later fleet is sent only when the earlier ones seemed empty, so its instances are the ones that the
-    caller was told about.
+    A fleet that asks for the same instances as an earlier one is sent only when that seemed empty, so the
+    later one's are those that the caller was told about.
     """
-    last = max((record.attempt for record in records), default=0)
-    return [record for record in records if record.attempt == last]
+    kept, missing = set(), math.inf
+    for attempt, had in sorted({(record.attempt, record.had) for record in records}, reverse=True):
+        if had < missing:
+            kept.add(attempt)
+            missing = had
+    return [record for record in records if record.attempt in kept]
 
 
 def surplus(records: Iterable[Record]) -> list[str]:

@@ -25,6 +25,8 @@ POOL_HASH = "tenon:pool-hash"
 CLASS_HASH = "tenon:class-hash"
 # Followed by 0, 1, ...: the pieces of a packed `NodeDescription`.
 DESCRIPTION_PREFIX = "tenon:node/"
+# On the fleet alone: random, and never read.
+REQUEST = "tenon:request"
 MARK_PREFIX = "tenon:mark/"
 
 _VALUE_LENGTH = 256

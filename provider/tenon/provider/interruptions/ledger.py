@@ -98,6 +98,14 @@ class Ledger:
                         self._unknown[notice.instance_id] = (due, [*earlier, notice])
             self._admit(ours)
 
+    def unknown_spot_instances(self) -> list[str]:
+        """The instances outside the inventory that EC2 is about to take back. Newest last."""
+        with self._changed:
+            unknown = self._unknown.items()
+            return [
+                key for key, (_, notices) in unknown if any(notice.kind.warns_of_pool for notice in notices)
+            ]
+
     def sort_unknown(self) -> bool:
         """Report those that have turned out to be ours, and drop the others. True if one awaits a listing."""
         with self._changed:

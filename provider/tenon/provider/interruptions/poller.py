@@ -1,7 +1,6 @@
 """The steps between AWS and the ledger. Each is repeated, and returns the seconds until the next."""
 
 import math
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -22,6 +21,7 @@ log = structlog.get_logger()
 
 _LONG_POLL_SECONDS = 20
 _TICK_SECONDS = 0.5
+_SECONDS_BETWEEN_LOOKS, _MOST_LOOKED_FOR = 3, 199
 # EC2 allows ten CreateTags calls a second, and launches need some of them.
 _SECONDS_BETWEEN_SAVES = 0.15
 # Full batches this close together are one burst. Other steps wait for its end, but only so long.
@@ -35,7 +35,7 @@ class Poller:
         self._clock, self._queue, self._inventory, self._terminator = clock, queue, inventory, terminator
         self.ledger, self._holds = ledger, ledger.holds
         self._is_up = self._has_handed_back = False
-        self._burst_began = self._burst_ends = -math.inf
+        self._burst_began = self._burst_ends = self._next_look_at = -math.inf
         # Instances whose state is said to have changed, which the inventory should not wait to learn.
         self._changed: set[str] = set()
         ledger.subscribe(self._note_changes)
@@ -58,7 +58,7 @@ class Poller:
             self._hide([message.receipt for message in messages], 0)
         elif messages:
             if len(messages) == BATCH:
-                if (now := time.monotonic()) > self._burst_ends:
+                if (now := self._clock.monotonic()) > self._burst_ends:
                     self._burst_began = now
                 self._burst_ends = now + _BURST_GAP_SECONDS
             self.ledger.take(messages)
@@ -97,6 +97,10 @@ class Poller:
 
     def look_up(self) -> float:
         """Ask EC2 about the instances that messages name, where the inventory lacks them or lags."""
+        if self._clock.monotonic() >= self._next_look_at:
+            # A launch that has just begun to show cannot wait for the next listing: it has two minutes.
+            self._next_look_at = self._clock.monotonic() + _SECONDS_BETWEEN_LOOKS
+            self._inventory.refresh_ids(self.ledger.unknown_spot_instances()[-_MOST_LOOKED_FOR:])
         if self.ledger.sort_unknown():
             # However busy the account's other instances are, they share one listing this often.
             self._inventory.refresh(self._clock.monotonic() - max(1, self.ledger.settle_seconds / 2))
@@ -115,7 +119,7 @@ class Poller:
 
     def _burst_left(self, longest: float = _LONGEST_BURST_SECONDS) -> float:
         """When a whole pool is reclaimed, the last warning matters more than deleting the first."""
-        return max(0, min(self._burst_ends, self._burst_began + longest) - time.monotonic())
+        return max(0, min(self._burst_ends, self._burst_began + longest) - self._clock.monotonic())
 
     def _set_up(self, is_up: bool) -> None:
         self._is_up = is_up

@@ -1,18 +1,18 @@
 """One instant fleet: the request, and what its answer means."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+import secrets
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tenon.model import labels
-from tenon.model.errors import InvalidInput
+from tenon.model.errors import InvalidInput, TenonError
 from tenon.model.instance_types import CapacityPool
 from tenon.provider.aws import errors
 from tenon.provider.aws.clients import Clients
 from tenon.provider.aws.filters import tag_list
-from tenon.provider.catalog.unavailable import UnavailableOfferings
 from tenon.provider.classes.network import Subnet
-from tenon.provider.instances.tags import LaunchTags
+from tenon.provider.instances.tags import REQUEST, LaunchTags
 from tenon.provider.launch.template_data import common_tags
 from tenon.provider.launch.template_specs import LaunchTemplateSpec, Override, SharedTemplateSpec
 from tenon.provider.launch.templates import template_name
@@ -30,9 +30,18 @@ class FleetRequest:
     capacity_type: str
     strategy: str
     overrides: Mapping[LaunchTemplateSpec, list[Override]]
-    # By zone.
-    subnets: Mapping[str, Subnet]
+    # By zone, the best first. EC2 takes one subnet a zone in a fleet.
+    subnets: Mapping[str, Sequence[Subnet]]
     launch_tags: LaunchTags
+    # Makes the request unlike any other, so that EC2 never replays an old answer as if it were news.
+    nonce: str = field(default_factory=lambda: secrets.token_hex(8))
+
+    def subnet_in(self, zone: str) -> str:
+        return self.subnets[zone][0].id if zone in self.subnets else ""
+
+    def has_other_subnet(self, subnet_ids: Collection[str]) -> bool:
+        """Whether another could take the place of one of these."""
+        return any(first.id in subnet_ids and others for first, *others in self.subnets.values())
 
     def tags(self) -> dict[str, str]:
         title = f"{self.shared.cluster.name}/{self.launch_tags.node_pool}"[:256]
@@ -63,29 +72,39 @@ class Outcome:
     failures: tuple[Failure, ...]
 
 
-def send(clients: Clients, fleet_request: FleetRequest, token: str) -> Outcome:
-    request: dict[str, Any] = request_for(fleet_request) | {"ClientToken": token}
+def send(clients: Clients, request: FleetRequest, token: str) -> Outcome:
+    parameters: dict[str, Any] = request_for(request) | {"ClientToken": token}
     with errors.calling("ec2:CreateFleet"):
-        answer: Any = clients.ec2.create_fleet(**request)
+        answer: Any = clients.ec2.create_fleet(**parameters)
     failures = (
-        Failure(
-            raw.get("ErrorCode", ""), errors.scrub(raw.get("ErrorMessage", "")), _pool_of(fleet_request, raw)
-        )
+        Failure(raw.get("ErrorCode", ""), errors.scrub(raw.get("ErrorMessage", "")), _pool_of(request, raw))
         for raw in answer.get("Errors", ())
     )
-    return Outcome(tuple(sorted(_launched(fleet_request, answer))), tuple(failures))
+    return Outcome(tuple(sorted(_launched(request, answer))), tuple(failures))
 
 
-def request_for(fleet_request: FleetRequest) -> dict[str, Any]:
-    tags, context = tag_list(fleet_request.tags()), fleet_request.shared.node_class.context
-    options = "SpotOptions" if fleet_request.capacity_type == labels.SPOT else "OnDemandOptions"
+def was_first_try(error: TenonError) -> bool:
+    return bool(_response_of(error).get("ResponseMetadata", {}).get("RetryAttempts") == 0)
+
+
+def message_of(error: TenonError) -> str:
+    return errors.scrub(_response_of(error).get("Error", {}).get("Message") or str(error))
+
+
+def _response_of(error: TenonError) -> Any:
+    return getattr(error.__cause__, "response", {})
+
+
+def request_for(request: FleetRequest) -> dict[str, Any]:
+    tags, context = tag_list(request.tags()), request.shared.node_class.context
+    options = "SpotOptions" if request.capacity_type == labels.SPOT else "OnDemandOptions"
     return {
         "Type": "instant",
         "TargetCapacitySpecification": {
-            "TotalTargetCapacity": fleet_request.launch_tags.count,
-            "DefaultTargetCapacityType": fleet_request.capacity_type,
+            "TotalTargetCapacity": request.launch_tags.count - request.launch_tags.had,
+            "DefaultTargetCapacityType": request.capacity_type,
         },
-        options: {"AllocationStrategy": fleet_request.strategy},
+        options: {"AllocationStrategy": request.strategy},
         "LaunchTemplateConfigs": [
             {
                 # Version 1 is the content that the name stands for; anyone could add a later one.
@@ -93,65 +112,47 @@ def request_for(fleet_request: FleetRequest) -> dict[str, Any]:
                     "LaunchTemplateName": template_name(template_spec),
                     "Version": "1",
                 },
-                "Overrides": [_override(fleet_request, override) for override in overrides],
+                "Overrides": [_override(request, override) for override in overrides],
             }
-            for template_spec, overrides in fleet_request.overrides.items()
+            for template_spec, overrides in request.overrides.items()
         ],
         "TagSpecifications": [
-            {"ResourceType": kind, "Tags": tags} for kind in ("instance", "volume", "fleet")
+            {"ResourceType": "instance", "Tags": tags},
+            {"ResourceType": "volume", "Tags": tags},
+            {"ResourceType": "fleet", "Tags": tags + tag_list({REQUEST: request.nonce})},
         ],
     } | ({"Context": context} if context else {})
 
 
-def _override(fleet_request: FleetRequest, override: Override) -> dict[str, Any]:
+def _override(request: FleetRequest, override: Override) -> dict[str, Any]:
     instance_type, offering = override
     fields: dict[str, Any] = {
         "InstanceType": instance_type.name,
-        "SubnetId": fleet_request.subnets[offering.zone].id,
+        "SubnetId": request.subnet_in(offering.zone),
         "AvailabilityZone": offering.zone,
     }
     # Priorities make EC2 go by Tenon's prices, which may be the user's own.
     return (
-        fields | {"Priority": offering.price_per_hour}
-        if fleet_request.strategy.endswith("prioritized")
-        else fields
+        fields | {"Priority": offering.price_per_hour} if request.strategy.endswith("prioritized") else fields
     )
 
 
-def _pool_of(fleet_request: FleetRequest, raw: Any) -> CapacityPool | None:
+def _pool_of(request: FleetRequest, raw: Any) -> CapacityPool | None:
     override = raw.get("LaunchTemplateAndOverrides", {}).get("Overrides", {})
-    by_subnet = (
-        subnet.zone for subnet in fleet_request.subnets.values() if subnet.id == override.get("SubnetId")
-    )
+    by_subnet = (zone for zone in request.subnets if request.subnet_in(zone) == override.get("SubnetId"))
     zone = next(by_subnet, override.get("AvailabilityZone"))
     instance_type = raw.get("InstanceType") or override.get("InstanceType")
-    return CapacityPool(instance_type, zone, fleet_request.capacity_type) if instance_type and zone else None
+    return CapacityPool(instance_type, zone, request.capacity_type) if instance_type and zone else None
 
 
-def _launched(fleet_request: FleetRequest, answer: Any) -> Iterator[Launched]:
+def _launched(request: FleetRequest, answer: Any) -> Iterator[Launched]:
     images = {
         t.name: template_spec.image_id
-        for template_spec, overrides in fleet_request.overrides.items()
+        for template_spec, overrides in request.overrides.items()
         for t, _ in overrides
     }
     for raw in answer.get("Instances", ()):
-        pool = _pool_of(fleet_request, raw) or CapacityPool(
-            raw.get("InstanceType", ""), "", fleet_request.capacity_type
-        )
-        subnet = fleet_request.subnets.get(pool.zone)
+        pool = _pool_of(request, raw) or CapacityPool(raw.get("InstanceType", ""), "", request.capacity_type)
+        subnet_id = request.subnet_in(pool.zone)
         for instance_id in raw.get("InstanceIds", ()):
-            yield Launched(instance_id, pool, subnet.id if subnet else "", images.get(pool.instance_type, ""))
-
-
-def remember_shortages(
-    fleet_request: FleetRequest, outcome: Outcome, unavailable: UnavailableOfferings
-) -> None:
-    for failure in outcome.failures:
-        if failure.code == errors.NO_SPOT_ROLE:
-            unavailable.mark_capacity_type(labels.SPOT)
-        elif (
-            failure.pool and failure.code == errors.SUBNET_FULL and failure.pool.zone in fleet_request.subnets
-        ):
-            unavailable.mark_subnet_full(fleet_request.subnets[failure.pool.zone].id)
-        elif failure.pool and failure.code in errors.NO_CAPACITY:
-            unavailable.mark(failure.pool)
+            yield Launched(instance_id, pool, subnet_id, images.get(pool.instance_type, ""))

@@ -1,6 +1,6 @@
-"""From a claim to the fleets that could serve it."""
+"""From a claim to the next fleet that could serve it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 
 from tenon.model import labels
@@ -12,20 +12,22 @@ from tenon.model.manifests import NodeClass, NodePool
 from tenon.model.manifests.sizing import sizing_of
 from tenon.model.pools.candidates import available, capable
 from tenon.model.pools.matching import combined, pool_labels, tenancy_for
+from tenon.model.pools.min_values import unmet_min_values
 from tenon.model.quantity import EFA, Resources
 from tenon.model.requirements import Requirement
 from tenon.provider.catalog.catalog import Catalog
 from tenon.provider.catalog.views import View
 from tenon.provider.classes.network import Subnet
 from tenon.provider.classes.profiles import Profiles, bare_name
-from tenon.provider.classes.resolver import Resolved, Resolver
+from tenon.provider.classes.resolver import Resolver
 from tenon.provider.instances.drift import class_hash, pool_hash
 from tenon.provider.instances.tags import LaunchTags, NodeDescription
 from tenon.provider.launch import choice
 from tenon.provider.launch.fleet import FleetRequest
 from tenon.provider.launch.interfaces import addressable
 from tenon.provider.launch.limits import Limits
-from tenon.provider.launch.template_specs import RequestedNode, SharedTemplateSpec, split
+from tenon.provider.launch.subnets import SubnetChooser, in_roomy_zones
+from tenon.provider.launch.template_specs import RequestedNode, SharedTemplateSpec, TemplateGrouping, split
 from tenon.provider.settings import ProviderSettings
 
 
@@ -43,37 +45,51 @@ class FleetRequests:
         resolver: Resolver,
         profiles: Profiles,
         limits: Limits,
+        subnets: SubnetChooser,
     ) -> None:
         self._catalog, self._resolver, self._profiles, self._limits = catalog, resolver, profiles, limits
-        self._strategies = {
-            labels.SPOT: settings.spot_strategy,
-            labels.ON_DEMAND: settings.on_demand_strategy,
-        }
+        self._settings, self._subnets = settings, subnets
         self._candidates = lru_cache(maxsize=16)(_candidates)
+        self._grouping = lru_cache(maxsize=16)(TemplateGrouping)
 
-    def for_claim(
-        self, claim: Claim, pool: NodePool, node_class: NodeClass, cluster: Cluster
-    ) -> Iterator[FleetRequest]:
-        """Spot first, then on-demand. Holds room under the pool's limits, which the caller releases."""
+    def next_for(
+        self,
+        claim: Claim,
+        pool: NodePool,
+        node_class: NodeClass,
+        cluster: Cluster,
+        had: int = 0,
+        tried: Collection[str] = (),
+    ) -> FleetRequest | None:
+        """For the instances beyond `had`: spot, and once that is `tried`, on-demand.
+
+        It holds room under the pool's limits, which the caller releases.
+        """
         requirements = combined(pool, claim.requirements)
         own_labels = {**pool_labels(pool, requirements), **claim.labels}
-        tenancy = tenancy_for(requirements)
+        tenancy, count = tenancy_for(requirements), claim.count - had
         resolved = self._resolver.resolve(node_class)
+        subnets = self._subnets.by_zone(resolved.subnets, self._catalog.unavailable.current().full_subnets)
         view = self._catalog.view(node_class, resolved, tenancy)
         candidates = self._candidates(view, requirements, claim.resources, claim.avoid)
         candidates = addressable(candidates, node_class, claim.resources)
+        candidates = self._with_addresses(candidates, subnets, count, requirements, cluster)
         shortlists = self._limits.reserve(
-            claim.name, pool, claim.count, candidates, lambda types: choice.shortlists(types, requirements)
+            claim, pool, count, candidates, lambda types: choice.shortlists(types, requirements)
         )
-        profile = (
-            self._profiles.for_role(resolved.role) if resolved.role else bare_name(resolved.instance_profile)
-        )
+        if not (capacity_type := next((found for found in shortlists if found not in tried), None)):
+            return None
+        role = resolved.role
+        profile = self._profiles.for_role(role) if role else bare_name(resolved.instance_profile)
         shared = SharedTemplateSpec(cluster, node_class, resolved.security_groups, profile, tenancy)
-        selected = {requirement.key for requirement in combined(None, claim.requirements)}
-        requested = RequestedNode(
-            own_labels, (*pool.taints, *pool.startup_taints), selected, claim.resources[EFA] > 0
+        selected = frozenset(requirement.key for requirement in combined(None, claim.requirements))
+        has_efa = claim.resources[EFA] > 0
+        grouping = self._grouping(
+            view, combined(pool, ()), self._catalog.region, resolved.images, node_class, selected, has_efa
         )
+        requested = RequestedNode(own_labels, (*pool.taints, *pool.startup_taints))
         described_labels = FrozenMap({**own_labels, labels.TENANCY: tenancy})
+        description = NodeDescription(described_labels, pool.taints, sizing_of(node_class), has_efa)
         launch_tags = LaunchTags(
             name=claim.name,
             node_pool=pool.name,
@@ -82,19 +98,26 @@ class FleetRequests:
             count=claim.count,
             pool_hash=pool_hash(pool),
             class_hash=class_hash(node_class, cluster.ca_bundle),
-            packed_description=NodeDescription(
-                described_labels, pool.taints, sizing_of(node_class), requested.efa
-            ).packed(),
+            packed_description=description.packed(),
             marks=claim.marks,
+            had=had,
         )
-        for capacity_type, types in shortlists.items():
-            if overrides := split(types, self._catalog.region.hardware, resolved, shared, requested):
-                strategy = self._strategies[capacity_type].value
-                yield FleetRequest(
-                    shared, capacity_type, strategy, overrides, self._subnets(resolved), launch_tags
-                )
+        if not (overrides := split(shortlists[capacity_type], grouping, shared, requested)):
+            return None
+        settings = self._settings
+        strategy = settings.spot_strategy if capacity_type == labels.SPOT else settings.on_demand_strategy
+        return FleetRequest(shared, capacity_type, strategy.value, overrides, subnets, launch_tags)
 
-    def _subnets(self, resolved: Resolved) -> dict[str, Subnet]:
-        full = self._catalog.unavailable.current().full_subnets
-        best_last = sorted(resolved.subnets, key=lambda s: (s.id not in full, s.free_addresses, s.id))
-        return {subnet.zone: subnet for subnet in best_last}
+    def _with_addresses(
+        self,
+        types: list[InstanceType],
+        subnets: Mapping[str, Sequence[Subnet]],
+        count: int,
+        requirements: Sequence[Requirement],
+        cluster: Cluster,
+    ) -> list[InstanceType]:
+        room = {zone: self._subnets.room_in(in_zone[0]) for zone, in_zone in subnets.items()}
+        # With IPv6, or the VPC CNI's custom networking, pods take no address of the node's subnet.
+        pods_take_addresses = not (cluster.is_ipv6 or self._settings.reserved_enis)
+        roomy = in_roomy_zones(types, room, count, pods_take_addresses=pods_take_addresses)
+        return types if unmet_min_values(roomy, requirements) else roomy

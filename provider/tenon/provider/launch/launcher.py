@@ -1,227 +1,179 @@
-"""Launches a claim's instances, once."""
+"""Launches a claim's instances, once: with as many fleets as it takes, and across retries and restarts."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
-
-from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
+import math
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
 
 from tenon.model import labels
 from tenon.model.clock import Clock
-from tenon.model.errors import AwsRefused, NoCapacity, TenonError, Unavailable
+from tenon.model.errors import TenonError, Unavailable
 from tenon.model.instances import Claim, Launch
-from tenon.provider.aws import errors
-from tenon.provider.aws.clients import Clients
-from tenon.provider.catalog.unavailable import UnavailableOfferings
+from tenon.provider.classes.profiles import Profiles
 from tenon.provider.concurrency import KeyedLock
-from tenon.provider.instances.inventory import Inventory
-from tenon.provider.instances.records import Records
+from tenon.provider.instances.records import Record
 from tenon.provider.instances.surplus import rightful
-from tenon.provider.launch import fleet
-from tenon.provider.launch.attempts import Attempts, AttemptsByName, Unanswered, in_doubt
+from tenon.provider.launch import failures as meaning
+from tenon.provider.launch.attempts import Attempts, AttemptsByName, in_doubt
 from tenon.provider.launch.claims import check_claim, replayed
-from tenon.provider.launch.fleet import Failure, FleetRequest, Outcome
-from tenon.provider.launch.limits import Limits
-from tenon.provider.launch.templates import Templates
+from tenon.provider.launch.fleet import Failure, FleetRequest
+from tenon.provider.launch.sender import FleetSender, TokenSpent
 
-_MISMATCH = "IdempotentParameterMismatch"
+# Takes how many instances the name has, and the capacity types that have had their turn.
+NextRequest = Callable[[int, Collection[str]], FleetRequest | None]
+
+# How long a launch that fell short, or met no answer, is still its caller's to retry.
+_RETRY_SECONDS = 600
 _MOST_SPENT_TOKENS = 50
+_MOST_PASSING_FAULTS = 8
 
 
-class _NotYetVisible(Unavailable):
-    """A template or an instance profile is too new for EC2, or has vanished."""
+@dataclass(slots=True)
+class _Call:
+    """The progress of one call for a claim."""
 
-    reason = "NOT_YET_VISIBLE"
+    claim: Claim
+    attempts: Attempts
+    began: float
+    tried: set[str] = field(default_factory=set)
+    failures: list[Failure] = field(default_factory=list)
+    passing_faults: int = 0
+    spent_tokens: int = 0
 
 
 class Launcher:
-    def __init__(
-        self,
-        clients: Clients,
-        clock: Clock,
-        settle_seconds: float,
-        *,
-        inventory: Inventory,
-        records: Records,
-        templates: Templates,
-        limits: Limits,
-        unavailable: UnavailableOfferings,
-    ) -> None:
-        self._clients, self._clock, self._settle_seconds = clients, clock, settle_seconds
-        self._inventory, self._records, self._templates = inventory, records, templates
-        self._limits, self._unavailable = limits, unavailable
-        self._names, self._attempts = KeyedLock(), AttemptsByName()
-        # How long a launch whose outcome is unknown keeps its request, and its room under the pool's limits.
-        self._patience = max(60, 2 * settle_seconds)
+    def __init__(self, clock: Clock, sender: FleetSender, profiles: Profiles) -> None:
+        self._clock, self._sender, self._profiles = clock, sender, profiles
+        self._inventory, self._settling, self._limits = sender.inventory, sender.settling, sender.limits
+        self._names = KeyedLock()
+        self.attempts = AttemptsByName(clock, _RETRY_SECONDS + self._settling.seconds)
 
-    def launch(self, claim: Claim, fleet_requests: Iterable[FleetRequest]) -> Launch:
-        """`fleet_requests` is read only if the name has not launched, and only until one of them does."""
+    def launch(self, claim: Claim, next_request: NextRequest) -> Launch:
+        """`next_request` is called only while the name lacks instances."""
         check_claim(claim)
         with self._names.holding(claim.name):
-            attempts, launch = self._attempts.of(claim.name), None
+            call, launch = _Call(claim, self.attempts.take(claim.name), self._clock.monotonic()), None
             try:
-                launch = self._earlier(claim, attempts) or self._resend(claim, attempts)
-                return (launch := launch or self._first_of(claim, attempts, fleet_requests))
-            finally:
-                unknown = attempts.unanswered is not None or attempts.doubted_since is not None
-                self._limits.release(claim.name, self._patience if unknown and not launch else 0)
-                if (launch and not launch.shortfall) or attempts == Attempts():
-                    self._attempts.forget(claim.name)
-
-    def _earlier(self, claim: Claim, attempts: Attempts) -> Launch | None:
-        records = rightful(self._inventory.named(claim.name))
-        if records and len(records) < records[0].count and not attempts.answered:
-            # Either the fleet fell short, or the rest of it is still to show.
-            age = (self._clock.now() - records[0].instance.launched_at).total_seconds()
-            self._inventory.refresh_name(claim.name)
-            records = rightful(self._inventory.named(claim.name))
-            if len(records) < records[0].count and age < self._settle_seconds:
-                raise in_doubt(claim.name, self._settle_seconds - age)
-        return replayed(claim, records) if records else None
-
-    def _resend(self, claim: Claim, attempts: Attempts) -> Launch | None:
-        """None leaves it to a fresh request under the same token, which cannot launch twice either."""
-        last = attempts.unanswered
-        # The request may never have arrived, and must not launch what is no longer wanted or allowed.
-        if not last or not last.serves(claim) or self._clock.monotonic() - last.sent_at > self._patience:
-            return None
-        try:
-            result = self._place(claim, attempts, last.fleet_request)
-        except AwsRefused:
-            return None
-        return result if isinstance(result, Launch) else None
-
-    def _first_of(self, claim: Claim, attempts: Attempts, fleet_requests: Iterable[FleetRequest]) -> Launch:
-        failures: list[Failure] = []
-        for fleet_request in fleet_requests:
-            try:
-                result = self._place(claim, attempts, fleet_request)
-            except AwsRefused as error:
-                if error.code not in errors.NO_CAPACITY:
-                    raise
-                # Nothing says that this token has no fleet, so the next request uses it too.
-                result = [Failure(error.code, str(error), None)]
-                if fleet_request.capacity_type == labels.SPOT:
-                    self._unavailable.mark_capacity_type(labels.SPOT)
-            if isinstance(result, Launch):
-                return result
-            failures += result
-            if result and not any(failure.code in errors.NO_CAPACITY for failure in result):
-                break  # On-demand would fail alike, or would cost more for a passing fault.
-        raise _error_of(failures)
-
-    def _place(
-        self, claim: Claim, attempts: Attempts, fleet_request: FleetRequest
-    ) -> Launch | Sequence[Failure]:
-        began = self._clock.monotonic()
-        retrying = Retrying(
-            retry=retry_if_exception_type(_NotYetVisible),
-            wait=wait_exponential(multiplier=0.1, max=3),
-            stop=stop_after_attempt(9),
-            sleep=self._clock.sleep,
-            before_sleep=lambda _: self._templates.doubt(fleet_request.overrides, known_before=began),
-            reraise=True,
-        )
-        return retrying(self._place_once, claim, attempts, fleet_request)
-
-    def _place_once(
-        self, claim: Claim, attempts: Attempts, fleet_request: FleetRequest
-    ) -> Launch | Sequence[Failure]:
-        fleet_request.tags()  # Refuses too many before anything is made.
-        self._templates.ensure(list(fleet_request.overrides))
-        for _ in range(_MOST_SPENT_TOKENS):
-            fleet_request = replace(
-                fleet_request, launch_tags=replace(fleet_request.launch_tags, attempt=attempts.number)
-            )
-            if outcome := self._send(claim, attempts, fleet_request):
-                return self._take_in(claim, attempts, fleet_request, outcome)
-            if launch := self._settle(claim, attempts):
+                launch = self._earlier(call) or self._fill(call, next_request)
+                call.attempts.is_closed, call.attempts.is_in_doubt = True, False
                 return launch
-        raise in_doubt(claim.name, 0)
+            except TenonError as error:
+                call.attempts.is_in_doubt = isinstance(error, Unavailable)
+                raise
+            finally:
+                self._limits.release(claim.name)
+                if launch.shortfall if launch else call.attempts != Attempts():
+                    self.attempts.keep(claim.name, call.attempts)
 
-    def _send(self, claim: Claim, attempts: Attempts, fleet_request: FleetRequest) -> Outcome | None:
-        """None if the token has been spent on another request."""
-        token = attempts.token(fleet_request.shared.cluster.name, claim.name)
-        try:
-            outcome = fleet.send(self._clients, fleet_request, token)
-        except AwsRefused as error:
-            attempts.unanswered = None
-            if error.code == _MISMATCH:
-                return None
-            attempts.doubted_since = None  # botocore may have sent it twice, and lost the first answer.
-            raise _NotYetVisible(str(error)) if _is_lag(error.code, str(error)) else error from None
-        except Unavailable:
-            attempts.unanswered = Unanswered(fleet_request, claim, self._clock.monotonic())
-            attempts.doubted_since = None
-            raise
-        attempts.unanswered = None
-        return outcome
+    def _launched(self, call: _Call) -> list[Record]:
+        return rightful(self._inventory.named(call.claim.name))
 
-    def _settle(self, claim: Claim, attempts: Attempts) -> Launch | None:
-        """Find what a spent token launched, or move past it once that has had time to show."""
-        now = self._clock.monotonic()
-        if attempts.doubted_since is None:
-            attempts.doubted_since = now
-        self._inventory.refresh_name(claim.name)
-        if launch := self._earlier(claim, attempts):
+    def _earlier(self, call: _Call) -> Launch | None:
+        """The answer, if the name has launched all that it is going to."""
+        claim, attempts = call.claim, call.attempts
+        if not (records := self._launched(call)):
+            attempts.is_filling = attempts.is_closed = False
+            return None
+        launch = replayed(claim, records)
+        if len(records) >= records[0].count or attempts.is_closed:
             return launch
-        if (seconds_left := attempts.doubted_since + self._settle_seconds - now) > 0:
-            raise in_doubt(claim.name, seconds_left)
-        attempts.number += 1
+        if attempts.is_filling:
+            return None
+        newest = max(record.instance.launched_at for record in records)
+        if (self._clock.now() - newest).total_seconds() > _RETRY_SECONDS + self._settling.seconds:
+            return launch
+        # Another process sent this fleet. More may be still to show, or it may have died before the next.
+        if len(records := self._settled(call)) >= claim.count:
+            return replayed(claim, records)
+        attempts.number = max(attempts.number, *(record.attempt + 1 for record in records))
+        call.tried = {labels.SPOT, *(record.instance.capacity_type for record in records)}
         return None
 
-    def _take_in(
-        self, claim: Claim, attempts: Attempts, fleet_request: FleetRequest, outcome: Outcome
-    ) -> Launch | Sequence[Failure]:
-        fleet.remember_shortages(fleet_request, outcome, self._unavailable)
-        if not outcome.launched:
-            attempts.number += 1
-            if lagging := next(
-                (failure for failure in outcome.failures if _is_lag(failure.code, failure.message)), None
-            ):
-                raise _NotYetVisible(f"ec2:CreateFleet: {lagging.code}: {lagging.message}")
-            return outcome.failures
-        attempts.answered = True
-        self._inventory.add(
-            self._records.build(
-                fleet_request.launch_tags,
-                launched.pool,
-                launched.image_id,
-                id=launched.instance_id,
-                state="pending",
-                launched_at=self._clock.now(),
-                subnet_id=launched.subnet_id,
-                security_group_ids=frozenset(fleet_request.shared.security_groups),
-            )
-            for launched in outcome.launched
-            if launched.pool.zone and not self._inventory.known(launched.instance_id)
-        )
-        if unplaced := [launched.instance_id for launched in outcome.launched if not launched.pool.zone]:
-            # Stand-ins for EC2 may leave the zone out of their answer.
-            self._inventory.refresh_ids(unplaced)
-        records = rightful(self._inventory.named(claim.name))
-        if not records:
-            raise in_doubt(claim.name, self._settle_seconds)
+    def _settled(self, call: _Call) -> list[Record]:
+        """The name's instances, once no more can be still to show."""
+        seconds_left = self._settling.seconds_left(call.attempts.doubted_at)
+        self._inventory.refresh_name(call.claim.name)
+        records = self._launched(call)
+        if seconds_left and not (records and len(records) >= records[0].count):
+            raise in_doubt(call.claim.name, seconds_left)
+        return records
+
+    def _fill(self, call: _Call, next_request: NextRequest) -> Launch:
+        claim, error = call.claim, None
+        try:
+            self._resend(call)
+            while (had := len(self._launched(call))) < claim.count:
+                if not (request := next_request(had, call.tried)) or not self._send(call, request):
+                    break
+        except Unavailable:
+            raise
+        except TenonError as refusal:
+            error = refusal
+        # A fleet's own errors say more than that nothing is left to try.
+        if error is None or (call.failures and error.reason == "NO_CAPACITY"):
+            error = meaning.error_of(call.failures)
+        if not (records := self._launched(call)):
+            raise error
         launch = replayed(claim, records)
-        if launch.shortfall and outcome.failures:
-            return replace(launch, shortfall=f"{launch.shortfall}: {_error_of(outcome.failures)}")
+        if len(records) < claim.count and (call.failures or error.reason != "NO_CAPACITY"):
+            return replace(launch, shortfall=f"{launch.shortfall}: {error}")
         return launch
 
+    def _resend(self, call: _Call) -> None:
+        """Get the answer to the last request. Without one, a new request has the same token."""
+        attempts, last = call.attempts, call.attempts.unanswered
+        # It may never have arrived, and must not launch what is no longer wanted or allowed.
+        if last and last.serves(call.claim) and self._limits.resume(call.claim.name, attempts.doubted_at):
+            try:
+                self._sender.send(call.claim, attempts, last.request)
+            except Unavailable:
+                raise
+            except (TenonError, TokenSpent):
+                return  # The new request meets the same, or no longer does.
+            attempts.is_filling = True
 
-def _is_lag(code: str, message: str) -> bool:
-    return code in errors.TEMPLATE_MISSING or (
-        code == "InvalidParameterValue" and "iamInstanceProfile" in message
-    )
+    def _send(self, call: _Call, request: FleetRequest) -> bool:
+        """Return whether to go on with another fleet."""
+        try:
+            failures = self._sender.send(call.claim, call.attempts, request)
+        except TokenSpent:
+            return self._pass_spent_token(call, request)
+        call.attempts.is_filling = True
+        if len(self._launched(call)) >= call.claim.count:
+            return False
+        if passing := list(filter(meaning.is_passing, failures)):
+            self._wait_out(call, request, passing)
+            return True
+        call.failures += failures
+        if not request.has_other_subnet(meaning.full_subnets(request, failures)):
+            call.tried.add(request.capacity_type)
+        # After any other fault, on-demand would fail alike.
+        return not failures or any(map(meaning.is_shortage, failures))
 
+    def _pass_spent_token(self, call: _Call, request: FleetRequest) -> bool:
+        attempts, had = call.attempts, request.launch_tags.had
+        # One look does for all of the tokens that were spent before this call.
+        if not call.spent_tokens and len(self._settled(call)) > had:
+            attempts.is_filling = False
+            return self._earlier(call) is None
+        if had and not attempts.is_filling:
+            return False  # The other process did send the next fleet, so its caller may have had the answer.
+        attempts.advance()
+        call.spent_tokens += 1
+        if call.spent_tokens >= _MOST_SPENT_TOKENS:
+            raise in_doubt(call.claim.name, 0)
+        return True
 
-def _error_of(failures: Sequence[Failure]) -> TenonError:
-    if other := next((failure for failure in failures if failure.code not in errors.NO_CAPACITY), None):
-        return errors.error_for("ec2:CreateFleet", other.code, other.message)
-    counts = Counter(failure.code for failure in failures)
-    told = ", ".join(f"{code} in {count} of the pools tried" for code, count in counts.most_common())
-    if vague := next((failure for failure in failures if failure.code in errors.UNSUPPORTED), None):
-        told += f"; {vague.message}"
-    if errors.NO_SPOT_ROLE in counts:
-        told += "; run `aws iam create-service-linked-role --aws-service-name spot.amazonaws.com`"
-    details = {"awsCode": counts.most_common(1)[0][0]} if counts else {}
-    return NoCapacity(f"EC2 has no capacity for this claim: {told or 'it gave no reason'}", details=details)
+    def _wait_out(self, call: _Call, request: FleetRequest, passing: Sequence[Failure]) -> None:
+        if call.passing_faults == _MOST_PASSING_FAULTS:
+            fault = passing[0]
+            raise Unavailable(
+                f"ec2:CreateFleet: {fault.code}: {fault.message}",
+                reason="" if meaning.is_transient(fault) else "NOT_YET_VISIBLE",
+                details={"awsAction": "ec2:CreateFleet", "awsCode": fault.code},
+            )
+        if any(map(meaning.is_missing_template, passing)):
+            self._sender.templates.doubt(request.overrides, known_before=call.began)
+        if any(map(meaning.is_missing_profile, passing)) and not call.passing_faults:
+            self._profiles.forget()
+        self._clock.sleep(min(3, 0.1 * math.pow(2, call.passing_faults)))
+        call.passing_faults += 1

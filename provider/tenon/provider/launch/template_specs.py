@@ -1,24 +1,28 @@
 """Splits a fleet's types among launch templates, so that what each template tells its node is true."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tenon.model import labels
 from tenon.model.cluster import Cluster
 from tenon.model.frozen import FrozenMap
 from tenon.model.instance_types import InstanceType, Offering
 from tenon.model.manifests import NodeClass
+from tenon.model.pools.matching import narrowed
 from tenon.model.quantity import EFA, PODS
+from tenon.model.requirements import Requirement
 from tenon.model.taints import Taint
 from tenon.provider.catalog.capacity import uses_raid0
-from tenon.provider.catalog.hardware import Hardware
-from tenon.provider.classes.images import image_for
-from tenon.provider.classes.resolver import Resolved
+from tenon.provider.catalog.region import Region
+from tenon.provider.catalog.views import View
+from tenon.provider.classes.images import Image, image_for
 from tenon.provider.userdata import NodeSetup
 
 # EC2's limit for one fleet.
 MOST_TEMPLATES = 50
+_ALWAYS_ON_THE_NODE = (labels.CAPACITY_TYPE, *labels.CAPABILITIES)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,46 +48,94 @@ class LaunchTemplateSpec:
 
 @dataclass(frozen=True, slots=True)
 class RequestedNode:
-    """The labels, taints and devices that a claim and its pool ask for, whatever the instance type."""
+    """The labels and taints that a claim and its pool ask for, whatever the instance type."""
 
     labels: Mapping[str, str]
     taints: tuple[Taint, ...]
-    # The keys of the labels that the claim selects, which must be on the Node from its start.
-    selected: Collection[str]
-    efa: bool
 
 
 Override = tuple[InstanceType, Offering]
 
 
+class _Group(NamedTuple):
+    """What the offerings that share a template have in common."""
+
+    image_id: str
+    max_pods: int
+    raid0: bool
+    efa_count: int
+    type_values: tuple[str | None, ...]
+    offering_values: tuple[str | None, ...]
+
+
+class TemplateGrouping:
+    """Which of a pool's offerings share a template, and the labels that are true of all of them.
+
+    It looks at the whole pool, and not at one claim's shortlist. Otherwise each size of claim would find
+    other labels to be true, and make templates of its own.
+    """
+
+    def __init__(
+        self,
+        view: View,
+        pool_requirements: tuple[Requirement, ...],
+        region: Region,
+        images: tuple[Image, ...],
+        node_class: NodeClass,
+        selected: frozenset[str],
+        has_efa: bool,
+    ) -> None:
+        """`selected` are the keys that the claim selects, whose labels must be on the Node from its start."""
+        self._hardware, self._images, self._class, self._has_efa = (
+            region.hardware,
+            images,
+            node_class,
+            has_efa,
+        )
+        self._keys = sorted(filter(labels.kubelet_may_set, {*_ALWAYS_ON_THE_NODE, *selected}))
+        types = [found for found in narrowed(view.types, pool_requirements) if not found.unsuitable]
+        self._members = self.groups_of(types)
+        self._labels: dict[_Group, dict[str, str]] = {}
+
+    def groups_of(self, types: Iterable[InstanceType]) -> dict[_Group, list[Override]]:
+        groups = defaultdict(list)
+        for instance_type in types:
+            image = image_for(self._images, instance_type.labels)
+            if image is None or instance_type.name not in self._hardware:
+                continue
+            common = (
+                image.id,
+                instance_type.capacity[PODS],
+                uses_raid0(self._hardware[instance_type.name], self._class),
+                instance_type.capacity[EFA] if self._has_efa else 0,
+                tuple(map(instance_type.labels.get, self._keys)),
+            )
+            for offering in instance_type.offerings:
+                values = tuple(map(offering.labels.get, self._keys))
+                groups[_Group(*common, values)].append((instance_type, offering))
+        return groups
+
+    def labels_of(self, group: _Group) -> dict[str, str]:
+        if group not in self._labels:
+            self._labels[group] = _true_of_all(self._members[group])
+        return self._labels[group]
+
+
 def split(
     types: Sequence[InstanceType],
-    hardware: Mapping[str, Hardware],
-    resolved: Resolved,
+    grouping: TemplateGrouping,
     shared: SharedTemplateSpec,
     requested: RequestedNode,
 ) -> dict[LaunchTemplateSpec, list[Override]]:
     """`types` come cheapest first, so it is the dearest templates that are left out if there are too many."""
-    keys = sorted(filter(labels.kubelet_may_set, {*labels.CAPABILITIES, *requested.selected}))
-    groups: defaultdict[tuple[str, int, bool, int, object], list[Override]] = defaultdict(list)
-    for instance_type in types:
-        image = image_for(resolved.images, instance_type.labels)
-        if image is None or instance_type.name not in hardware:
-            continue
-        raid0 = uses_raid0(hardware[instance_type.name], shared.node_class)
-        efa_count = instance_type.capacity[EFA] if requested.efa else 0
-        for offering in instance_type.offerings:
-            own = offering.labels
-            distinguishing = tuple(own.get(key, instance_type.labels.get(key)) for key in keys)
-            groups[image.id, instance_type.capacity[PODS], raid0, efa_count, distinguishing].append(
-                (instance_type, offering)
-            )
     template_specs: defaultdict[LaunchTemplateSpec, list[Override]] = defaultdict(list)
-    for (image_id, max_pods, raid0, efa_count, _), overrides in list(groups.items())[:MOST_TEMPLATES]:
-        node_labels = {**_true_of_all(overrides), **requested.labels}
+    for group, overrides in list(grouping.groups_of(types).items())[:MOST_TEMPLATES]:
+        node_labels = {**grouping.labels_of(group), **requested.labels}
         settable = FrozenMap(sorted((k, v) for k, v in node_labels.items() if labels.kubelet_may_set(k)))
-        setup = NodeSetup(labels=settable, taints=requested.taints, max_pods=max_pods, raid0=raid0)
-        template_specs[LaunchTemplateSpec(shared, image_id, setup, efa_count)] += overrides
+        setup = NodeSetup(
+            labels=settable, taints=requested.taints, max_pods=group.max_pods, raid0=group.raid0
+        )
+        template_specs[LaunchTemplateSpec(shared, group.image_id, setup, group.efa_count)] += overrides
     return dict(template_specs)
 
 

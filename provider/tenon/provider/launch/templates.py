@@ -11,18 +11,20 @@ from typing import Any
 
 from tenon.model.clock import Clock
 from tenon.model.instances import DELETED_MARK
+from tenon.model.manifests import AmiFamily
 from tenon.provider.aws.clients import Clients
 from tenon.provider.aws.errors import calling
 from tenon.provider.aws.filters import tag_list, tag_map, where
 from tenon.provider.concurrency import KeyedLock
 from tenon.provider.instances import tags
+from tenon.provider.launch.settling import ANY_POOL
 from tenon.provider.launch.template_data import common_tags, template_data
 from tenon.provider.launch.template_specs import LaunchTemplateSpec
 
 PREFIX = "tenon/"
 IDLE_SECONDS = 600
 
-# Deletes draw on the same rate limit as launches, which matter more.
+# Within EC2's burst, so that a sweep never waits.
 _MOST_DELETES_A_SWEEP = 40
 _PARALLEL_CREATES = 8
 _NOTE = f"{tags.MARK_PREFIX}{DELETED_MARK}/"
@@ -41,22 +43,26 @@ class _KnownTemplate:
 
 
 class Templates:
-    def __init__(self, clients: Clients, clock: Clock, cluster_name: str) -> None:
+    def __init__(self, clients: Clients, clock: Clock, cluster_name: str, settle_seconds: float) -> None:
+        # A template is also the sign that a launch may be still to show.
+        self._idle_seconds = max(IDLE_SECONDS, 2 * settle_seconds)
         self._clients, self._clock, self._cluster_name = clients, clock, cluster_name
         self._entries: dict[str, _KnownTemplate] = {}
         self._names = KeyedLock()
         # The instance ids that the last sweep found noted.
         self.noted_deletions: frozenset[str] = frozenset()
 
-    def ensure(self, template_specs: Sequence[LaunchTemplateSpec]) -> None:
-        missing = [
-            template_spec for template_spec in template_specs if not self._touch(template_name(template_spec))
-        ]
-        if missing:
+    def ensure(self, template_specs: Sequence[LaunchTemplateSpec], pool: str) -> None:
+        if missing := [spec for spec in template_specs if not self._touch(template_name(spec))]:
             with ThreadPoolExecutor(_PARALLEL_CREATES, thread_name_prefix="template") as creating:
                 # Each gets a copy of the context, which holds the caller's deadline.
-                for created in [creating.submit(copy_context().run, self._create, spec) for spec in missing]:
+                calls = [creating.submit(copy_context().run, self._create, spec, pool) for spec in missing]
+                for created in calls:
                     created.result()
+
+    def busy_pools(self) -> set[str]:
+        """The pools that may have launched lately, since a template outlasts its launches by minutes."""
+        return {tag_map(raw["Tags"]).get(tags.NODE_POOL, ANY_POOL) for raw in self._listed()}
 
     def _touch(self, name: str) -> bool:
         with self._names.holding(name):
@@ -64,16 +70,17 @@ class Templates:
                 entry.used_at = self._clock.monotonic()
             return entry is not None
 
-    def _create(self, template_spec: LaunchTemplateSpec) -> None:
+    def _create(self, template_spec: LaunchTemplateSpec, pool: str) -> None:
         name = template_name(template_spec)
         with self._names.holding(name):
             if name in self._entries:
                 return
             data: Any = template_data(template_spec)
-            owned: Any = {
-                "ResourceType": "launch-template",
-                "Tags": tag_list(common_tags(template_spec.shared)),
-            }
+            found = common_tags(template_spec.shared)
+            # Tenon's own user data names the pool. A Custom class's template may serve several.
+            if template_spec.shared.node_class.family is not AmiFamily.CUSTOM:
+                found[tags.NODE_POOL] = pool
+            owned: Any = {"ResourceType": "launch-template", "Tags": tag_list(found)}
             with calling(
                 "ec2:CreateLaunchTemplate", ignore="InvalidLaunchTemplateName.AlreadyExistsException"
             ):
@@ -118,7 +125,7 @@ class Templates:
 
     def _is_idle(self, name: str) -> bool:
         entry = self._entries.get(name)
-        return entry is not None and self._clock.monotonic() - entry.used_at > IDLE_SECONDS
+        return entry is not None and self._clock.monotonic() - entry.used_at > self._idle_seconds
 
     def _listed(self) -> list[Any]:
         with calling("ec2:DescribeLaunchTemplates"):

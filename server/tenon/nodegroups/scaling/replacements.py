@@ -1,7 +1,7 @@
 """Puts the replacement of a group's member into a group, or Cluster Autoscaler could never scale it down."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from tenon.model import labels
@@ -14,11 +14,13 @@ _TRIES_A_CAPACITY_TYPE = 3
 _DEVICES = (labels.GPU_NAME, labels.ACCELERATOR_NAME)
 
 
-def claims_for(old: Instance, claim: Claim, groups: Iterable[Group], used_names: set[str]) -> list[Claim]:
+def claims_for(
+    old: Instance, claim: Claim, groups: Iterable[Group], may_have_launched: Callable[[str], bool]
+) -> list[Claim]:
     """The claims to try in order. There are none if no group will do; pending pods then cause a scale-up."""
     own = [group for group in groups if group.pool.name == old.node_pool]
     # The order changes with what is in stock, and a retry must not launch a second one in another group.
-    if launched := [group for group in own if _name(claim, group) in used_names]:
+    if launched := [group for group in own if may_have_launched(_name(claim, group))]:
         return [_claim(claim, launched[0])]
     ranked = sorted(
         (group for group in own if _can_stand_in(group, old, claim)), key=lambda group: _rank(group, old)

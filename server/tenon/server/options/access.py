@@ -18,7 +18,7 @@ class AccessOptions:
     insecure: bool = option(False, "Allow plaintext, and so any caller, beyond loopback.")
     read_only: bool = option(False, "Serve the catalog and simulations, and refuse the rest.")
     inline_manifests: bool = option(True, "Let Create bring its own manifests.")
-    max_concurrent_rpcs: int = option(256, "Calls in flight beyond this are refused.", min=1, metavar="N")
+    max_concurrent_rpcs: int = option(512, "Calls that wait beyond this are refused.", min=1, metavar="N")
     max_message_mib: int = option(256, "The largest request.", min=1, max=2047, metavar="MIB")
 
     @property

@@ -7,6 +7,9 @@ from contextlib import contextmanager
 from tenon.model.errors import Forbidden, LimitExceeded, Unavailable
 from tenon.server.options.access import AccessOptions
 
+# Beyond --max-concurrent-rpcs, so that launches which wait for EC2 hold up no termination.
+URGENT_SLOTS = 64
+
 
 class Gate:
     def __init__(self, options: AccessOptions) -> None:
@@ -23,10 +26,10 @@ class Gate:
         if needs_leader and not self.leading:
             raise Unavailable("this replica is the standby; call the Service", reason="NOT_LEADER")
 
-    def take_slot(self) -> None:
+    def take_slot(self, is_urgent: bool = False) -> None:
         """A call needs a slot for as long as it waits. One that is answered from memory needs none."""
         with self._lock:
-            if self.in_flight >= self._slots:
+            if self.in_flight >= self._slots + is_urgent * URGENT_SLOTS:
                 raise LimitExceeded(f"{self._slots} calls are in flight, which is --max-concurrent-rpcs")
             self.in_flight += 1
 
@@ -35,8 +38,8 @@ class Gate:
             self.in_flight -= 1
 
     @contextmanager
-    def slot(self) -> Iterator[None]:
-        self.take_slot()
+    def slot(self, is_urgent: bool = False) -> Iterator[None]:
+        self.take_slot(is_urgent)
         try:
             yield
         finally:

@@ -9,7 +9,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
 from tenon.server.options.access import AccessOptions
 from tenon.server.rpc.binding import bind
-from tenon.server.rpc.gate import Gate
+from tenon.server.rpc.gate import URGENT_SLOTS, Gate
 from tenon.server.rpc.reflection import add_reflection
 from tenon.server.rpc.registry import Registry
 
@@ -25,7 +25,9 @@ class Listener:
     def __init__(self, options: AccessOptions, registry: Registry, gate: Gate) -> None:
         self._gate = gate
         self._server = grpc.server(
-            ThreadPoolExecutor(options.max_concurrent_rpcs + _SPARE_THREADS, thread_name_prefix="rpc"),
+            ThreadPoolExecutor(
+                options.max_concurrent_rpcs + URGENT_SLOTS + _SPARE_THREADS, thread_name_prefix="rpc"
+            ),
             options=[
                 ("grpc.max_receive_message_length", options.max_message_mib << 20),
                 # Otherwise a second server could share the port unnoticed.

@@ -65,6 +65,7 @@ class _Handler:
             calls,
         )
         self._needs_leader = method.name not in service.ANY_REPLICA
+        self._is_urgent = method.name in service.URGENT
         self._is_from_memory = method.name in service.FROM_MEMORY
         self._parse: Callable[[bytes], Any] = (
             bytes if method.name in service.RAW else GetMessageClass(method.input_type).FromString
@@ -100,8 +101,8 @@ class _Handler:
         if self._is_from_memory:
             with suppress(WouldBlock):
                 return without_blocking(work)
-        with self._gate.slot():
-            call = Call(work)
+        with self._gate.slot(self._is_urgent):
+            call = Call(work, context.time_remaining() or 0)
             if not context.add_callback(call.abandon):
                 call.abandon()
             return self._runner.run(call)

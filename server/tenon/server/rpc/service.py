@@ -16,5 +16,7 @@ class Service:
     # These are tried without a slot. One that would block is run again with one, so up to its first request
     # or wait it must change nothing.
     FROM_MEMORY: ClassVar[Collection[str]] = ()
+    # These end instances or acknowledge, and get a slot even while launches hold all the usual ones.
+    URGENT: ClassVar[Collection[str]] = ()
     # These get their request as bytes.
     RAW: ClassVar[Collection[str]] = ()

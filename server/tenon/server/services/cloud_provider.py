@@ -22,6 +22,7 @@ log = structlog.get_logger()
 class CloudProviderService(Service):
     DESCRIPTOR = pb.DESCRIPTOR.services_by_name["CloudProviderService"]
     ANY_REPLICA = ("GetInstanceTypes",)
+    URGENT = ("Delete",)
     FROM_MEMORY = ("GetInstanceTypes", "Get", "List", "IsDrifted")
 
     def __init__(self, cloud: Cloud, store: ManifestStore, *, takes_manifests: bool) -> None:

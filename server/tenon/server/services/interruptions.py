@@ -25,6 +25,7 @@ _KINDS = {kind: getattr(pb, f"INTERRUPTION_KIND_{kind.name}") for kind in Interr
 
 class InterruptionService(Service):
     DESCRIPTOR = pb.DESCRIPTOR.services_by_name["CloudProviderService"]
+    URGENT = ("AckInterruptions",)
     FROM_MEMORY = ("GetInterruptions",)
 
     def __init__(

@@ -18,7 +18,8 @@ _NOT_OURS = pb.NodeGroupForNodeResponse(nodeGroup=pb.NodeGroup()).SerializeToStr
 
 class ExternalGrpcService(Service):
     DESCRIPTOR = pb.DESCRIPTOR.services_by_name["CloudProvider"]
-    FROM_MEMORY = set(DESCRIPTOR.methods_by_name) - {"NodeGroupDeleteNodes"}
+    URGENT = ("NodeGroupDeleteNodes",)
+    FROM_MEMORY = set(DESCRIPTOR.methods_by_name).difference(URGENT)
 
     def __init__(self, groups: NodeGroups, catalog: Catalog) -> None:
         self._groups, self._scaler, self._catalog = groups, groups.scaler, catalog

@@ -1,0 +1,63 @@
+"""What the errors of a fleet mean."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from tenon.model import labels
+from tenon.model.errors import NoCapacity, TenonError
+from tenon.provider.aws import errors
+from tenon.provider.catalog.unavailable import UnavailableOfferings
+from tenon.provider.launch.fleet import Failure, FleetRequest
+
+
+def is_missing_template(failure: Failure) -> bool:
+    return failure.code in errors.TEMPLATE_MISSING
+
+
+def is_missing_profile(failure: Failure) -> bool:
+    """The instance profile or its role is too new for EC2, or has vanished."""
+    signs = ("iamInstanceProfile", "has no associated IAM Roles")
+    return failure.code == "InvalidParameterValue" and any(sign in failure.message for sign in signs)
+
+
+def is_transient(failure: Failure) -> bool:
+    return failure.code in errors.TRANSIENT
+
+
+def is_passing(failure: Failure) -> bool:
+    """It says nothing of capacity, and the same request may well work in a moment."""
+    return is_transient(failure) or is_missing_template(failure) or is_missing_profile(failure)
+
+
+def is_shortage(failure: Failure) -> bool:
+    return failure.code in errors.NO_CAPACITY
+
+
+def full_subnets(request: FleetRequest, failures: Sequence[Failure]) -> set[str]:
+    zones = {failure.pool.zone for failure in failures if failure.pool and failure.code == errors.SUBNET_FULL}
+    return {request.subnet_in(zone) for zone in zones if zone in request.subnets}
+
+
+def remember_shortages(
+    request: FleetRequest, failures: Sequence[Failure], unavailable: UnavailableOfferings
+) -> None:
+    for subnet_id in full_subnets(request, failures):
+        unavailable.mark_subnet_full(subnet_id)
+    for failure in failures:
+        if failure.code == errors.NO_SPOT_ROLE:
+            unavailable.mark_capacity_type(labels.SPOT)
+        elif failure.pool and is_shortage(failure) and failure.code != errors.SUBNET_FULL:
+            unavailable.mark(failure.pool)
+
+
+def error_of(failures: Sequence[Failure]) -> TenonError:
+    if other := next((failure for failure in failures if not is_shortage(failure)), None):
+        return errors.error_for("ec2:CreateFleet", other.code, other.message)
+    counts = Counter(failure.code for failure in failures)
+    told = ", ".join(f"{code} in {count} of the pools tried" for code, count in counts.most_common())
+    if vague := next((failure for failure in failures if failure.code in errors.UNSUPPORTED), None):
+        told += f"; {vague.message}"
+    if errors.NO_SPOT_ROLE in counts:
+        told += "; run `aws iam create-service-linked-role --aws-service-name spot.amazonaws.com`"
+    details = {"awsCode": counts.most_common(1)[0][0]} if counts else {}
+    return NoCapacity(f"EC2 has no capacity for this claim: {told or 'it gave no reason'}", details=details)
