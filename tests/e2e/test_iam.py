@@ -26,7 +26,7 @@ OURS, THEIRS = {"tenon:cluster": seed.CLUSTER}, {"tenon:cluster": "other"}
 
 
 def tour(server, clock):
-    """Everything that makes Tenon call AWS."""
+    """Everything that makes Tenon call AWS. Return the instances, which EC2 has forgotten by the end."""
     app, provider, small = (
         server.app,
         server.provider,
@@ -48,9 +48,11 @@ def tour(server, clock):
         chore.run()
     for left in app.cloud.instances():
         app.cloud.delete(left.provider_id)
+    instances = server.aws.instances()
     for _ in range(3):
         clock.advance(UNUSED_SECONDS)
         app.cloud.delete_unused_profiles(Manifests())
+    return instances
 
 
 @pytest.fixture(scope="module")
@@ -78,8 +80,7 @@ def questions():
     with running_server(
         class_manifest(), own, *pools, clock=clock, prepare=listen, warm_worker=False, settle_seconds=600
     ) as server:
-        tour(server, clock)
-    questioner = Questioner(server.aws.instances())
+        questioner = Questioner(tour(server, clock))
     return [question for call in calls if call.by_tenon for question in questioner.about(call)]
 
 

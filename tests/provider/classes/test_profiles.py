@@ -217,4 +217,5 @@ def test_a_denial_keeps_the_profile_whole_with_one_warning(world, action):
             sweep(world, after=UNUSED_SECONDS)
     (warning,) = [line for line in logs if line["log_level"] == "warning"]
     assert action in warning["error"]
+    world.aws.faults.clear()
     assert profiles_of(world) == {name: [seed.ROLE]}
