@@ -51,8 +51,8 @@ readOnly: false
 inlineManifests: false
 # -- Let simulations read the live cluster. Grants `list` on pods, workloads and volumes in every namespace.
 simulateCluster: false
-# -- Terminate instances that never became a Node. They are reported either way.
-terminateUnregistered: false
+# -- Terminate instances that never became a Node. They are reported either way. Unset: true, unless `readOnly`.
+terminateUnregistered: null
 interruptions:
   # -- The SQS queue to poll, by name or URL.
   queue: ""

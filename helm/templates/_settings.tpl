@@ -52,6 +52,7 @@
   "in-cluster" (include "tenon.usesKubernetes" $)
   "handle-interruptions" (include "tenon.handlesInterruptions" $)
   "terminate-unregistered" .terminateUnregistered
+  "no-terminate-unregistered" (and (kindIs "bool" .terminateUnregistered) (not .terminateUnregistered))
 }}
 {{- if $on }}{{ $arguments = printf "--%s" $flag | append $arguments }}{{ end }}
 {{- end }}

@@ -125,6 +125,20 @@ def test_interruptions_are_handled_by_default_beside_cluster_autoscaler_alone(va
     assert ("pods/eviction" in str(objects["ClusterRole/tenon:home"])) == handled
 
 
+@pytest.mark.parametrize(
+    ("values", "flags"),
+    [
+        pytest.param({}, [], id="unset leaves it to the server, which does"),
+        pytest.param({"terminateUnregistered": False}, ["--no-terminate-unregistered"], id="false holds"),
+        pytest.param({"terminateUnregistered": True}, ["--terminate-unregistered"], id="true"),
+    ],
+)
+def test_terminating_unregistered_instances(values, flags):
+    assert [
+        argument for argument in container(render(**values))["args"] if "unregistered" in argument
+    ] == flags
+
+
 def by_name(*manifests):
     return {each["metadata"]["name"]: {"spec": each["spec"]} for each in manifests}
 

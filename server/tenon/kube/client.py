@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
@@ -73,6 +74,18 @@ class KubeClient:
             # The kubeconfig asks for this, and urllib3 would say so on every call.
             urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
         return cls(client.ApiClient(configuration))
+
+    @property
+    def url(self) -> str:
+        return str(self._configuration.host)
+
+    def trusted_certificates(self) -> bytes:
+        """The PEM that the server's certificate is checked against. Empty if none is named or checked."""
+        path = self._configuration.ssl_ca_cert
+        try:
+            return Path(path).read_bytes() if path and self._configuration.verify_ssl else b""
+        except OSError:
+            return b""
 
     def call(
         self,

@@ -12,6 +12,7 @@ from tenon.controllers.disruption.reasons.interruption import InterruptionReason
 from tenon.controllers.disruption.steps import StepRecorder
 from tenon.controllers.interruptions import poll_interruptions
 from tenon.controllers.nodes.controller import follow_nodes
+from tenon.controllers.nodes.own_cluster import ApiServer, OwnCluster
 from tenon.kube.cache import ClusterCache
 from tenon.kube.client import KubeClient
 from tenon.kube.leader_label import LeaderLabel
@@ -73,14 +74,18 @@ def build_server(options: ServeOptions, clock: Clock | None = None) -> Server:
         ledger = poller.ledger
     if cluster:
         nodes = options.nodes
+        own_cluster = OwnCluster(
+            ApiServer.of_client(cluster.kube), is_proven=options.sandbox.sandbox_register_nodes
+        )
         follow_nodes(
             manager,
             cloud,
             cluster,
             clock,
             manifests,
+            own_cluster,
             nodes.registration_timeout,
-            nodes.terminate_unregistered,
+            nodes.terminate_unregistered is not False,
         )
     if cluster and ledger is not None and options.interruptions.handle_interruptions:
         DisruptionController(

@@ -1,12 +1,15 @@
 """Instances that never become a Node. The checks are run by hand here, so that each sees a known state."""
 
+import base64
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from uuid import uuid4
 
 import pytest
 from prometheus_client import REGISTRY
 from structlog.testing import capture_logs
 
+from tenon.controllers.nodes.own_cluster import ApiServer, OwnCluster
 from tenon.controllers.nodes.registration import Registrations
 from tenon.kube.cache import ClusterCache
 from tenon.kube.client import KubeClient
@@ -17,10 +20,10 @@ from tenon.runtime.manager import Manager, Stage
 from tenon.server.aws import open_aws
 from tenon.server.options.aws import AwsOptions
 from tenon.server.wiring import build_server
-from tests.server.nodes.joining import join, launch
+from tests.server.nodes.joining import NODES, join, launch
 from tests.support.clock import SkippingClock
 from tests.support.programs import eventually
-from tests.support.server import running_server, serve_options
+from tests.support.server import running_server, serve_options, server_process
 
 TIMEOUT = 900
 
@@ -58,17 +61,19 @@ class Link:
 class World:
     def __init__(self, cluster, aws, clock):
         self.cluster, self.aws, self.clock, self.manager = cluster, aws, clock, Manager()
+        self.logs = []
         self.link = Link(KubeClient.connect(str(cluster.kubeconfig_for("tenon"))))
 
-    def start(self, terminate=True):
+    def start(self, terminate=True, is_proven=True):
         """As a new process would, with nothing but what EC2 and Kubernetes hold."""
         self.manager.stop(Stage.REPLICA, seconds=0)
         self.manager = Manager()
         self.aws.cloud.inventory.refresh()
         self.nodes = ClusterCache(self.link, self.manager).nodes
         informer = self.nodes.informer
+        own = OwnCluster(ApiServer.of_client(self.link.kube), is_proven=is_proven)
         self.registrations = Registrations(
-            self.aws.cloud, self.link, informer, self.clock, TIMEOUT, terminate
+            self.aws.cloud, self.link, informer, self.clock, own, timeout=TIMEOUT, terminates=terminate
         )
         informer.start()
         self.manager.start(Stage.REPLICA)
@@ -95,11 +100,16 @@ class World:
         join(self.cluster, "")
         eventually(lambda: not self.nodes.informer.is_synced)
 
+    def mend_watch(self):
+        self.link.down = False
+        eventually(lambda: self.nodes.informer.is_synced)
+
     def check(self, after=0):
         """Return the provider ids that were reported."""
         self.clock.advance(after)
         with capture_logs() as logs:
             self.registrations.check()
+        self.logs += logs
         return [line["provider_id"] for line in logs if "provider_id" in line]
 
     def truth(self, instance):
@@ -125,13 +135,14 @@ def world(cluster, account):
     world.aws.sandbox.faults.clear()
     for instance in world.aws.cloud.instances():
         world.aws.cloud.delete(instance.provider_id)
+    cluster.must("DELETE", NODES)
 
 
 def unregistered():
     return REGISTRY.get_sample_value("tenon_unregistered_instances", {"node_pool": "default"})
 
 
-def test_by_default_an_instance_without_a_node_is_reported_once_and_kept(world):
+def test_with_termination_off_an_instance_without_a_node_is_reported_once_and_kept(world):
     world.start(terminate=False)
     instance = world.launch()
     assert world.check(after=TIMEOUT - 120) == []
@@ -184,7 +195,92 @@ def test_an_instance_whose_mark_was_never_written_survives_a_restart(world):
     with pytest.raises(Exception, match="ec2:CreateTags"):
         world.check(after=60)
     world.start()
-    assert (world.check(after=TIMEOUT), world.survives(instance)) == ([instance.provider_id], True)
+    with pytest.raises(Exception, match="ec2:CreateTags"):
+        world.check(after=TIMEOUT)
+    assert (unregistered(), world.survives(instance)) == (1, True)
+
+
+def test_an_instance_from_before_a_restart_gets_the_whole_timeout_again(world):
+    lost, slow = world.launch(), world.launch()
+    world.clock.advance(10 * TIMEOUT)
+    world.start()
+    world.check(after=TIMEOUT - 120)
+    assert (unregistered(), world.survives(lost)) == (2, True)
+    world.join(slow)
+    world.check(after=120)
+    assert (world.survives(lost), world.survives(slow)) == (False, True)
+
+
+def test_a_stopped_instance_from_before_a_restart_is_judged_only_once_it_runs(world):
+    instance = world.launch()
+    world.clock.advance(TIMEOUT)
+    world.aws.sandbox.session().client("ec2").stop_instances(InstanceIds=[instance.id])
+    world.start()
+    world.check(after=2 * TIMEOUT)
+    assert (unregistered(), world.truth(instance).state) == (1, "stopped")
+    world.aws.cloud.inventory.set_state(instance.id, "running")
+    world.check()
+    world.check(after=TIMEOUT - 120)
+    assert world.truth(instance).state == "stopped"
+    world.check(after=120)
+    assert world.truth(instance).state == "terminated"
+
+
+def test_a_replacement_that_passed_its_trial_has_had_a_node(world):
+    instance = world.launch()
+    world.aws.cloud.mark([instance.id], {"on-trial": "false"})
+    world.start()
+    assert (world.check(after=TIMEOUT), world.survives(instance)) == ([], True)
+
+
+def test_a_node_with_a_name_of_its_own_and_no_provider_id_is_known_by_its_address(world):
+    world.start()
+    instance = world.launch()
+    address = {"type": "InternalIP", "address": world.truth(instance).private_ip}
+    world.cluster.must("POST", NODES, {"metadata": {"name": "rack-7"}, "status": {"addresses": [address]}})
+    world.check(after=TIMEOUT)
+    assert world.survives(instance)
+    assert world.truth(instance).tags["tenon:mark/registered"] == "true"
+
+
+def test_without_evidence_of_the_cluster_nothing_ends_until_one_of_its_instances_joins(world):
+    world.start(is_proven=False)
+    lost, twin = world.launch(), world.launch()
+    # Another VPC's Node may have the same host name, which is no evidence.
+    join(world.cluster, "", name=twin.private_dns_name)
+    join(world.cluster, "aws:///us-east-1a/i-0123456789abcdef0")
+    eventually(lambda: len(world.nodes.informer.cached()) == 2)
+    for _ in range(3):
+        world.check(after=TIMEOUT)
+    assert (unregistered(), world.survives(lost)) == (1, True)
+    assert sum("another cluster" in line["event"] for line in world.logs) == 1
+    world.join(world.launch())
+    world.check()
+    assert not world.survives(lost)
+
+
+def pem(*names):
+    return "".join(f"-----BEGIN CERTIFICATE-----\n{name}\n-----END CERTIFICATE-----\n" for name in names)
+
+
+@pytest.mark.parametrize(
+    ("url", "trusted", "is_own"),
+    [
+        pytest.param("https://prod.example.com:443/", "", True, id="the endpoint, spelt otherwise"),
+        pytest.param("https://10.100.0.1", pem("new"), True, id="a pod's address with one of the CAs"),
+        pytest.param("https://10.100.0.1", "", False, id="no CA is checked"),
+        pytest.param("https://10.100.0.1", pem("other"), False, id="another CA"),
+        pytest.param("https://10.100.0.1", pem("new", "other"), False, id="another CA as well"),
+        pytest.param("https://prod.example.com/clusters/2", "", False, id="another path of one proxy"),
+    ],
+)
+def test_a_client_is_the_clusters_by_its_address_or_its_ca(account, url, trusted, is_own):
+    def known_as(endpoint, text):
+        bundle = base64.b64encode(text.encode()).decode()
+        return replace(account[0].cloud.cluster, endpoint=endpoint, ca_bundle=bundle)
+
+    own = OwnCluster(ApiServer.of_cluster(known_as(url, trusted)))
+    assert own.is_proven(known_as("https://PROD.example.com", pem("old", "new"))) == is_own
 
 
 def test_nothing_is_judged_while_the_watch_is_down_or_terminated_for_what_it_missed(world):
@@ -193,9 +289,23 @@ def test_nothing_is_judged_while_the_watch_is_down_or_terminated_for_what_it_mis
     world.break_watch()
     world.cluster.must("DELETE", join(world.cluster, instance.provider_id))
     assert world.check(after=TIMEOUT) == []
-    world.link.down = False
-    eventually(lambda: world.nodes.informer.is_synced)
+    world.mend_watch()
     assert (world.check(), world.survives(instance)) == ([instance.provider_id], True)
+
+
+def test_breaks_in_the_watch_put_a_termination_off_but_not_for_ever(world):
+    world.start()
+    instance = world.launch()
+    world.check()
+    for _ in range(2):
+        world.check(after=TIMEOUT / 2 - 60)
+        world.break_watch()
+        world.mend_watch()
+        world.check(after=TIMEOUT)
+    world.check(after=200)
+    assert world.survives(instance)
+    world.check(after=100)
+    assert not world.survives(instance)
 
 
 @pytest.mark.parametrize("down", [False, True], ids=["the API server knows better", "it cannot be asked"])
@@ -209,6 +319,41 @@ def test_a_watch_that_hangs_without_a_sign_terminates_nothing(world, down):
     with suppress(Unavailable):
         world.check(after=TIMEOUT)
     assert world.survives(instance)
+
+
+@pytest.mark.parametrize("evidence", ["cluster_ca_bundle", "cluster_endpoint"])
+def test_by_default_the_server_ends_even_a_clusters_first_launch(cluster, evidence):
+    given = {"cluster_ca_bundle": str(cluster.ca_file), "cluster_endpoint": cluster.url}
+    clock, kubeconfig = SkippingClock(), str(cluster.kubeconfig_for("tenon"))
+    with running_server(clock=clock, kubeconfig=kubeconfig, **{evidence: given[evidence]}) as server:
+        launch(server)
+        eventually(lambda: clock.advance(60) or server.aws.instances()[0].state != "running", pause=0.2)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "environment"),
+    [
+        pytest.param([], {}, id="the default"),
+        pytest.param(["--no-terminate-unregistered"], {}, id="the flag"),
+        pytest.param([], {"TENON_TERMINATE_UNREGISTERED": "false"}, id="the variable"),
+    ],
+)
+def test_without_kubernetes_only_an_explicit_yes_is_an_error(arguments, environment):
+    with server_process("--sandbox", *arguments, environment=environment) as server:
+        assert server.is_serving()
+
+
+def test_an_explicit_no_holds(cluster):
+    clock, kubeconfig = SkippingClock(), str(cluster.kubeconfig_for("tenon"))
+    options = {"kubeconfig": kubeconfig, "cluster_endpoint": cluster.url, "terminate_unregistered": False}
+    with running_server(clock=clock, **options) as server:
+        launch(server)
+        # Each mark takes a check of its own, so by the last one the instance has been watched for long enough.
+        for number in range(1, 4):
+            join(cluster, launch(server).provider_id)
+            eventually(lambda number=number: "tenon:mark/registered" in server.aws.instances()[number].tags)
+            clock.advance(TIMEOUT)
+        assert (unregistered(), server.aws.instances()[0].state) == (1, "running")
 
 
 def test_the_server_terminates_when_asked_to(cluster):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from tenon.controllers.nodes.labelling import Labeller
 from tenon.controllers.nodes.memory import MemoryLearner
+from tenon.controllers.nodes.own_cluster import OwnCluster
 from tenon.controllers.nodes.registration import Registrations
 from tenon.kube.cache import ClusterCache
 from tenon.model.clock import Clock
@@ -18,13 +19,20 @@ def follow_nodes(
     cluster: ClusterCache,
     clock: Clock,
     manifests: Callable[[], Manifests],
+    own_cluster: OwnCluster,
     registration_timeout: float,
     terminate_unregistered: bool,
 ) -> None:
     informer = cluster.nodes.informer
     labeller, learner = Labeller(cluster.kube, manifests, clock), MemoryLearner(cloud)
     registrations = Registrations(
-        cloud, cluster.kube, informer, clock, registration_timeout, terminate_unregistered
+        cloud,
+        cluster.kube,
+        informer,
+        clock,
+        own_cluster,
+        timeout=registration_timeout,
+        terminates=terminate_unregistered,
     )
 
     def reconcile_new_nodes() -> None:

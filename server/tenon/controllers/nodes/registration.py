@@ -1,25 +1,30 @@
-"""Reports the instances that never became a Node, and terminates them if asked to.
+"""Reports the instances that never became a Node, and terminates them.
 
-Kubernetes keeps no trace of a deleted Node, and a missing tag may only mean that nobody was there to write
-it. So "never" is said only of an instance whose whole life this process has watched. The stored mark says
-the opposite, that there was a Node: losing it can cost a needless report, and never an instance.
+Kubernetes keeps no trace of a deleted Node, so an instance that has had one is marked. One with neither is
+ended once this process has itself watched it go without a Node for the whole timeout. Time before a restart,
+or while the watch was broken, does not count.
 """
 
+import math
 import threading
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 import structlog
 from prometheus_client import Counter as CounterMetric
 from prometheus_client import Gauge
 
+from tenon.controllers.nodes.aliases import instance_aliases, node_alias, node_aliases
+from tenon.controllers.nodes.own_cluster import OwnCluster
 from tenon.kube.client import KubeClient
 from tenon.kube.informer import Informer
 from tenon.kube.nodes import NODES, Node
 from tenon.model.clock import Clock
 from tenon.model.errors import NotFound, TenonError
-from tenon.model.instances import Instance
+from tenon.model.instances import DELETED_MARK, ON_TRIAL_MARK, Instance
 from tenon.provider import MISSING_GRACE_SECONDS, Cloud
 
 log = structlog.get_logger()
@@ -35,15 +40,33 @@ TERMINATED = CounterMetric(
 
 # No machine boots, joins and loses its Node again in less.
 _BOOT = timedelta(seconds=10)
+# What broke the watch may have kept kubelets from registering too, so they get this long afterwards.
+_RECOVERY_SECONDS = 300
+# Each try lists every Node.
+_SECONDS_BETWEEN_FAILED_TRIES = 30
 
 
-def _key(node: Node) -> str:
-    """A Node has only its name, a host name or an instance id, until the cloud controller gets to it."""
-    return node.instance_id or node.name.partition(".")[0]
+@dataclass(slots=True)
+class _Unjoined:
+    instance: Instance
+    # For how long it has been watched running without a Node.
+    watched_seconds: float
+    # The watch has held since its launch, so it cannot have had a Node unseen.
+    is_wholly_watched: bool
+    is_reported: bool = False
+
+    @property
+    def can_join(self) -> bool:
+        return self.instance.state in ("pending", "running")
 
 
-def _keys(instance: Instance) -> set[str]:
-    return {instance.id, instance.private_dns_name.partition(".")[0]}
+def _aliases(instance: Instance) -> set[str]:
+    return instance_aliases(instance.id, instance.private_dns_name)
+
+
+def _is_marked_as_joined(instance: Instance) -> bool:
+    # A replacement's trial ends only once its Node has been seen.
+    return REGISTERED_MARK in instance.marks or instance.marks.get(ON_TRIAL_MARK) == "false"
 
 
 class Registrations:
@@ -53,103 +76,176 @@ class Registrations:
         kube: KubeClient,
         nodes: Informer[Node],
         clock: Clock,
+        own_cluster: OwnCluster,
+        *,
         timeout: float,
         terminates: bool,
     ) -> None:
         self._cloud, self._kube, self._nodes, self._clock = cloud, kube, nodes, clock
-        self._timeout, self._terminates = timeout, terminates
+        self._own_cluster, self._timeout, self._terminates = own_cluster, timeout, terminates
         self._lock = threading.Lock()
-        # When each Node was last seen. It may be gone before the inventory has its instance.
+        # By alias, when a Node last came or went. It may be gone before the inventory has its instance.
         self._sightings: dict[str, float] = {}
-        self._listings, self._watched_since = 0, clock.now()
-        # Sets of live instances' ids.
+        self._has_new_sightings = False
+        self._instances_version = -1
+        # The watch that is running: which one it is, since when, and when it was last found unbroken.
+        self._listings, self._watched_since, self._checked_at = 0, clock.now(), clock.monotonic()
+        # The live instances, by id. `_unmarked` are those of `_joined` whose mark is still to write.
+        self._unjoined: dict[str, _Unjoined] = {}
         self._joined: set[str] = set()
-        self._unwatched: set[str] = set()
-        self._reported: set[str] = set()
+        self._unmarked: set[str] = set()
         self._pools: set[str] = set()
+        self._failed_at = -math.inf
+        self._has_explained = False
         nodes.subscribe(self._on_node)
 
-    def _on_node(self, _old: Node | None, node: Node | None) -> None:
-        if node:
-            with self._lock:
-                self._sightings[_key(node)] = self._clock.monotonic()
+    def _on_node(self, old: Node | None, new: Node | None) -> None:
+        aliases = [node_alias(node) for node in (old, new) if node]
+        if len(aliases) == 1 or aliases[0] != aliases[1]:
+            self._note_sightings(aliases)
+
+    def _note_sightings(self, aliases: Iterable[str]) -> None:
+        with self._lock:
+            self._sightings.update(dict.fromkeys(aliases, self._clock.monotonic()))
+            self._has_new_sightings = True
 
     def check(self) -> None:
+        """While no instance or Node comes or goes, this looks only at the instances that lack a Node."""
         if not self._nodes.is_synced:
             return
         now = self._clock.now()
-        if self._listings != self._nodes.listings:
-            self._listings, self._watched_since = self._nodes.listings, now
-        live = self._cloud.instances()
-        self._take_stock(live, self._nodes.cached())
+        self._count_time(now)
+        self._take_stock()
         overdue = [
-            instance for instance in live if instance.id not in self._joined and self._is_due(instance, now)
+            unjoined
+            for unjoined in self._unjoined.values()
+            if (now - unjoined.instance.launched_at).total_seconds() >= self._timeout
         ]
         self._report(overdue)
         try:
-            if self._terminates:
-                self._terminate([instance for instance in overdue if instance.id not in self._unwatched])
+            if self._terminates and overdue and self._is_own_cluster():
+                self._terminate([unjoined for unjoined in overdue if self._has_had_its_time(unjoined, now)])
         finally:
-            unmarked = {instance.id for instance in live if REGISTERED_MARK not in instance.marks}
-            self._cloud.mark(sorted(unmarked & self._joined), {REGISTERED_MARK: "true"})
+            if self._unmarked:
+                self._cloud.mark(sorted(self._unmarked), {REGISTERED_MARK: "true"})
+                self._unmarked = set()
 
-    def _is_due(self, instance: Instance, now: datetime) -> bool:
-        return (now - instance.launched_at).total_seconds() >= self._timeout
+    def _count_time(self, now: datetime) -> None:
+        earlier, self._checked_at = self._checked_at, self._clock.monotonic()
+        if self._listings != self._nodes.listings:
+            self._listings, self._watched_since = self._nodes.listings, now
+            for unjoined in self._unjoined.values():
+                unjoined.is_wholly_watched = False
+            return
+        for unjoined in self._unjoined.values():
+            unjoined.watched_seconds = (
+                unjoined.watched_seconds + self._checked_at - earlier if unjoined.can_join else 0
+            )
 
-    def _take_stock(self, live: list[Instance], nodes: Iterable[Node]) -> None:
-        now, ids = self._clock.monotonic(), {instance.id for instance in live}
+    def _take_stock(self) -> None:
+        version, now = self._cloud.instances_version, self._clock.monotonic()
         with self._lock:
-            seen = self._sightings | dict.fromkeys(map(_key, nodes), now)
-            self._sightings = {key: at for key, at in seen.items() if now - at < MISSING_GRACE_SECONDS}
-        self._joined = (self._joined & ids) | {
-            instance.id
-            for instance in live
-            if REGISTERED_MARK in instance.marks or seen.keys() & _keys(instance)
-        }
-        # Kept, since stopping and starting an instance gives it a new launch time.
-        self._unwatched = (self._unwatched & ids) | {
-            instance.id for instance in live if instance.launched_at < self._watched_since - _BOOT
-        }
+            if version == self._instances_version and not self._has_new_sightings:
+                return
+            self._instances_version, self._has_new_sightings = version, False
+            seen = set(self._sightings)
+            self._sightings = {
+                alias: at for alias, at in self._sightings.items() if now - at < MISSING_GRACE_SECONDS
+            }
+        seen.update(map(node_alias, self._nodes.cached()))
+        instances = self._cloud.all_instances()
+        if any(instance.id in seen for instance in instances):
+            self._own_cluster.note_own_node()
+        joined, unmarked, unjoined = set(), set(), {}
+        for instance in instances:
+            if instance.is_terminating:
+                continue
+            if instance.id in self._joined or _is_marked_as_joined(instance) or seen & _aliases(instance):
+                joined.add(instance.id)
+                if REGISTERED_MARK not in instance.marks:
+                    unmarked.add(instance.id)
+            else:
+                unjoined[instance.id] = self._followed(instance)
+        self._joined, self._unmarked, self._unjoined = joined, unmarked, unjoined
 
-    def _report(self, overdue: list[Instance]) -> None:
-        for instance in (instance for instance in overdue if instance.id not in self._reported):
+    def _followed(self, instance: Instance) -> _Unjoined:
+        if known := self._unjoined.get(instance.id):
+            # Kept, since stopping and starting an instance gives it a new launch time.
+            known.instance = instance
+            return known
+        watched_since = max(instance.launched_at, self._watched_since)
+        return _Unjoined(
+            instance,
+            watched_seconds=(self._clock.now() - watched_since).total_seconds(),
+            is_wholly_watched=instance.launched_at >= self._watched_since - _BOOT,
+        )
+
+    def _has_had_its_time(self, unjoined: _Unjoined, now: datetime) -> bool:
+        if unjoined.instance.is_deleted:
+            return False  # The provider finishes a deletion that has begun.
+        if unjoined.is_wholly_watched:
+            return True
+        # A stopped instance cannot show whether it would join.
+        has_recovered = (now - self._watched_since).total_seconds() >= min(self._timeout, _RECOVERY_SECONDS)
+        return unjoined.can_join and has_recovered and unjoined.watched_seconds >= self._timeout
+
+    def _is_own_cluster(self) -> bool:
+        if self._own_cluster.is_proven(self._cloud.cluster):
+            return True
+        if not self._has_explained:
+            self._has_explained = True
             log.warning(
-                "an instance has no Node, and is left alone since it may have had one unseen"
-                if instance.id in self._unwatched
-                else "an instance never became a Node",
+                "instances without a Node are left running, since Tenon may be watching another cluster",
+                because="its address and CA are not this cluster's, and no Node there is one of its instances",
+                advice="check the kubeconfig against --cluster-endpoint and --cluster-ca-bundle",
+            )
+        return False
+
+    def _report(self, overdue: Collection[_Unjoined]) -> None:
+        for unjoined in (unjoined for unjoined in overdue if not unjoined.is_reported):
+            instance, unjoined.is_reported = unjoined.instance, True
+            log.warning(
+                "an instance never became a Node"
+                if unjoined.is_wholly_watched
+                else "an instance has no Node, and no mark of having had one",
                 provider_id=instance.provider_id,
                 node_pool=instance.node_pool,
                 advice=f"run `tenon doctor`, and `aws ec2 get-console-output --instance-id {instance.id}`",
             )
-        self._reported = {instance.id for instance in overdue}
-        counts = Counter(instance.node_pool for instance in overdue)
+        counts = Counter(unjoined.instance.node_pool for unjoined in overdue)
         self._pools |= counts.keys()
         for pool in self._pools:
             UNREGISTERED.labels(pool).set(counts[pool])
 
-    def _terminate(self, doomed: list[Instance]) -> None:
-        if not doomed:
+    def _terminate(self, doomed: Collection[_Unjoined]) -> None:
+        if not doomed or self._clock.monotonic() - self._failed_at < _SECONDS_BETWEEN_FAILED_TRIES:
             return
+        self._failed_at = self._clock.monotonic()
         # A watch can hang without a sign, so the API server itself has the last word.
-        self._take_stock(self._cloud.instances(), map(Node.from_object, list(self._kube.items(NODES))))
+        self._note_sightings([alias for raw in self._kube.items(NODES) for alias in node_aliases(raw)])
         failure = None
-        for instance in doomed:
-            if self._may_end(instance):
-                try:
-                    self._cloud.delete(instance.provider_id)
-                except NotFound:
-                    continue
-                except TenonError as error:
-                    failure = error
-                    continue
-                log.warning("terminating an instance", instance=instance.id, because="it has no Node")
-                TERMINATED.labels(instance.node_pool).inc()
+        for unjoined in doomed:
+            try:
+                if self._may_end(unjoined.instance):
+                    self._end(unjoined)
+            except TenonError as error:
+                failure = error
+        self._take_stock()
         if failure:
             raise failure
+        self._failed_at = -math.inf
 
     def _may_end(self, instance: Instance) -> bool:
-        unbroken = self._nodes.is_synced and self._nodes.listings == self._listings
+        is_unbroken = self._nodes.is_synced and self._nodes.listings == self._listings
         with self._lock:
-            return (
-                unbroken and instance.id not in self._joined and not self._sightings.keys() & _keys(instance)
-            )
+            return is_unbroken and self._sightings.keys().isdisjoint(_aliases(instance))
+
+    def _end(self, unjoined: _Unjoined) -> None:
+        instance = unjoined.instance
+        if not unjoined.is_wholly_watched:
+            # Where marks cannot be written a missing one says nothing, and this raises.
+            self._cloud.mark([instance.id], {DELETED_MARK: "true"})
+        log.warning("terminating an instance", instance=instance.id, because="it has no Node")
+        TERMINATED.labels(instance.node_pool).inc()
+        with suppress(NotFound):
+            self._cloud.delete(instance.provider_id)

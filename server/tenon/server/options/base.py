@@ -50,7 +50,7 @@ def _parameters(group: Any) -> Iterator[inspect.Parameter]:
         if get_origin(kind) is tuple:
             kind, default = list[str], []
         described = typer.Option(
-            f"--{flag}/--no-{flag}" if default is True else f"--{flag}",
+            f"--{flag}/--no-{flag}" if default is True or kind == bool | None else f"--{flag}",
             *member.metadata["aliases"],
             envvar=f"TENON_{member.name.upper()}",
             show_envvar=False,

@@ -10,8 +10,8 @@ class NodeOptions:
     PANEL = "Nodes"
 
     registration_timeout: float = option(
-        900.0, "How long an instance may go without a Node before it is reported.", min=60, metavar="SECONDS"
+        900.0, "How long an instance may go without a Node.", min=60, metavar="SECONDS"
     )
-    terminate_unregistered: bool = option(
-        False, "Terminate the instances that never became a Node. Needs Kubernetes access."
+    terminate_unregistered: bool | None = option(
+        None, "Terminate the instances that never became a Node. Default: on, with Kubernetes access."
     )
