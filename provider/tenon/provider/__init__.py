@@ -5,11 +5,13 @@ from tenon.provider.catalog.catalog import Catalog
 from tenon.provider.catalog.estimate import estimate_price
 from tenon.provider.catalog.hardware import Hardware
 from tenon.provider.catalog.labels import TypeName
+from tenon.provider.catalog.observed import NodeReport
 from tenon.provider.catalog.price_file import parse_prices
 from tenon.provider.catalog.views import NO_PRICE, View
 from tenon.provider.classes.images import Image
 from tenon.provider.classes.lookup import ClassLookup, Identity
 from tenon.provider.classes.network import Subnet
+from tenon.provider.classes.sharing import sharing_lookups
 from tenon.provider.cloud import Cloud
 from tenon.provider.doctor.examination import AccountExamination, Line, run_check
 from tenon.provider.doctor.findings import Finding, Verdict, fail, ok, skip, warn
@@ -44,6 +46,7 @@ __all__ = [
     "Ledger",
     "Leftovers",
     "Line",
+    "NodeReport",
     "OnDemandStrategy",
     "Poller",
     "ProviderSettings",
@@ -61,6 +64,7 @@ __all__ = [
     "parse_prices",
     "run_check",
     "session_from_environment",
+    "sharing_lookups",
     "skip",
     "warn",
     "warnings_for",

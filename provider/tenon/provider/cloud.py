@@ -1,6 +1,7 @@
 """The provider as a whole: its parts wired together, and the questions that callers ask of it."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,17 +13,19 @@ from tenon.model.errors import InvalidInput, NodeClassNotReady, NotFound, TenonE
 from tenon.model.instances import Claim, Instance, Launch, instance_id_of
 from tenon.model.manifests import Manifests, NodeClass
 from tenon.model.pools.matching import tenancy_for
-from tenon.model.quantity import MI
+from tenon.model.quantity import Resources
 from tenon.model.requirements import Requirement
 from tenon.provider.aws.clients import Clients
 from tenon.provider.catalog.catalog import Catalog
+from tenon.provider.catalog.observed import NodeReport
 from tenon.provider.catalog.views import View
 from tenon.provider.classes.lookup import ClassLookup
 from tenon.provider.classes.profiles import Profiles
 from tenon.provider.classes.resolver import Resolver
+from tenon.provider.classes.sharing import sharing_lookups
 from tenon.provider.classes.unused_profiles import UnusedProfiles
 from tenon.provider.cluster import complete_cluster, read_version
-from tenon.provider.instances.drift import drift_reason
+from tenon.provider.instances.drift import class_hash, drift_reason
 from tenon.provider.instances.failure_reports import FailureReports
 from tenon.provider.instances.inventory import Inventory
 from tenon.provider.instances.records import Record, Records
@@ -68,7 +71,9 @@ class Cloud:
         self.clients, self.settings, self.cluster = clients, settings, cluster
         self._clock = clock
         self._version_is_pinned = bool(cluster.kubernetes_version)
-        self.catalog = Catalog(clients, clock, settings)
+        self.catalog = Catalog(
+            clients, clock, settings, lambda node_class: class_hash(node_class, self.cluster.ca_bundle)
+        )
         lookup = lookup or ClassLookup(clients, clock)
         self.resolver = Resolver(lookup, clock, lambda: self.cluster.kubernetes_version)
         records = Records(self.catalog)
@@ -132,14 +137,25 @@ class Cloud:
 
     def resolve_classes(self, manifests: Manifests) -> list[str]:
         """Bring each pool's class into memory. Return why any of them cannot launch."""
+        self.pin_classes(manifests)
         problems = []
-        for name in manifests.pools:
-            try:
-                pool, node_class = manifests.bind(name)
-                self.view(node_class, pool.requirements)
-            except NodeClassNotReady as error:
-                problems.append(str(error))
+        with sharing_lookups():
+            for name in manifests.pools:
+                try:
+                    pool, node_class = manifests.bind(name)
+                    self.view(node_class, pool.requirements)
+                except NodeClassNotReady as error:
+                    problems.append(str(error))
         return problems
+
+    def pin_classes(self, manifests: Manifests) -> None:
+        """Make room in memory for the classes of the server's own pools, however many they are."""
+        classes = []
+        for name in manifests.pools:
+            with suppress(TenonError):
+                classes.append(manifests.bind(name)[1])
+        self.resolver.pin(classes)
+        self.catalog.pin(classes)
 
     def delete_unused_profiles(self, manifests: Manifests) -> None:
         """For the leader to call every few minutes."""
@@ -228,15 +244,10 @@ class Cloud:
     def mark(self, instance_ids: Sequence[str], marks: Mapping[str, str]) -> None:
         self.terminator.mark(instance_ids, marks)
 
-    def observe_memory(self, instance_id: str, capacity: int) -> None:
-        """Learn from the memory capacity, in bytes, of the instance's Node."""
-        if not (record := self.inventory.record(instance_id)):
-            return
-        instance = record.instance
-        hardware = self.catalog.region.hardware.get(instance.instance_type)
-        # The least capacity seen lasts until a restart, so one broken kubelet must not shrink its type.
-        if hardware and 0.5 <= capacity / (hardware.memory_mib * MI) <= 1:
-            self.catalog.observe_memory(instance.instance_type, instance.image_id, record.sized_as, capacity)
+    def node_report(self, instance_id: str, capacity: Resources, allocatable: Resources) -> NodeReport | None:
+        """What `catalog.observe` can learn from the amounts of the instance's Node."""
+        record = self.inventory.record(instance_id)
+        return record.spec.report(capacity, allocatable) if record else None
 
     def get(self, provider_id: str) -> Instance:
         return self._record(provider_id).instance

@@ -39,6 +39,8 @@ class Informer(Generic[T]):
         self.is_synced = False
         # How often the objects were listed. One may have come and gone unseen before each listing.
         self.listings = 0
+        # Rises with every change, so that readers can keep what they derive.
+        self.changes = 0
 
     def subscribe(self, subscriber: Callable[[T | None, T | None], None]) -> None:
         """`subscriber` gets the old and the new value of each change, on the informer's thread."""
@@ -143,6 +145,7 @@ class Informer(Generic[T]):
                 del self._objects[key]
             else:
                 self._objects[key] = new
+            self.changes += 1
         for subscriber in self._subscribers:
             subscriber(old, new)
 

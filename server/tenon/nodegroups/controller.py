@@ -43,6 +43,7 @@ class NodeGroups:
         self._planner = self._new_planner()
         self.scaler = Scaler(manager, cloud, clock, self._plan)
         self._planned: Manifests | None = None
+        self._shown: Layout | None = None
         self._has_autoscaler = False
         self._logged: set[str] = set()
         manager.every("node-groups", 0.5, self._follow, at_once=True, read_only=True)
@@ -71,14 +72,18 @@ class NodeGroups:
         return bool(self._cloud.launched_as(name)) or self._cloud.is_in_doubt(name)
 
     def _plan(self) -> Layout:
-        self._planned = self._manifests()
-        return self._planner.layout(self._planned)
+        manifests = self._manifests()
+        if manifests is not self._planned:
+            self._cloud.pin_classes(manifests)
+            self._planned = manifests
+        return self._planner.layout(manifests)
 
     def _follow(self) -> None:
         if not self._has_autoscaler and self._planned is self._manifests():
             return
         layout = self.scaler.replan()
-        if self._has_autoscaler:
+        if self._has_autoscaler and layout is not self._shown:
+            self._shown = layout
             show_layout(layout)
             for problem in set(layout.problems.values()) - self._logged:
                 log.error("a NodePool has no node groups", error=problem)

@@ -57,7 +57,7 @@ def shared_world():
 def answer_alone(node_class):
     """From a catalog that has never seen another class."""
     cloud = shared_world().cloud
-    catalog = Catalog(cloud.clients, shared_world().clock, cloud.settings)
+    catalog = Catalog(cloud.clients, shared_world().clock, cloud.settings, repr)
     catalog.region = cloud.catalog.region
     return catalog.view(node_class, cloud.resolver.resolve(node_class)).types
 
@@ -127,7 +127,7 @@ def test_given_prices_win_and_leave_the_other_types_out():
 
 def test_prices_come_from_aws_and_outlast_a_failed_refresh():
     world = World(prices=FrozenMap({"m5.large": 0.096, "m5.metal": 4.608}))
-    catalog = Catalog(Clients(world.aws.session()), world.clock, ProviderSettings())
+    catalog = Catalog(Clients(world.aws.session()), world.clock, ProviderSettings(), repr)
     catalog.region = world.cloud.catalog.region
     catalog.refresh_on_demand_prices()
     world.aws.faults.outage("pricing")

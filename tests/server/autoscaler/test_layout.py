@@ -14,7 +14,7 @@ from tenon.model.quantity import CPU, MEMORY, PODS, STORAGE
 from tenon.nodegroups.groups.group import GPU_LABEL, SHAPE_LABEL
 from tenon.nodegroups.groups.layout import Planner
 from tenon.nodegroups.groups.shapes import Shape
-from tenon.provider import View
+from tenon.provider.catalog.market import Market
 from tenon.provider.catalog.region import Region
 from tests.server.autoscaler.pools import SIZES, ZONE, pool_of, wide_pool
 from tests.support.cloud import World
@@ -323,8 +323,16 @@ def test_offerings_that_differ_in_any_label_are_in_different_groups(world, monke
     [instance_type] = plain.types
     [usual] = instance_type.offerings
     racked = replace(usual, labels=offering_labels(ZONE, usual.zone_id, usual.capacity_type, (rack, "a")))
-    view = View((instance_type.with_offerings((usual, racked)),))
-    monkeypatch.setattr(world.cloud, "view", lambda *_: view)
+    listed = Market.offerings
+    monkeypatch.setattr(
+        Market,
+        "offerings",
+        lambda market, hardware, available: (
+            (usual, racked) if hardware.name == "m5.large" else listed(market, hardware, available)
+        ),
+    )
+    world = World()
+    view = world.cloud.view(world.manifests.classes["default"])
 
     by_rack = {group.template.labels.get(rack): group for group in groups(world, pool_of("web", "m5.large"))}
     assert by_rack[None].id == plain.id

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterable
 from functools import lru_cache, partial
 
+from tenon.model.caching import MOST_MANIFESTS
 from tenon.model.documents.scalars import as_boolean, as_integer, as_text, describe
 from tenon.model.errors import InvalidInput
 from tenon.model.manifests.schema import FieldError, did_you_mean, read
@@ -98,7 +99,7 @@ def checked_option(key: str, value: object) -> str:
         raise FieldError("cannot be written as JSON", key) from None
 
 
-@lru_cache(maxsize=64)
+@lru_cache(MOST_MANIFESTS)
 def listed_cpus(text: str) -> frozenset[int]:
     """Read a list such as `0-1,4`."""
     ranges = (part.split("-") for part in text.split(",") if part)

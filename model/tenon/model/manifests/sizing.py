@@ -4,6 +4,7 @@ import json
 from functools import lru_cache
 from typing import Any
 
+from tenon.model.caching import MOST_MANIFESTS
 from tenon.model.manifests import NodeClass, plain_class
 from tenon.model.quantity import STORAGE, format_amount
 
@@ -24,7 +25,7 @@ _REQUIRED = {
 }
 
 
-@lru_cache(maxsize=64)
+@lru_cache(MOST_MANIFESTS)
 def sizing_of(node_class: NodeClass) -> str:
     fields = node_class.model_dump(mode="json", by_alias=True, exclude_defaults=True, include=_PLAIN_FIELDS)
     fields["kubelet"] = {k: v for k, v in node_class.kubelet.config().items() if k in _KUBELET_FIELDS}
@@ -43,7 +44,7 @@ def _volume(ebs: Any) -> dict[str, str] | None:
     return {"snapshotID": ebs.snapshot_id}
 
 
-@lru_cache(maxsize=64)
+@lru_cache(MOST_MANIFESTS)
 def class_sized_as(sizing: str) -> NodeClass:
     """A class that gives every type the capacity which the original gave it."""
     try:

@@ -1,7 +1,7 @@
 """Which types and offerings meet a pool's and a caller's requirements."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 
 from tenon.model import labels
@@ -60,12 +60,21 @@ def pool_labels(pool: NodePool | None, requirements: Sequence[Requirement]) -> d
     return chosen
 
 
+def about_types(requirements: Iterable[Requirement], offering_keys: Container[str]) -> list[Requirement]:
+    """The requirements that a type's own labels decide."""
+    return [
+        requirement
+        for requirement in requirements
+        if _is_hardware(requirement.key) and requirement.key not in offering_keys
+    ]
+
+
 def narrowed(types: Sequence[InstanceType], requirements: Sequence[Requirement]) -> list[InstanceType]:
     """The types that meet the requirements on hardware, each with only the offerings that do."""
     label_sets = offering_label_sets(types) if requirements else []
     keys = {key for label_set in label_sets for key in label_set}
     on_offering = [requirement for requirement in requirements if requirement.key in keys]
-    on_type = [r for r in requirements if _is_hardware(r.key) and r.key not in keys]
+    on_type = about_types(requirements, keys)
     kept = [instance_type for instance_type in types if all_match(on_type, instance_type.labels)]
     if not on_offering:
         return kept

@@ -1,8 +1,9 @@
 """What a node of one type and class has, and how much of it is kept from pods."""
 
-from fractions import Fraction
+from collections.abc import Mapping
 from functools import lru_cache
 from math import ceil
+from typing import Any, NamedTuple
 
 from tenon.model.manifests import AmiFamily, NodeClass
 from tenon.model.manifests.kubelet import share_of
@@ -25,42 +26,59 @@ def estimated_memory(hardware: Hardware, overhead: float) -> int:
     return (mib - ceil(mib * overhead)) * MI
 
 
-def node_capacity(hardware: Hardware, node_class: NodeClass, reserved_enis: int, memory: int) -> Resources:
-    # The enclave allocator takes its CPUs offline before the kubelet counts them.
-    offline = node_class.enclave_allocator.cpus if node_class.enclave_allocator else 0
-    basics = {
-        CPU: max(0, hardware.vcpus - offline) * 1000,
-        MEMORY: memory,
-        PODS: _pods(hardware, node_class, reserved_enis),
-        STORAGE: _local_array(hardware, node_class) or _data_volume(node_class),
-    }
-    others = {
-        **_devices(hardware, node_class.family),
-        **node_class.hugepage_resources,
-        **node_class.extended_resources,
-    }
-    return Resources(basics | {name: amount for name, amount in others.items() if amount})
+class NodeSizer:
+    """Sizes the nodes of one class. It reads the class once, since it is asked about every type."""
+
+    def __init__(self, node_class: NodeClass, reserved_enis: int) -> None:
+        self._class, self._kubelet, self._reserved_enis = node_class, node_class.kubelet, reserved_enis
+        kubelet, self._is_windows = self._kubelet, node_class.family.is_windows
+        # Amazon Linux sizes its reserve by the pods that the interfaces allow, whatever maxPods says.
+        self._reserves_by_max_pods = node_class.family is AmiFamily.BOTTLEROCKET or self._is_windows
+        # The enclave allocator takes its CPUs offline before the kubelet counts them.
+        self._offline_cpus = node_class.enclave_allocator.cpus if node_class.enclave_allocator else 0
+        self._volume = _data_volume(node_class)
+        self._declared = {**node_class.hugepage_resources, **node_class.extended_resources}
+        self._hugepages = sum(node_class.hugepage_resources.values())
+        self._kube_reserved = _amounts(kubelet.kube_reserved)
+        self._system_reserved = _amounts(kubelet.system_reserved)
+        self._reserved_cpus = len(kubelet.reserved_cpus)
+        self._memory_threshold = _Threshold.parse(kubelet.eviction_hard.get("memory.available", "100Mi"))
+        self._storage_threshold = _Threshold.parse(kubelet.eviction_hard.get("nodefs.available", "10%"))
+
+    def capacity(self, hardware: Hardware, memory: int) -> Resources:
+        found = {
+            CPU: max(0, hardware.vcpus - self._offline_cpus) * 1000,
+            MEMORY: memory,
+            PODS: self._pods(hardware),
+            STORAGE: _local_array(hardware, self._class) or self._volume,
+        }
+        for name, amount in (_devices(hardware, self._is_windows) | self._declared).items():
+            if amount:
+                found[name] = amount
+        return Resources(found)
+
+    def overhead(self, hardware: Hardware, capacity: Resources) -> dict[str, int]:
+        """What the kubelet takes off the capacity: its reservations, eviction thresholds and hugepages."""
+        pods = capacity[PODS] if self._reserves_by_max_pods else _pods_by_interfaces(hardware, 0)
+        kept = {CPU: _reserved_cpu(hardware.vcpus), MEMORY: (255 + 11 * pods) * MI, STORAGE: GI}
+        kept |= self._kube_reserved
+        for name, amount in self._system_reserved.items():
+            kept[name] += amount
+        if self._reserved_cpus:
+            kept[CPU] = self._reserved_cpus * 1000
+        kept[MEMORY] += self._memory_threshold.of(capacity[MEMORY]) + self._hugepages
+        kept[STORAGE] += self._storage_threshold.of(capacity[STORAGE])
+        return kept
+
+    def _pods(self, hardware: Hardware) -> int:
+        pods, per_core = self._kubelet.max_pods, self._kubelet.pods_per_core
+        if pods is None:
+            pods = _WINDOWS_PODS if self._is_windows else _pods_by_interfaces(hardware, self._reserved_enis)
+        return min(pods, per_core * hardware.vcpus) if per_core else pods
 
 
-def overhead(hardware: Hardware, node_class: NodeClass, capacity: Resources) -> Resources:
-    """What the kubelet takes off the capacity: its reservations, eviction thresholds and hugepages."""
-    kubelet, family = node_class.kubelet, node_class.family
-    # Amazon Linux sizes its reserve by the pods that the interfaces allow, whatever maxPods says.
-    by_max_pods = family is AmiFamily.BOTTLEROCKET or family.is_windows
-    pods = capacity[PODS] if by_max_pods else _pods_by_interfaces(hardware, 0)
-    kept = {CPU: _reserved_cpu(hardware.vcpus), MEMORY: (255 + 11 * pods) * MI, STORAGE: GI}
-    for name, quantity in kubelet.kube_reserved.items():
-        if name in kept:
-            kept[name] = parse_amount(name, quantity)
-    for name, quantity in kubelet.system_reserved.items():
-        if name in kept:
-            kept[name] += parse_amount(name, quantity)
-    if kubelet.reserved_cpus:
-        kept[CPU] = len(kubelet.reserved_cpus) * 1000
-    kept[MEMORY] += _threshold(kubelet.eviction_hard.get("memory.available", "100Mi"), capacity[MEMORY])
-    kept[MEMORY] += sum(node_class.hugepage_resources.values())
-    kept[STORAGE] += _threshold(kubelet.eviction_hard.get("nodefs.available", "10%"), capacity[STORAGE])
-    return Resources(kept)
+def _amounts(reserved: Mapping[Any, str]) -> dict[str, int]:
+    return {name: parse_amount(name, reserved[name]) for name in (CPU, MEMORY, STORAGE) if name in reserved}
 
 
 def uses_raid0(hardware: Hardware, node_class: NodeClass) -> bool:
@@ -84,15 +102,6 @@ def _data_volume(node_class: NodeClass) -> int:
     return mapped.ebs.volume_size or usual.ebs.volume_size
 
 
-def _pods(hardware: Hardware, node_class: NodeClass, reserved_enis: int) -> int:
-    kubelet = node_class.kubelet
-    if kubelet.max_pods is not None:
-        pods = kubelet.max_pods
-    else:
-        pods = _WINDOWS_PODS if node_class.family.is_windows else _pods_by_interfaces(hardware, reserved_enis)
-    return min(pods, kubelet.pods_per_core * hardware.vcpus) if kubelet.pods_per_core else pods
-
-
 def _pods_by_interfaces(hardware: Hardware, reserved_enis: int) -> int:
     """Each interface keeps one address for itself; the CNI's and kube-proxy's pods need none."""
     interfaces = hardware.network.interfaces - reserved_enis
@@ -103,20 +112,27 @@ def _reserved_cpu(vcpus: int) -> int:
     return sum((60, 10, 5, 5)[:vcpus]) + max(0, vcpus - 4) * 5 // 2
 
 
-@lru_cache(maxsize=64)
-def _share(threshold: str) -> Fraction | None:
-    return share_of(threshold)
+class _Threshold(NamedTuple):
+    """An eviction threshold: an amount, or else a share of the capacity."""
+
+    amount: int
+    numerator: int = 0
+    denominator: int = 1
+
+    @classmethod
+    def parse(cls, text: str) -> "_Threshold":
+        if (share := share_of(text)) is None:
+            return cls(parse_amount(MEMORY, text))
+        # To the kubelet, 100% turns the threshold off.
+        return cls(0) if share == 1 else cls(0, share.numerator, share.denominator)
+
+    def of(self, capacity: int) -> int:
+        return self.amount or -(-capacity * self.numerator // self.denominator)
 
 
-def _threshold(threshold: str, capacity: int) -> int:
-    share = _share(threshold)
-    if share is None:
-        return parse_amount(MEMORY, threshold)
-    # To the kubelet, 100% turns the threshold off.
-    return 0 if share == 1 else ceil(share * capacity)
-
-
-def _devices(hardware: Hardware, family: AmiFamily) -> dict[str, int]:
+# There is room for every type, twice over.
+@lru_cache(maxsize=8192)
+def _devices(hardware: Hardware, is_windows: bool) -> dict[str, int]:
     neuron = [device for device in hardware.accelerators if device.neuron_cores]
     found = {
         "aws.amazon.com/neuron": sum(device.units for device in neuron),
@@ -127,9 +143,9 @@ def _devices(hardware: Hardware, family: AmiFamily) -> dict[str, int]:
     for gpu in hardware.gpus:
         if resource := _GPU_RESOURCES.get(gpu.manufacturer):
             found[resource] = found.get(resource, 0) + gpu.units
-    if family.is_windows:
+    if is_windows:
         found["vpc.amazonaws.com/PrivateIPv4Address"] = hardware.network.addresses_per_interface - 1
-    return found
+    return {name: amount for name, amount in found.items() if amount}
 
 
 def _branch_interfaces(hardware: Hardware) -> int:

@@ -1,35 +1,54 @@
 """The instance types that a node class sees, from memory."""
 
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
-from functools import lru_cache
+from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 import structlog
 
 from tenon.model.clock import Clock
 from tenon.model.errors import TenonError
 from tenon.model.frozen import FrozenMap
-from tenon.model.instance_types import InstanceType
 from tenon.model.manifests import NodeClass, plain_class
+from tenon.model.manifests.sizing import class_sized_as, sizing_of
 from tenon.provider.aws.clients import Clients
-from tenon.provider.catalog.describe import Sizing, describe
-from tenon.provider.catalog.observed import ObservedMemory
+from tenon.provider.catalog.describe import Describer, Sizing
+from tenon.provider.catalog.market import Market
+from tenon.provider.catalog.observed import NodeConfig, NodeReport, Observations
 from tenon.provider.catalog.prices import Prices, read_on_demand, read_spot
 from tenon.provider.catalog.region import Region, read_region
-from tenon.provider.catalog.unavailable import Shortages, UnavailableOfferings
-from tenon.provider.catalog.views import View, ViewInputs, build_view, with_shortages
+from tenon.provider.catalog.unavailable import UnavailableOfferings
+from tenon.provider.catalog.views import Corrections, Estimates, View, ViewInputs
+from tenon.provider.classes.cache import ClassCache
 from tenon.provider.classes.network import read_zone_ids
 from tenon.provider.classes.resolver import Resolved
 from tenon.provider.settings import ProviderSettings
 
 log = structlog.get_logger()
 
-_KEPT_VIEWS = 64
+# The classes of inline manifests whose views are kept.
+_SPARE_CLASSES = 64
+
+
+class _KeptView(NamedTuple):
+    view: View
+    # The objects that it was made from. While these are current, nothing else need be compared.
+    sources: tuple[object, ...]
 
 
 class Catalog:
-    def __init__(self, clients: Clients, clock: Clock, settings: ProviderSettings) -> None:
+    """`class_hash` gives the hash that a class's instances are tagged with."""
+
+    def __init__(
+        self,
+        clients: Clients,
+        clock: Clock,
+        settings: ProviderSettings,
+        class_hash: Callable[[NodeClass], str],
+    ) -> None:
+        self._class_hash = class_hash
         self._clients, self._clock, self._given_prices = clients, clock, settings.prices
         self._sizing = Sizing(clients.region, settings.reserved_enis, settings.memory_overhead)
         self.unavailable = UnavailableOfferings(clock)
@@ -37,12 +56,12 @@ class Catalog:
         self.zone_ids: FrozenMap[str, str] = FrozenMap()
         self._prices = Prices.before_reading(clients.region, settings.prices)
         self._unread_prices: list[Callable[[], None]] = []
-        self._observed = ObservedMemory()
+        self.observations = Observations()
         self._lock = threading.Lock()
-        # Both are keyed by their whole input, so no two classes can share an answer by mistake.
-        self._build = lru_cache(_KEPT_VIEWS)(build_view)
-        self._with_shortages = lru_cache(_KEPT_VIEWS)(with_shortages)
-        self._last_shortages = Shortages()
+        # Each is keyed by its whole input, so no two classes can share an answer by mistake.
+        self._markets: WeakValueDictionary[Hashable, Market] = WeakValueDictionary()
+        self._views: ClassCache[dict[str, _KeptView]] = ClassCache(_SPARE_CLASSES)
+        self._plain_views: dict[str, View] = {}
 
     def load(self, ipv6: bool = False) -> None:
         self._sizing = replace(self._sizing, ipv6=ipv6)
@@ -70,7 +89,6 @@ class Catalog:
         self.zone_ids = FrozenMap(read_zone_ids(self._clients))
         if (region.hardware, region.zones_by_type) != (self.region.hardware, self.region.zones_by_type):
             self.region = region
-            self._drop_views()
 
     def refresh_on_demand_prices(self) -> None:
         if self._given_prices is None and (found := read_on_demand(self._clients)):
@@ -85,55 +103,69 @@ class Catalog:
             old, new = self._prices, change(self._prices)
             if (old.on_demand, old.spot) != (new.on_demand, new.spot):
                 self._prices = new
-                self._drop_views()
 
-    def _drop_views(self) -> None:
-        # Only to free memory: their keys can never be asked for again.
-        self._build.cache_clear()
-        self._with_shortages.cache_clear()
+    def pin(self, classes: Iterable[NodeClass]) -> None:
+        """Keep the views of these classes, however many they are."""
+        self._views.pin(classes)
 
-    def _shortages(self) -> Shortages:
-        current = self.unavailable.current()
-        if current != self._last_shortages:
-            self._last_shortages = current
-            self._with_shortages.cache_clear()  # To free memory: shortages seldom repeat.
-        return current
-
-    def observe_memory(self, instance_type: str, image_id: str, node_class: NodeClass, capacity: int) -> None:
-        """Replace the estimate with a real Node's memory capacity, in bytes. The least one seen counts."""
+    def observe(self, reports: Iterable[NodeReport]) -> None:
+        """Correct the estimates with the reports of all the Nodes that exist."""
         with self._lock:
-            observed = self._observed.including(instance_type, image_id, node_class, capacity)
-            if observed is not self._observed:
-                self._observed = observed
-                self._drop_views()
+            self.observations = self.observations.including(reports)
 
     def view(self, node_class: NodeClass, resolved: Resolved, tenancy: str = "default") -> View:
-        shortages = self._shortages()
-        zones = FrozenMap(sorted((subnet.zone, subnet.zone_id) for subnet in resolved.subnets))
-        if not zones.keys() <= self.zone_ids.keys():
-            self.zone_ids = FrozenMap(sorted({**self.zone_ids, **zones}.items()))
-        full = zones.keys() - {s.zone for s in resolved.subnets if s.id not in shortages.full_subnets}
-        inputs = ViewInputs(node_class, zones, resolved.images, tenancy, self._sizing, self._observed)
-        return self._with_shortages(
-            self._build(self.region, self._prices, inputs), shortages, frozenset(full)
-        )
+        with self._lock:
+            shortages, class_hash = self.unavailable.current(), self._class_hash(node_class)
+            sources = (
+                self.region,
+                self._prices,
+                self._sizing,
+                self.observations,
+                shortages,
+                resolved,
+                class_hash,
+            )
+            by_tenancy = self._views.get(node_class) or {}
+            kept = by_tenancy.get(tenancy)
+            if kept and kept.sources == sources:
+                return kept.view
+            zones = FrozenMap(sorted((subnet.zone, subnet.zone_id) for subnet in resolved.subnets))
+            if not zones.keys() <= self.zone_ids.keys():
+                self.zone_ids = FrozenMap(sorted({**self.zone_ids, **zones}.items()))
+            full = zones.keys() - {s.zone for s in resolved.subnets if s.id not in shortages.full_subnets}
+            config = NodeConfig(class_hash, class_sized_as(sizing_of(node_class)))
+            observed = {image.id: self.observations.on(image.id, config) for image in resolved.images}
+            view = _updated(
+                kept.view if kept else None,
+                ViewInputs(self._market(zones, tenancy), node_class, resolved.images, self._sizing),
+                Corrections(observed, shortages, frozenset(full)),
+            )
+            self._views.put(node_class, by_tenancy | {tenancy: _KeptView(view, sources)})
+            return view
 
     def plain_view(self, tenancy: str = "default") -> View:
         """The catalog as a plain AL2023 class sees it, in every zone that has a subnet."""
         zones = self.zone_ids or FrozenMap(
             dict.fromkeys(sorted(frozenset().union(*self.region.zones_by_type.values())), "")
         )
-        inputs = ViewInputs(plain_class(), zones, None, tenancy, self._sizing, ObservedMemory())
-        view = self._build(self.region, self._prices, inputs)
-        return self._with_shortages(view, self._shortages(), frozenset())
+        with self._lock:
+            view = self._plain_views[tenancy] = _updated(
+                self._plain_views.get(tenancy),
+                ViewInputs(self._market(zones, tenancy), plain_class(), None, self._sizing),
+                Corrections({}, self.unavailable.current(), frozenset()),
+            )
+            return view
 
-    @property
-    def edition(self) -> Hashable:
-        """Changes whenever `describe` or `zone_ids` may answer differently."""
-        return self.region, self.zone_ids, self._observed
+    def _market(self, zones: FrozenMap[str, str], tenancy: str) -> Market:
+        inputs = (self.region, self._prices, zones, tenancy)
+        return self._markets.setdefault(inputs, Market(*inputs))
 
-    def describe(self, instance_type: str, node_class: NodeClass, image_id: str) -> InstanceType | None:
-        """One type, without offerings. None if the region no longer lists it."""
-        hardware = self.region.hardware.get(instance_type)
-        observed = self._observed.of(instance_type, image_id, node_class)
-        return describe(hardware, node_class, self._sizing, observed) if hardware else None
+    def describer(self, node_class: NodeClass) -> Describer:
+        return Describer(node_class, self._sizing)
+
+
+def _updated(earlier: View | None, inputs: ViewInputs, corrections: Corrections) -> View:
+    """The view of these inputs, with as much of `earlier` as still holds."""
+    if earlier is None or earlier.estimates.inputs != inputs:
+        return View(Estimates(inputs), corrections)
+    return earlier if earlier.corrections == corrections else View(earlier.estimates, corrections)

@@ -1,15 +1,16 @@
 """One instance type as one node class sees it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from tenon.model import labels
 from tenon.model.instance_types import InstanceType
 from tenon.model.manifests import AmiFamily, NodeClass
 from tenon.model.quantity import CPU, MEMORY, PODS, STORAGE, Resources, format_amount
-from tenon.provider.catalog.capacity import estimated_memory, node_capacity, overhead
+from tenon.provider.catalog.capacity import NodeSizer, estimated_memory
 from tenon.provider.catalog.hardware import Hardware
 from tenon.provider.catalog.labels import type_labels
+from tenon.provider.catalog.observed import Observation
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,60 +24,90 @@ class Sizing:
     ipv6: bool = False
 
 
+class Size(NamedTuple):
+    capacity: Resources
+    allocatable: Resources
+    # Why the class can never launch the type. Else empty.
+    unsuitable: str
+
+
+class Describer:
+    def __init__(self, node_class: NodeClass, sizing: Sizing) -> None:
+        self._class, self._sizing = node_class, sizing
+        self._sizer = NodeSizer(node_class, sizing.reserved_enis)
+        self._needs = list(_needs(node_class, sizing))
+
+    def describe(self, hardware: Hardware, observation: Observation) -> InstanceType:
+        """The type without offerings."""
+        capacity, allocatable, unsuitable = self.size(hardware, observation)
+        found = type_labels(hardware, self._class.family, self._sizing.region)
+        return InstanceType(hardware.name, found, capacity, allocatable, (), unsuitable)
+
+    def size(self, hardware: Hardware, observation: Observation) -> Size:
+        memory = observation.memory_capacity or estimated_memory(hardware, self._sizing.memory_overhead)
+        capacity = self._sizer.capacity(hardware, memory)
+        allocatable = dict(capacity)
+        for name, amount in self._sizer.overhead(hardware, capacity).items():
+            allocatable[name] = max(0, capacity[name] - amount)
+        unsuitable = self._lack(hardware) or self._misfit(capacity, allocatable)
+        # The capacity stays, since its pod limit goes into the next node's user data.
+        for name, amount in (observation.allocatable or {}).items():
+            allocatable[name] = min(allocatable[name], amount)
+        return Size(capacity, Resources(allocatable), unsuitable)
+
+    def _lack(self, hardware: Hardware) -> str:
+        for is_met, problem in self._needs:
+            if not is_met(hardware):
+                return problem.format(hardware)
+        return ""
+
+    def _misfit(self, capacity: Resources, allocatable: Mapping[str, int]) -> str:
+        for name in (CPU, MEMORY, STORAGE):
+            if not allocatable[name]:
+                has_hugepages = name == MEMORY and self._class.hugepage_resources
+                takers = "hugepages and reservations" if has_hugepages else "reservations"
+                return f"{takers} would take all of its {format_amount(name, capacity[name])} of {name}"
+        return "" if capacity[PODS] else "it would have room for no pods"
+
+
 def describe(
     hardware: Hardware, node_class: NodeClass, sizing: Sizing, observed_memory: int | None = None
 ) -> InstanceType:
-    """The type without offerings. `observed_memory` is a real Node's memory capacity, in bytes."""
-    memory = observed_memory or estimated_memory(hardware, sizing.memory_overhead)
-    capacity = node_capacity(hardware, node_class, sizing.reserved_enis, memory)
-    kept = overhead(hardware, node_class, capacity)
-    found = type_labels(hardware, node_class.family, sizing.region)
-    reasons = (
-        *_missing_features(hardware, found.get(labels.FAMILY), node_class, sizing),
-        *_misfits(hardware, node_class, capacity, kept),
-    )
-    return InstanceType(hardware.name, found, capacity, capacity - kept, (), reasons[0] if reasons else "")
+    """One type without offerings. `observed_memory` is a real Node's memory capacity, in bytes."""
+    return Describer(node_class, sizing).describe(hardware, Observation(observed_memory))
 
 
-def _missing_features(
-    hardware: Hardware, type_family: str | None, node_class: NodeClass, sizing: Sizing
-) -> Iterator[str]:
-    if node_class.nested_virtualization_enabled and not hardware.has_nested_virtualization:
-        yield "it has no nested virtualization"
-    if node_class.enclaves_enabled and not hardware.has_enclaves:
-        yield "it has no Nitro Enclaves"
-    if node_class.family.is_windows and hardware.arch != "amd64":
-        yield f"Windows does not run on {hardware.arch}"
+def _needs(node_class: NodeClass, sizing: Sizing) -> Iterator[tuple[Callable[[Hardware], bool], str]]:
+    """Each test that the class puts hardware to, and what to say of hardware `{0}` that fails it."""
+    if node_class.nested_virtualization_enabled:
+        yield lambda hardware: hardware.has_nested_virtualization, "it has no nested virtualization"
+    if node_class.enclaves_enabled:
+        yield lambda hardware: hardware.has_enclaves, "it has no Nitro Enclaves"
+    if node_class.family.is_windows:
+        yield lambda hardware: hardware.arch == "amd64", "Windows does not run on {0.arch}"
     # The API does not say which version of Arm a processor is.
-    if node_class.family is AmiFamily.AL2023 and type_family == "a1":
-        yield "AL2023 does not run on the first Graviton"
-    if node_class.connection_tracking and hardware.hypervisor != "nitro":
-        yield "connectionTracking needs the Nitro hypervisor"
-    if node_class.ip_prefix_count and not hardware.is_nitro:
-        yield "ipPrefixCount needs a Nitro type"
-    if sizing.ipv6 and not hardware.is_nitro:
-        yield "an IPv6 cluster needs a Nitro type"
-
-
-def _misfits(
-    hardware: Hardware, node_class: NodeClass, capacity: Resources, kept: Resources
-) -> Iterator[str]:
+    if node_class.family is AmiFamily.AL2023:
+        yield (
+            lambda hardware: not hardware.name.startswith("a1."),
+            "AL2023 does not run on the first Graviton",
+        )
+    if node_class.connection_tracking:
+        yield lambda hardware: hardware.hypervisor == "nitro", "connectionTracking needs the Nitro hypervisor"
+    if node_class.ip_prefix_count:
+        yield lambda hardware: hardware.is_nitro, "ipPrefixCount needs a Nitro type"
+    if sizing.ipv6:
+        yield lambda hardware: hardware.is_nitro, "an IPv6 cluster needs a Nitro type"
     if allocator := node_class.enclave_allocator:
-        if allocator.cpus % hardware.threads_per_core:
-            yield f"the enclave allocator must take whole cores, of {hardware.threads_per_core} vCPUs each"
-        if allocator.cpus >= hardware.vcpus:
-            yield "the enclave allocator would leave it no CPU"
-    if max(node_class.kubelet.reserved_cpus, default=0) >= hardware.vcpus:
-        yield "kubelet.reservedSystemCPUs names a CPU that it lacks"
-    if hardware.arch == "amd64" and (node_class.hugepages.get("64Ki") or node_class.hugepages.get("32Mi")):
-        yield "amd64 has hugepages of 2Mi and 1Gi only"
-    for name in (CPU, MEMORY, STORAGE):
-        if kept[name] >= capacity[name]:
-            takers = (
-                "hugepages and reservations"
-                if name == MEMORY and node_class.hugepage_resources
-                else "reservations"
-            )
-            yield f"{takers} would take all of its {format_amount(name, capacity[name])} of {name}"
-    if not capacity[PODS]:
-        yield "it would have room for no pods"
+        taken = allocator.cpus
+        yield (
+            lambda hardware: taken % hardware.threads_per_core == 0,
+            "the enclave allocator must take whole cores, of {0.threads_per_core} vCPUs each",
+        )
+        yield lambda hardware: taken < hardware.vcpus, "the enclave allocator would leave it no CPU"
+    if highest := max(node_class.kubelet.reserved_cpus, default=0):
+        yield (
+            lambda hardware: highest < hardware.vcpus,
+            "kubelet.reservedSystemCPUs names a CPU that it lacks",
+        )
+    if node_class.hugepages.get("64Ki") or node_class.hugepages.get("32Mi"):
+        yield lambda hardware: hardware.arch != "amd64", "amd64 has hugepages of 2Mi and 1Gi only"

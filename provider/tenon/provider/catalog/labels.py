@@ -2,12 +2,15 @@
 
 import re
 import sys
+from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from tenon.model import labels
 from tenon.model.frozen import FrozenMap, Labels
 from tenon.model.manifests import AmiFamily
 from tenon.provider.catalog.hardware import Hardware
+from tenon.provider.catalog.region import Region
 
 _WINDOWS_BUILDS = {
     AmiFamily.WINDOWS_2019: "10.0.17763",
@@ -36,7 +39,17 @@ class TypeName(NamedTuple):
         return "-flex" in self.family
 
 
-def type_labels(hardware: Hardware, family: AmiFamily, region: str) -> Labels:
+# There is room for every family under both tenancies.
+@lru_cache(maxsize=2 * len(AmiFamily))
+def region_labels(region: Region, family: AmiFamily, region_name: str, tenancy: str) -> Mapping[str, Labels]:
+    """The labels of every type, by its name."""
+    return {
+        name: type_labels(hardware, family, region_name, tenancy)
+        for name, hardware in region.hardware.items()
+    }
+
+
+def type_labels(hardware: Hardware, family: AmiFamily, region: str, tenancy: str = "default") -> Labels:
     """Those that hold in every zone and capacity type."""
     name = TypeName.parse(hardware.name)
     always: dict[str, str | int] = {
@@ -49,7 +62,7 @@ def type_labels(hardware: Hardware, family: AmiFamily, region: str) -> Labels:
         labels.CPU_MANUFACTURER: hardware.cpu_manufacturer,
         labels.CPU_CLOCK: hardware.cpu_mhz,
         labels.HYPERVISOR: hardware.hypervisor,
-        labels.TENANCY: "default",
+        labels.TENANCY: tenancy,
         labels.ENCRYPTION_IN_TRANSIT: hardware.network.encrypts_in_transit,
         labels.FLEX: name.is_flex,
         labels.NESTED_VIRTUALIZATION: hardware.has_nested_virtualization,

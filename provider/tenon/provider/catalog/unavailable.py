@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import dataclass
+from functools import cached_property
 
 from tenon.model.clock import Clock
 from tenon.model.instance_types import CapacityPool
@@ -10,10 +11,14 @@ REMEMBER_SECONDS = 180
 ANY = "*"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Shortages:
     pools: frozenset[CapacityPool] = frozenset()
     full_subnets: frozenset[str] = frozenset()
+
+    @cached_property
+    def types(self) -> frozenset[str]:
+        return frozenset(pool.instance_type for pool in self.pools)
 
     def covers(self, instance_type: str, zone: str, capacity_type: str) -> bool:
         return (instance_type, zone, capacity_type) in self.pools or (ANY, ANY, capacity_type) in self.pools

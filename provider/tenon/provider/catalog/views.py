@@ -1,38 +1,101 @@
-"""Joins hardware, zones, images and prices into one class's view of the catalog."""
+"""Joins hardware, zones, images and prices into one class's view of the catalog.
 
-from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import TypeVar, cast
+A view has two layers. Its estimates last until the class, the region or the prices change. On top of them lie
+shortages and what Nodes have reported, which change often and touch few types.
+"""
 
-from tenon.model import labels
-from tenon.model.frozen import FrozenMap
-from tenon.model.instance_types import InstanceType, Offering, offering_labels
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from typing import NamedTuple, TypeVar, cast
+
+from tenon.model.frozen import Labels
+from tenon.model.instance_types import InstanceType
 from tenon.model.manifests import NodeClass
-from tenon.provider.catalog.describe import Sizing, describe
+from tenon.model.pools.matching import about_types
+from tenon.model.requirements import Requirement
+from tenon.provider.catalog.describe import Describer, Sizing
 from tenon.provider.catalog.hardware import Hardware
-from tenon.provider.catalog.observed import ObservedMemory
-from tenon.provider.catalog.prices import Price, Prices
-from tenon.provider.catalog.region import Region
-from tenon.provider.catalog.unavailable import Shortages
+from tenon.provider.catalog.labels import region_labels
+from tenon.provider.catalog.market import Market
+from tenon.provider.catalog.observed import ImageObservations, Observation
+from tenon.provider.catalog.unavailable import ANY, Shortages
 from tenon.provider.classes.images import Image, image_for
 
 T = TypeVar("T", bound=Hashable)
 
 NO_PRICE = "it has no price"
 
+_UNOBSERVED = Observation()
 
-@dataclass(frozen=True, slots=True)
-class ViewInputs:
-    """The inputs of a view, apart from the region and its prices."""
 
+class ViewInputs(NamedTuple):
+    """All that a view's estimates follow from."""
+
+    market: Market
     node_class: NodeClass
-    zone_ids: FrozenMap[str, str]
     # None to take it that every type has an image.
     images: tuple[Image, ...] | None
-    tenancy: str
     sizing: Sizing
-    observed_memory: ObservedMemory
+
+
+class Estimates:
+    """The types as they are until a Node or a shortage says otherwise. Each is made when first asked for."""
+
+    def __init__(self, inputs: ViewInputs) -> None:
+        self.inputs = inputs
+        market, family = inputs.market, inputs.node_class.family
+        self.labels: Mapping[str, Labels] = region_labels(
+            market.region, family, inputs.sizing.region, market.tenancy
+        )
+        self._describer = Describer(inputs.node_class, inputs.sizing)
+        self._types: dict[str, InstanceType] = {}
+
+    def named(self, name: str) -> InstanceType:
+        return self._types.get(name) or self._types.setdefault(name, self.build(name, _UNOBSERVED))
+
+    def image_of(self, name: str) -> Image | None:
+        return image_for(self.inputs.images or (), self.labels[name])
+
+    def build(self, name: str, observation: Observation) -> InstanceType:
+        market = self.inputs.market
+        hardware = market.region.hardware[name]
+        capacity, allocatable, unsuitable = self._describer.size(hardware, observation)
+        if not unsuitable and self.inputs.images is not None and not self.image_of(name):
+            unsuitable = "none of the class's images suits it"
+        if (offerings := market.offerings(hardware, not unsuitable)) is None:
+            offerings, unsuitable = (), NO_PRICE
+        return InstanceType(
+            name, self.labels[name], _shared(capacity), _shared(allocatable), offerings, unsuitable
+        )
+
+
+@lru_cache(maxsize=12_000, typed=True)
+def _first_equal(value: Hashable) -> Hashable:
+    return value
+
+
+def _shared(value: T) -> T:
+    """Many types have equal amounts, in one class and across classes. A miss costs only memory."""
+    return cast(T, _first_equal(value))
+
+
+class Corrections(NamedTuple):
+    """What a view lays over its estimates."""
+
+    # By image id.
+    observed: Mapping[str, ImageObservations]
+    shortages: Shortages
+    full_zones: frozenset[str]
+
+
+class ViewChange(NamedTuple):
+    """The names of the types that may differ between two views."""
+
+    # In their amounts, and so in whether they suit the class.
+    resized: set[str]
+    # In which of their offerings are available.
+    restocked: set[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,81 +105,70 @@ class View:
     It is the same object for as long as nothing in it changes, so it is a cheap cache key.
     """
 
-    types: tuple[InstanceType, ...]
+    estimates: Estimates
+    corrections: Corrections
+    _corrected: dict[str, InstanceType] = field(default_factory=dict, init=False, repr=False)
 
+    @cached_property
+    def types(self) -> tuple[InstanceType, ...]:
+        return tuple(map(self.named, self.estimates.labels))
 
-def build_view(region: Region, prices: Prices, inputs: ViewInputs) -> View:
-    return View(
-        tuple(_instance_type(hardware, region, prices, inputs) for hardware in region.hardware.values())
-    )
+    @property
+    def offering_keys(self) -> tuple[str, ...]:
+        return self.estimates.inputs.market.offering_keys
 
+    @property
+    def hardware(self) -> Mapping[str, Hardware]:
+        return self.estimates.inputs.market.region.hardware
 
-def _instance_type(hardware: Hardware, region: Region, prices: Prices, inputs: ViewInputs) -> InstanceType:
-    bare = describe(hardware, inputs.node_class, inputs.sizing)
-    image = image_for(inputs.images or (), bare.labels)
-    if image and (observed := inputs.observed_memory.of(hardware.name, image.id, inputs.node_class)):
-        bare = describe(hardware, inputs.node_class, inputs.sizing, observed)
-    price = prices.on_demand_price(hardware)
-    unsuitable = bare.unsuitable
-    if not price:
-        unsuitable = NO_PRICE
-    elif not unsuitable and not image and inputs.images is not None:
-        unsuitable = "none of the class's images suits it"
-    zones = [zone for zone in inputs.zone_ids if zone in region.zones_by_type.get(hardware.name, ())]
-    offerings = _offerings(hardware, zones, price, prices, inputs, not unsuitable) if price else ()
-    type_labels = bare.labels
-    if type_labels.get(labels.TENANCY) != inputs.tenancy:
-        type_labels = FrozenMap({**type_labels, labels.TENANCY: inputs.tenancy})
-    return InstanceType(
-        hardware.name,
-        _shared(type_labels),
-        _shared(bare.capacity),
-        _shared(bare.allocatable),
-        _shared(tuple(offerings)),
-        unsuitable,
-    )
+    def named(self, name: str) -> InstanceType:
+        if name not in self._touched:
+            return self.estimates.named(name)
+        return self._corrected.get(name) or self._corrected.setdefault(name, self._correct(name))
 
+    def meeting(self, requirements: Sequence[Requirement]) -> list[InstanceType]:
+        """The types whose own labels meet the requirements. Unlike `types`, this builds no others."""
+        labels = self.estimates.labels
+        names: Collection[str] = labels
+        for requirement in about_types(requirements, self.offering_keys):
+            values = {name: labels[name].get(requirement.key) for name in names}
+            allowed = set(filter(requirement.allows, set(values.values())))
+            names = [name for name, value in values.items() if value in allowed]
+        return list(map(self.named, names))
 
-def _offerings(
-    hardware: Hardware,
-    zones: list[str],
-    on_demand: Price,
-    prices: Prices,
-    inputs: ViewInputs,
-    available: bool,
-) -> Iterator[Offering]:
-    for zone in zones:
-        spot = prices.spot_price(hardware.name, zone, on_demand)
-        for capacity_type, price in ((labels.ON_DEMAND, on_demand), (labels.SPOT, spot)):
-            if price and capacity_type in hardware.usage_classes:
-                # The prices read are those of shared hardware.
-                is_estimate = price.is_estimate or inputs.tenancy != "default"
-                own_labels = offering_labels(zone, inputs.zone_ids[zone], capacity_type)
-                yield Offering(own_labels, price.per_hour, price_is_estimate=is_estimate, available=available)
+    def change_since(self, earlier: "View") -> ViewChange | None:
+        """None if anything at all may differ."""
+        if earlier.estimates is not self.estimates:
+            return None
+        now, then = self.corrections, earlier.corrections
+        resized: set[str] = set()
+        for image_id, observed in now.observed.items():
+            resized |= observed.types_changed_since(then.observed[image_id])
+        restocked = {pool.instance_type for pool in now.shortages.pools ^ then.shortages.pools}
+        if ANY in restocked or now.full_zones != then.full_zones:
+            restocked = set(self.hardware)
+        return ViewChange(resized & self.hardware.keys(), restocked)
 
+    @cached_property
+    def _touched(self) -> Collection[str]:
+        observed, shortages, full_zones = self.corrections
+        if full_zones or ANY in shortages.types:
+            return self.estimates.labels
+        return shortages.types.union(*(by_type for on_image in observed.values() for by_type in on_image))
 
-@lru_cache(maxsize=12_000, typed=True)
-def _first_equal(value: Hashable) -> Hashable:
-    return value
-
-
-def _shared(value: T) -> T:
-    """Most classes see most types alike; sharing the equal parts keeps a further view small."""
-    return cast(T, _first_equal(value))
-
-
-def with_shortages(view: View, shortages: Shortages, full_zones: frozenset[str]) -> View:
-    if not shortages.pools and not full_zones:
-        return view
-
-    def updated(instance_type: InstanceType) -> InstanceType:
+    def _correct(self, name: str) -> InstanceType:
+        observed, shortages, full_zones = self.corrections
+        image = self.estimates.image_of(name)
+        observation = observed[image.id].of(name) if image else _UNOBSERVED
+        found = (
+            self.estimates.named(name)
+            if observation == _UNOBSERVED
+            else self.estimates.build(name, observation)
+        )
         offerings = tuple(
             replace(offering, exhausted=True, available=False)
-            if offering.zone in full_zones
-            or shortages.covers(instance_type.name, offering.zone, offering.capacity_type)
+            if offering.zone in full_zones or shortages.covers(name, offering.zone, offering.capacity_type)
             else offering
-            for offering in instance_type.offerings
+            for offering in found.offerings
         )
-        return instance_type.with_offerings(offerings)
-
-    return View(tuple(map(updated, view.types)))
+        return found.with_offerings(offerings)

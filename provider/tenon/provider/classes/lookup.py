@@ -7,13 +7,14 @@ import structlog
 
 from tenon.model.clock import Clock
 from tenon.model.errors import AccessDenied, InvalidInput
-from tenon.model.manifests import AmiAlias, NodeClass
+from tenon.model.manifests import AmiAlias, AmiTerm, NodeClass
 from tenon.provider.aws.clients import Clients
 from tenon.provider.aws.impatience import NoAnswer
 from tenon.provider.classes import iam
 from tenon.provider.classes.images import Image, find_by_alias, find_by_terms
 from tenon.provider.classes.network import Subnet, find_security_groups, find_subnets
 from tenon.provider.classes.profiles import bare_name
+from tenon.provider.classes.sharing import shared
 
 log = structlog.get_logger()
 
@@ -44,12 +45,15 @@ class ClassLookup:
     def images(self, node_class: NodeClass, kubernetes_version: str) -> tuple[Image, ...]:
         if node_class.alias:
             return self.images_by_alias(node_class.alias, kubernetes_version)
-        return find_by_terms(self._clients, node_class.ami_selector_terms, self._clock.now())
+        return shared(self._images_by_terms, node_class.ami_selector_terms)
+
+    def _images_by_terms(self, terms: tuple[AmiTerm, ...]) -> tuple[Image, ...]:
+        return find_by_terms(self._clients, terms, self._clock.now())
 
     def images_by_alias(self, alias: AmiAlias, kubernetes_version: str) -> tuple[Image, ...]:
         if not kubernetes_version:
             raise InvalidInput("an AMI alias needs --cluster-name or --kubernetes-version")
-        return find_by_alias(self._clients, alias, kubernetes_version)
+        return shared(find_by_alias, self._clients, alias, kubernetes_version)
 
     def identity(self, node_class: NodeClass) -> Identity | None:
         """Asking IAM only makes a mistake show sooner, so it is no reason to need a right or a route."""

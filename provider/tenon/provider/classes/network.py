@@ -9,6 +9,7 @@ from tenon.model.manifests import SecurityGroupTerm, SubnetTerm
 from tenon.provider.aws.clients import Clients
 from tenon.provider.aws.errors import calling
 from tenon.provider.aws.filters import has_keys, tag_filters, where
+from tenon.provider.classes.sharing import shared
 
 # Local and Wavelength Zones have longer names: us-east-1-bos-1a.
 _ORDINARY_ZONE = re.compile(r"[a-z]+(-[a-z]+)+-[0-9]+[a-z]")
@@ -25,13 +26,13 @@ class Subnet:
 
 
 def find_subnets(clients: Clients, terms: Iterable[SubnetTerm]) -> tuple[Subnet, ...]:
-    found = {
-        raw["SubnetId"]: raw
-        for term in terms
-        for raw in _subnets(clients, [where("subnet-id", term.id)] if term.id else tag_filters(term.tags))
-        if has_keys(raw, term.tags)
-    }
-    return tuple(sorted(map(_to_subnet, found.values())))
+    found = {subnet.id: subnet for term in terms for subnet in shared(_subnets_matching, clients, term)}
+    return tuple(sorted(found.values()))
+
+
+def _subnets_matching(clients: Clients, term: SubnetTerm) -> list[Subnet]:
+    filters = [where("subnet-id", term.id)] if term.id else tag_filters(term.tags)
+    return [_to_subnet(raw) for raw in _subnets(clients, filters) if has_keys(raw, term.tags)]
 
 
 def read_zone_ids(clients: Clients) -> dict[str, str]:
@@ -58,11 +59,14 @@ def _to_subnet(raw: Any) -> Subnet:
 
 
 def find_security_groups(clients: Clients, terms: Iterable[SecurityGroupTerm]) -> tuple[str, ...]:
-    found: set[str] = set()
-    for term in terms:
-        named = {"group-id": term.id, "group-name": term.name}
-        filters = [where(name, value) for name, value in named.items() if value] + tag_filters(term.tags)
-        with calling("ec2:DescribeSecurityGroups"):
-            for page in clients.ec2.get_paginator("describe_security_groups").paginate(Filters=filters):
-                found.update(raw["GroupId"] for raw in page["SecurityGroups"] if has_keys(raw, term.tags))
-    return tuple(sorted(found))
+    return tuple(sorted({group for term in terms for group in shared(_groups_matching, clients, term)}))
+
+
+def _groups_matching(clients: Clients, term: SecurityGroupTerm) -> list[str]:
+    named = {"group-id": term.id, "group-name": term.name}
+    filters = [where(name, value) for name, value in named.items() if value] + tag_filters(term.tags)
+    with calling("ec2:DescribeSecurityGroups"):
+        pages = clients.ec2.get_paginator("describe_security_groups").paginate(Filters=filters)
+        return [
+            raw["GroupId"] for page in pages for raw in page["SecurityGroups"] if has_keys(raw, term.tags)
+        ]

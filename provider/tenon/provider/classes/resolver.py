@@ -1,21 +1,22 @@
 """What each node class's selectors match, kept in memory and refreshed in the background."""
 
-import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from tenon.model.clock import Clock
 from tenon.model.errors import AwsRefused, NodeClassNotReady, TenonError
 from tenon.model.manifests import AmiFamily, NodeClass
+from tenon.provider.classes.cache import ClassCache
 from tenon.provider.classes.images import Image
 from tenon.provider.classes.lookup import ClassLookup, Identity
 from tenon.provider.classes.network import Subnet
+from tenon.provider.classes.sharing import sharing_lookups
 from tenon.provider.concurrency import KeyedLock
 
 _RECHECK_FAULTY_SECONDS = 10
 _IDLE_SECONDS = 600
-# Inline manifests can bring any number of classes.
-_MOST_CLASSES = 256
+# The classes of inline manifests that are kept.
+_SPARE_CLASSES = 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,10 +40,13 @@ class _CachedClass:
 class Resolver:
     def __init__(self, lookup: ClassLookup, clock: Clock, kubernetes_version: Callable[[], str]) -> None:
         self._lookup, self._clock, self._kubernetes_version = lookup, clock, kubernetes_version
-        self._entries: dict[NodeClass, _CachedClass] = {}
-        self._lock = threading.Lock()
+        self._entries: ClassCache[_CachedClass] = ClassCache(_SPARE_CLASSES)
         # Held across AWS calls, so that callers who miss the cache together read the class once.
         self._reading = KeyedLock()
+
+    def pin(self, classes: Iterable[NodeClass]) -> None:
+        """Keep these classes while they are in use, however many they are."""
+        self._entries.pin(classes)
 
     def resolve(self, node_class: NodeClass) -> Resolved:
         """A cached class is answered without waiting. One that is not ready is cached for ten seconds."""
@@ -56,16 +60,16 @@ class Resolver:
 
     def refresh(self) -> None:
         """Read the classes in use again. One that AWS does not answer for keeps its last outcome."""
-        now = self._clock.monotonic()
-        with self._lock:
-            in_use = [item for item in self._entries.items() if now - item[1].used_at < _IDLE_SECONDS]
-            self._entries = dict(in_use)
-        failure = None
-        for node_class, entry in in_use:
-            try:
-                entry.outcome, entry.read_at = self._read(node_class), now
-            except TenonError as error:
-                failure = error
+        now, failure = self._clock.monotonic(), None
+        with sharing_lookups():
+            for node_class, entry in self._entries.items():
+                if now - entry.used_at >= _IDLE_SECONDS:
+                    self._entries.discard(node_class)
+                    continue
+                try:
+                    entry.outcome, entry.read_at = self._read(node_class), now
+                except TenonError as error:
+                    failure = error
         if failure:
             raise failure
 
@@ -81,10 +85,7 @@ class Resolver:
                 return entry
             now = self._clock.monotonic()
             entry = _CachedClass(self._read(node_class), now, now)
-            with self._lock:
-                self._entries[node_class] = entry
-                if len(self._entries) > _MOST_CLASSES:
-                    del self._entries[min(self._entries, key=lambda known: self._entries[known].used_at)]
+            self._entries.put(node_class, entry)
             return entry
 
     def _read(self, node_class: NodeClass) -> Resolved | str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
+from tenon.model.caching import MOST_MANIFESTS
 from tenon.model.manifests import NodeClass, NodePool
 from tenon.model.pools.matching import combined
 from tenon.model.requirements import all_match
@@ -22,17 +23,17 @@ def _digest(fields: Any) -> str:
     return _VERSION + hashlib.sha256(text.encode()).hexdigest()[:20]
 
 
-@lru_cache(maxsize=256)
+@lru_cache(MOST_MANIFESTS)
 def class_hash(node_class: NodeClass, ca_bundle: str) -> str:
     return _digest([node_class.drift_fields(), ca_bundle])
 
 
-@lru_cache(maxsize=256)
+@lru_cache(MOST_MANIFESTS)
 def pool_hash(pool: NodePool) -> str:
     return _digest(pool.drift_fields())
 
 
-@lru_cache(maxsize=256)
+@lru_cache(MOST_MANIFESTS)
 def _accepted_class_hashes(node_class: NodeClass, ca_bundle: str) -> frozenset[str]:
     fields = node_class.drift_fields()
     readings = [fields, *_with_a_line_break_added(fields)]
@@ -42,7 +43,7 @@ def _accepted_class_hashes(node_class: NodeClass, ca_bundle: str) -> frozenset[s
     return frozenset(_digest([reading, ca_bundle]) for reading in readings)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(MOST_MANIFESTS)
 def _accepted_pool_hashes(pool: NodePool) -> frozenset[str]:
     return frozenset({pool_hash(pool), *map(_digest, _with_a_line_break_added(pool.drift_fields()))})
 

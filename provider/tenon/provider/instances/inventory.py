@@ -13,9 +13,9 @@ from tenon.model.clock import Clock
 from tenon.model.frozen import FrozenMap
 from tenon.model.instances import Instance
 from tenon.provider.aws.clients import Clients
-from tenon.provider.aws.errors import calling
-from tenon.provider.aws.filters import literal, tag_map, where
+from tenon.provider.aws.filters import literal, where
 from tenon.provider.instances import tags
+from tenon.provider.instances.listing import Lister
 from tenon.provider.instances.records import Record, Records
 
 # EC2 lists even a terminated instance for about an hour, so one that is missing is more likely new than
@@ -57,7 +57,7 @@ class Inventory:
         self, clients: Clients, clock: Clock, cluster_name: str, records: Records, settle_seconds: float
     ) -> None:
         self.grace_seconds = max(MISSING_GRACE_SECONDS, 2 * settle_seconds)
-        self._clients, self._clock, self._cluster_name, self._records = clients, clock, cluster_name, records
+        self._clock, self._lister = clock, Lister(clients, cluster_name, records)
         self._entries: dict[str, _Entry] = {}
         self._ids_by_name: dict[str, tuple[str, ...]] = {}
         # Marks that win over what EC2 lists, by instance id and key.
@@ -120,20 +120,8 @@ class Inventory:
 
     def _read(self, *filters: Any) -> None:
         began = self._clock.monotonic()
-        with calling("ec2:DescribeInstances"):
-            pages = self._clients.ec2.get_paginator("describe_instances").paginate(
-                Filters=[where(f"tag:{tags.CLUSTER}", self._cluster_name), *filters],
-                # Parsed pages are large, so small ones keep the process small.
-                PaginationConfig={"PageSize": 100},
-            )
-            for page in pages:
-                owned = (
-                    raw
-                    for reservation in page["Reservations"]
-                    for raw in reservation["Instances"]
-                    if tags.is_owned(tag_map(raw.get("Tags", ())), self._cluster_name)
-                )
-                self.add(map(self._records.from_api, owned), read_at=began)
+        for page in self._lister.pages(*filters):
+            self.add(page, read_at=began)
 
     def add(self, records: Iterable[Record], read_at: float = -math.inf) -> None:
         """Take in EC2's answer to a request sent at `read_at`, unless something later is already known."""
@@ -166,7 +154,7 @@ class Inventory:
             return record
         self._pinned_marks[new.id] = pinned
         marks = {**new.marks, **{key: mark.value for key, mark in pinned.items()}}
-        return record.changed(marks=FrozenMap(marks))
+        return record if marks == new.marks else record.changed(marks=FrozenMap(marks))
 
     def set_state(self, instance_id: str, state: str) -> None:
         with self._lock:
@@ -208,9 +196,9 @@ class Inventory:
 
     def _put(self, record: Record, seen_at: float, read_at: float) -> None:
         instance, entry = record.instance, self._entries.get(record.instance.id)
-        if entry and entry.record == record:
-            # Keeping the old objects lets a listing's pages be freed whole.
-            entry.seen_at, entry.read_at = seen_at, read_at
+        if entry and (entry.record is record or entry.record == record):
+            # The lister keeps the new one for the next listing, so the old one would be a second copy.
+            entry.record, entry.seen_at, entry.read_at = record, seen_at, read_at
             return
         if entry and entry.record.instance.name != instance.name:
             self._drop(entry.record.instance)

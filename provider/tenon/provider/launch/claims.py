@@ -39,7 +39,7 @@ def replayed(claim: Claim, records: Sequence[Record]) -> Launch:
         problem = f"with a count of {records[0].count}"
     elif not all(all_match(requirements, instance.labels) for instance in living):
         problem = "which does not meet these requirements"
-    elif not all(instance.allocatable.holds(claim.resources) for instance in living if instance.allocatable):
+    elif not all(_may_have_held(record, claim) for record in records if not record.instance.is_terminating):
         problem = "which is too small for these resources"
     if problem:
         raise NameUsed(
@@ -50,3 +50,8 @@ def replayed(claim: Claim, records: Sequence[Record]) -> Launch:
     return Launch(
         living, shortfall=f"this name has {len(living)} of {claim.count} instances" if short else ""
     )
+
+
+def _may_have_held(record: Record, claim: Claim) -> bool:
+    """A Node that turns out smaller than was promised is still the answer to the claim that launched it."""
+    return not record.spec.most_promised or record.spec.most_promised.holds(claim.resources)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import lru_cache
 
+from tenon.model.caching import MOST_MANIFESTS
 from tenon.model.manifests import NodeClass, NodePool, capability_warnings
 from tenon.model.requirements import Requirement
 from tenon.provider.userdata import registration_warnings
@@ -12,7 +13,7 @@ def warnings_for(pool: NodePool, node_class: NodeClass, asked: Iterable[Requirem
     return (*_about(pool, node_class), *capability_warnings(node_class, asked, "the request"))
 
 
-@lru_cache(maxsize=64)
+@lru_cache(MOST_MANIFESTS)
 def _about(pool: NodePool, node_class: NodeClass) -> list[str]:
     of_capabilities = capability_warnings(node_class, pool.requirements, f"NodePool/{pool.name}")
     return of_capabilities + registration_warnings(pool, node_class)

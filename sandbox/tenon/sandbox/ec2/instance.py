@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from tenon.sandbox import seed
-from tenon.sandbox.ec2 import hardware, tags
+from tenon.sandbox.ec2 import details, hardware, tags
 from tenon.sandbox.faults import NodeFault
 from tenon.sandbox.service import Record
 
@@ -84,6 +84,7 @@ class Ec2Instance:
             "Monitoring": {"State": "enabled" if data.get("Monitoring", {}).get("Enabled") else "disabled"},
             "PrivateDnsName": "",
             "SecurityGroups": [],
+            **details.platform(self.launched_at),
         }
         if self.capacity_type == "spot":
             record |= {"InstanceLifecycle": "spot", "SpotInstanceRequestId": f"sir-{self.id[-8:]}"}
@@ -91,7 +92,11 @@ class Ec2Instance:
             words = _STATE_REASONS.get(code, "The instance could not be launched")
             record["StateReason"] = {"Code": code, "Message": f"{code}: {words}"}
         # EC2 forgets where a terminated instance was attached.
-        return record if self.state == "terminated" else record | self._attachments()
+        if self.state == "terminated":
+            return record
+        record |= self._attachments()
+        addresses = hardware.instance_types()[self.instance_type]["NetworkInfo"]["Ipv4AddressesPerInterface"]
+        return record | {"NetworkInterfaces": [details.primary_interface(record, addresses)]}
 
     def _attachments(self) -> Record:
         record: Record = {
@@ -103,7 +108,15 @@ class Ec2Instance:
                 {"GroupId": id_, "GroupName": name} for id_, name in self.security_groups.items()
             ],
             "BlockDeviceMappings": [
-                {"DeviceName": disk.get("DeviceName", ""), "Ebs": {"VolumeId": f"vol-{index:x}{self.id[3:]}"}}
+                {
+                    "DeviceName": disk.get("DeviceName", ""),
+                    "Ebs": {
+                        "VolumeId": f"vol-{index:x}{self.id[3:]}",
+                        "Status": "attached",
+                        "AttachTime": self.launched_at,
+                        "DeleteOnTermination": disk.get("Ebs", {}).get("DeleteOnTermination", True),
+                    },
+                }
                 for index, disk in enumerate(self.template_data.get("BlockDeviceMappings", ()))
             ],
         }

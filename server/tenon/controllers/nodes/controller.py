@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from tenon.controllers.nodes.labelling import Labeller
-from tenon.controllers.nodes.memory import MemoryLearner
+from tenon.controllers.nodes.new_nodes import NewNodes
 from tenon.controllers.nodes.own_cluster import OwnCluster
 from tenon.controllers.nodes.registration import Registrations
 from tenon.kube.cache import ClusterCache
@@ -24,7 +24,7 @@ def follow_nodes(
     terminate_unregistered: bool,
 ) -> None:
     informer = cluster.nodes.informer
-    labeller, learner = Labeller(cluster.kube, manifests, clock), MemoryLearner(cloud)
+    new_nodes = NewNodes(cloud, informer, Labeller(cluster.kube, manifests, clock))
     registrations = Registrations(
         cloud,
         cluster.kube,
@@ -35,12 +35,5 @@ def follow_nodes(
         terminates=terminate_unregistered,
     )
 
-    def reconcile_new_nodes() -> None:
-        # Not driven by the watch, since a Node can show before its instance does.
-        pairs = ((node, cloud.known(node.instance_id)) for node in informer.cached())
-        joined = [(node, instance) for node, instance in pairs if instance and not instance.is_terminating]
-        learner.learn(joined)
-        labeller.label(joined)
-
-    manager.every("new-nodes", 0.5, reconcile_new_nodes)
+    manager.every("new-nodes", 0.5, new_nodes.reconcile)
     manager.every("registrations", 2, registrations.check)

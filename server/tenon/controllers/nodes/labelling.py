@@ -27,8 +27,8 @@ class Labeller:
         # By uid: when a Node may be patched again. Never, if the watch has only yet to show its patch.
         self._not_before: dict[str, float] = {}
 
-    def label(self, joined: list[tuple[Node, Instance]]) -> None:
-        due = {node.uid: (node, instance) for node, instance in joined if LABELLED not in node.annotations}
+    def label(self, unlabelled: list[tuple[Node, Instance]]) -> None:
+        due = {node.uid: (node, instance) for node, instance in unlabelled}
         self._not_before = {uid: self._not_before.get(uid, -math.inf) for uid in due}
         failure = None
         for uid, (node, instance) in due.items():

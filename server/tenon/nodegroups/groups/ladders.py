@@ -7,6 +7,7 @@ the number of types has a say, so the choice stays put as the catalog grows.
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from tenon.model.errors import InvalidInput
@@ -71,7 +72,9 @@ def annotated_ladders(pool: NodePool) -> list[Ladder | None]:
     return [Ladder(sizes, sizes, sizes)]
 
 
-def climb(shapes: Collection[Shape], ladder: Ladder, accelerated: bool) -> set[Shape]:
+# Zones, capacity types and pools often have the same shapes.
+@lru_cache(maxsize=256)
+def climb(shapes: frozenset[Shape], ladder: Ladder, accelerated: bool) -> frozenset[Shape]:
     """Takes accelerated shapes or the others, never both: Cluster Autoscaler would waste the GPUs."""
     lines = defaultdict(list)
     for shape in shapes:
@@ -86,7 +89,7 @@ def climb(shapes: Collection[Shape], ladder: Ladder, accelerated: bool) -> set[S
         chosen |= _best_for(ladder.special, [shape for shape in line if shape.nested], _plainness)
         chosen |= _best_for(ladder.special, [shape for shape in line if shape.enclaves], _plainness)
         chosen |= _best_for(ladder.special, [shape for shape in line if shape.array_gb], _roominess)
-    return chosen
+    return frozenset(chosen)
 
 
 def _best_for(sizes: Iterable[Size], shapes: Collection[Shape], rank: Callable[[Shape], Any]) -> set[Shape]:

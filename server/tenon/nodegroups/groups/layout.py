@@ -1,35 +1,15 @@
 """From the NodePools to a bounded number of groups. What is wrong with one pool costs no other its groups."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+import heapq
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
-from tenon.model import labels
-from tenon.model.errors import InvalidInput, TenonError
-from tenon.model.frozen import Labels
-from tenon.model.instance_types import InstanceType, offering_keys
-from tenon.model.manifests import Manifests, NodeClass, NodePool
-from tenon.model.pools.candidates import capable
-from tenon.model.pools.min_values import unmet_min_values
-from tenon.model.quantity import Resources
-from tenon.model.requirements import Operator
+from tenon.model.errors import TenonError
+from tenon.model.manifests import Manifests
+from tenon.nodegroups.groups.choices import Choices
 from tenon.nodegroups.groups.group import Group, Origin
-from tenon.nodegroups.groups.ladders import LADDERS, SIZES_ANNOTATION, Ladder, annotated_ladders, climb
-from tenon.nodegroups.groups.shapes import Shape
-from tenon.provider import Cloud, View
-
-# A pool with no more shapes than this in any architecture needs no ladder.
-_FEW_SHAPES = 16
-
-# The types of each shape, by their offerings' labels.
-_Offers = Mapping[Labels, Mapping[Shape, Sequence[InstanceType]]]
-
-
-class _Choices(NamedTuple):
-    # The groups that a pool could have: the richest set first, then each thinner one.
-    sets: list[list[Group]]
-    allows_devices: bool
+from tenon.nodegroups.groups.ladders import SIZES_ANNOTATION
+from tenon.provider import Cloud, sharing_lookups
 
 
 @dataclass(frozen=True)
@@ -45,97 +25,46 @@ class Planner:
 
     def __init__(self, cloud: Cloud, most_groups: int, patches_nodes: bool) -> None:
         self._cloud, self._most, self._patches_nodes = cloud, most_groups, patches_nodes
-        self._known: dict[tuple[NodePool, NodeClass, View], _Choices | str] = {}
+        # By pool name: its choices, or why its class gave no view.
+        self._known: dict[str, Choices | str] = {}
+        self._layout = Layout()
 
     def layout(self, manifests: Manifests) -> Layout:
-        known, choices, problems = {}, {}, {}
-        for name in manifests.pools:
-            try:
-                pool, node_class = manifests.bind(name)
-                key = (pool, node_class, self._cloud.view(node_class, pool.requirements))
-                outcome = known[key] = self._known.get(key) or self._outcome(*key)
-            except TenonError as error:
-                outcome = str(error)
-            if isinstance(outcome, str):
-                problems[name] = f"NodePool/{name}: " + outcome.removeprefix(f"NodePool/{name}: ")
-            else:
-                choices[name] = outcome
-        self._known = known
-        problems |= _refuse_excess(choices, self._most)
-        chosen = _thinned(choices, self._most)
-        warnings = (text for name in chosen for text in _warnings(name, chosen[name], choices[name]))
-        return Layout(
-            {group.id: group for groups in chosen.values() for group in groups}, problems, (*warnings,)
-        )
+        """The same object for as long as nothing that it follows from changes."""
+        with sharing_lookups():
+            known = {name: self._choices(manifests, name) for name in manifests.pools}
+        if known != self._known:
+            self._layout, self._known = _fitted(known, self._most), known
+        return self._layout
 
-    def _outcome(self, pool: NodePool, node_class: NodeClass, view: View) -> _Choices | str:
+    def _choices(self, manifests: Manifests, name: str) -> Choices | str:
         try:
-            return self._choices(pool, node_class, view)
+            pool, node_class = manifests.bind(name)
+            view = self._cloud.view(node_class, pool.requirements)
         except TenonError as error:
             return str(error)
-
-    def _choices(self, pool: NodePool, node_class: NodeClass, view: View) -> _Choices:
-        origin = Origin(pool, node_class, self._patches_nodes, offering_keys(view.types))
-        offers = self._offers(origin, view)
-        shapes = {shape for by_shape in offers.values() for shape in by_shape}
-        accelerated = all(shape.model for shape in shapes)
-
-        def groups(ladder: Ladder | None) -> list[Group]:
-            found = [
-                Group(origin, offering_labels, shape, _cheapest_first(types[shape], offering_labels))
-                for offering_labels, types in offers.items()
-                for shape in (climb(types, ladder, accelerated) if ladder else types)
-            ]
-            # Reading the id also finds a pool whose labels contradict each other.
-            return sorted(found, key=lambda group: (group.capacity_type, group.shape, group.id))
-
-        ladders = annotated_ladders(pool) or [*([None] if _is_narrow(origin, shapes) else []), *LADDERS]
-        return _Choices([groups(ladder) for ladder in ladders], any(shape.model for shape in shapes))
-
-    def _offers(self, origin: Origin, view: View) -> _Offers:
-        hardware = self._cloud.catalog.region.hardware
-        raid0 = origin.node_class.raid0 and not origin.node_class.family.is_windows
-        found: dict[tuple[Labels, Shape], list[InstanceType]] = defaultdict(list)
-        for instance_type in capable(view.types, origin.requirements, Resources()):
-            if instance_type.name in hardware:
-                shape = Shape.of(hardware[instance_type.name], raid0)
-                for offering in instance_type.offerings:
-                    found[offering.labels, shape].append(instance_type)
-        varied = [requirement for requirement in origin.requirements if requirement.min_values > 1]
-        offers: dict[Labels, dict[Shape, Sequence[InstanceType]]] = defaultdict(dict)
-        for (offering_labels, shape), types in found.items():
-            if not (varied and unmet_min_values(_cheapest_first(types, offering_labels), varied)):
-                offers[offering_labels][shape] = types
-        if not offers:
-            problem = (
-                "a node group has one shape, zone and capacity type, and none has values enough for minValues"
-            )
-            raise InvalidInput(problem, field="requirements")
-        return offers
+        earlier = self._known.get(name)
+        if isinstance(earlier, Choices) and (kept := earlier.under(pool, node_class, view)):
+            return kept
+        origin = Origin(pool, node_class, self._patches_nodes, view.offering_keys)
+        return Choices.of(origin, view)
 
 
-def _is_narrow(origin: Origin, shapes: set[Shape]) -> bool:
-    lists_types = any(
-        r.key == labels.INSTANCE_TYPE and r.operator is Operator.IN for r in origin.requirements
-    )
-    return lists_types or max(Counter(shape.arch for shape in shapes).values()) <= _FEW_SHAPES
+def _fitted(known: Mapping[str, Choices | str], most: int) -> Layout:
+    choices, problems = {}, {}
+    for name, found in known.items():
+        if isinstance(found, Choices) and not found.problem:
+            choices[name] = found
+        else:
+            problem = found.problem if isinstance(found, Choices) else found
+            problems[name] = f"NodePool/{name}: " + problem.removeprefix(f"NodePool/{name}: ")
+    problems |= _refuse_excess(choices, most)
+    chosen = {name: choices[name].groups(level) for name, level in _thinned(choices, most).items()}
+    warnings = (text for name in chosen for text in _warnings(name, chosen[name], choices[name]))
+    return Layout({group.id: group for groups in chosen.values() for group in groups}, problems, (*warnings,))
 
 
-def _cheapest_first(types: Sequence[InstanceType], offering_labels: Labels) -> tuple[InstanceType, ...]:
-    here = (
-        replace(instance_type, offerings=(offering,))
-        for instance_type in types
-        for offering in instance_type.offerings
-        if offering.labels == offering_labels
-    )
-    return tuple(
-        sorted(
-            here, key=lambda instance_type: (instance_type.offerings[0].price_per_hour, instance_type.name)
-        )
-    )
-
-
-def _refuse_excess(choices: dict[str, _Choices], most: int) -> dict[str, str]:
+def _refuse_excess(choices: dict[str, Choices], most: int) -> dict[str, str]:
     """Takes the largest pools out of `choices`, until the rest fit when they are at their thinnest."""
     least = {name: len(choice.sets[-1]) for name, choice in choices.items()}
     total, problems = sum(least.values()), {}
@@ -150,18 +79,25 @@ def _refuse_excess(choices: dict[str, _Choices], most: int) -> dict[str, str]:
     return problems
 
 
-def _thinned(choices: Mapping[str, _Choices], most: int) -> dict[str, list[Group]]:
-    """Drops the richest set of the largest pool, until the pools' first sets fit."""
-    sets = {name: list(choice.sets) for name, choice in choices.items()}
-    while sum(len(remaining[0]) for remaining in sets.values()) > most:
-        del max(
-            (remaining for remaining in sets.values() if remaining[1:]),
-            key=lambda remaining: len(remaining[0]),
-        )[0]
-    return {name: remaining[0] for name, remaining in sets.items()}
+def _thinned(choices: Mapping[str, Choices], most: int) -> dict[str, int]:
+    """Drops the richest set of the largest pool, until all fit. Returns the position of each pool's set."""
+    levels = dict.fromkeys(choices, 0)
+    total = sum(len(choice.sets[0]) for choice in choices.values())
+    largest_first = [
+        (-len(choice.sets[0]), order, name) for order, (name, choice) in enumerate(choices.items())
+    ]
+    heapq.heapify(largest_first)
+    while total > most:
+        _, order, name = heapq.heappop(largest_first)
+        current, *thinner = choices[name].sets[levels[name] :]
+        if thinner:
+            levels[name] += 1
+            total += len(thinner[0]) - len(current)
+            heapq.heappush(largest_first, (-len(thinner[0]), order, name))
+    return levels
 
 
-def _warnings(name: str, groups: list[Group], choices: _Choices) -> Iterator[str]:
+def _warnings(name: str, groups: list[Group], choices: Choices) -> Iterator[str]:
     if len(groups) < (richest := len(choices.sets[0])):
         yield (
             f"NodePool/{name} has {len(groups)} node groups instead of {richest}, in fewer sizes, "

@@ -5,6 +5,7 @@ look alike to a pod. A shape follows from its type's hardware alone, whatever el
 """
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from tenon.provider import Hardware, TypeName
@@ -30,6 +31,7 @@ class Shape(NamedTuple):
     array_gb: int
 
     @classmethod
+    @lru_cache(maxsize=8192)  # Every type, twice over.
     def of(cls, hardware: Hardware, raid0: bool) -> "Shape":
         network, devices = hardware.network, (*hardware.gpus, *hardware.accelerators)
         names = re.sub(r"[^a-z0-9]", "", "".join(device.name for device in devices))[:_LONGEST_MODEL]

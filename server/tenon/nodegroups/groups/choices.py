@@ -1,0 +1,164 @@
+"""The sets of groups that one NodePool could have."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from tenon.model import labels
+from tenon.model.errors import InvalidInput, TenonError
+from tenon.model.frozen import Labels
+from tenon.model.instance_types import InstanceType
+from tenon.model.manifests import NodeClass, NodePool
+from tenon.model.pools.candidates import capable
+from tenon.model.pools.min_values import unmet_min_values
+from tenon.model.quantity import Resources
+from tenon.model.requirements import Operator
+from tenon.nodegroups.groups.group import Group, Origin
+from tenon.nodegroups.groups.ladders import LADDERS, Ladder, annotated_ladders, climb
+from tenon.nodegroups.groups.shapes import Shape
+from tenon.provider import View
+
+# A pool with no more shapes than this in any architecture needs no ladder.
+_FEW_SHAPES = 16
+
+# The names of the types of each shape, by their offerings' labels.
+_Offers = Mapping[Labels, Mapping[Shape, Sequence[str]]]
+
+
+class GroupOutline(NamedTuple):
+    """The part of a group that neither a shortage nor a Node's report changes."""
+
+    offering_labels: Labels
+    shape: Shape
+    type_names: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Choices:
+    """Most sets are never chosen, so a group is made of its outline only when it is asked for."""
+
+    origin: Origin
+    view: View
+    # Of the types that meet the pool's requirements, whether or not they suit its class.
+    type_names: frozenset[str]
+    # The richest set first, then each thinner one.
+    sets: Sequence[Sequence[GroupOutline]] = ()
+    allows_devices: bool = False
+    # Why there are no sets.
+    problem: str = ""
+    # By the position of their set.
+    _groups: dict[int, list[Group]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, origin: Origin, view: View) -> "Choices":
+        types = view.meeting(origin.requirements)
+        names = frozenset(instance_type.name for instance_type in types)
+        try:
+            offers = _offers(origin, view, types)
+            shapes = {shape for by_shape in offers.values() for shape in by_shape}
+            ladders = annotated_ladders(origin.pool)
+            _ = origin.digest  # Finds a pool whose labels contradict each other.
+        except TenonError as error:
+            return cls(origin, view, names, problem=str(error))
+        ladders = ladders or [*([None] if _is_narrow(origin, shapes) else []), *LADDERS]
+        accelerated = all(shape.model for shape in shapes)
+        sets = [_outlines(offers, ladder, accelerated) for ladder in ladders]
+        return cls(origin, view, names, sets, any(shape.model for shape in shapes))
+
+    def groups(self, level: int) -> list[Group]:
+        if level not in self._groups:
+            found = (
+                Group(self.origin, offered, shape, _cheapest_first(self.view, names, offered))
+                for offered, shape, names in self.sets[level]
+            )
+            self._groups[level] = sorted(
+                found, key=lambda group: (group.capacity_type, group.shape, group.id)
+            )
+        return self._groups[level]
+
+    def under(self, pool: NodePool, node_class: NodeClass, view: View) -> "Choices | None":
+        """These choices, with the view's amounts and stock. None if the outlines may differ."""
+        if (pool, node_class) != (self.origin.pool, self.origin.node_class):
+            return None
+        if view is self.view:
+            return self
+        if (change := view.change_since(self.view)) is None:
+            return None
+        resized = change.resized & self.type_names
+        if any(view.named(name).unsuitable != self.view.named(name).unsuitable for name in resized):
+            return None
+        changed = resized | change.restocked
+        groups = {
+            level: [_refreshed(group, view, changed) for group in made] if changed else made
+            for level, made in self._groups.items()
+        }
+        return replace(self, view=view, _groups=groups)
+
+
+def _refreshed(group: Group, view: View, changed: Collection[str]) -> Group:
+    names = [instance_type.name for instance_type in group.types]
+    if not any(name in changed for name in names):
+        return group
+    types = _cheapest_first(view, names, group.offering_labels)
+    return group if types == group.types else replace(group, types=types)
+
+
+def _outlines(offers: _Offers, ladder: Ladder | None, accelerated: bool) -> list[GroupOutline]:
+    return [
+        GroupOutline(offering_labels, shape, tuple(names[shape]))
+        for offering_labels, names in offers.items()
+        for shape in (climb(frozenset(names), ladder, accelerated) if ladder else names)
+    ]
+
+
+def _capable(origin: Origin, view: View, types: Sequence[InstanceType]) -> list[InstanceType]:
+    try:
+        return capable(types, origin.requirements, Resources())
+    except InvalidInput:
+        # It takes the whole catalog to say which requirement is at fault.
+        return capable(view.types, origin.requirements, Resources())
+
+
+def _offers(origin: Origin, view: View, types: Sequence[InstanceType]) -> _Offers:
+    raid0 = origin.node_class.raid0 and not origin.node_class.family.is_windows
+    found: dict[Labels, dict[Shape, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for instance_type in _capable(origin, view, types):
+        shape = Shape.of(view.hardware[instance_type.name], raid0)
+        for offering in instance_type.offerings:
+            found[offering.labels][shape].append(instance_type.name)
+    varied = [requirement for requirement in origin.requirements if requirement.min_values > 1]
+    if not varied:
+        return found
+    offers: dict[Labels, dict[Shape, Sequence[str]]] = defaultdict(dict)
+    for offering_labels, by_shape in found.items():
+        for shape, names in by_shape.items():
+            if not unmet_min_values(_cheapest_first(view, names, offering_labels), varied):
+                offers[offering_labels][shape] = names
+    if not offers:
+        problem = (
+            "a node group has one shape, zone and capacity type, and none has values enough for minValues"
+        )
+        raise InvalidInput(problem, field="requirements")
+    return offers
+
+
+def _is_narrow(origin: Origin, shapes: set[Shape]) -> bool:
+    lists_types = any(
+        r.key == labels.INSTANCE_TYPE and r.operator is Operator.IN for r in origin.requirements
+    )
+    return lists_types or max(Counter(shape.arch for shape in shapes).values()) <= _FEW_SHAPES
+
+
+def _cheapest_first(view: View, names: Iterable[str], offering_labels: Labels) -> tuple[InstanceType, ...]:
+    here = (
+        instance_type.with_offerings((offering,))
+        for instance_type in map(view.named, names)
+        for offering in instance_type.offerings
+        if offering.labels == offering_labels
+    )
+    return tuple(
+        sorted(
+            here, key=lambda instance_type: (instance_type.offerings[0].price_per_hour, instance_type.name)
+        )
+    )
