@@ -4,6 +4,7 @@ import threading
 from collections.abc import Sequence
 from datetime import datetime
 
+from tenon.controllers.disruption.eviction_order import DETACH_SECONDS, due_pods
 from tenon.controllers.disruption.node_writer import DRAINING_SINCE, time_on
 from tenon.controllers.disruption.pods import Pod, protects
 from tenon.controllers.disruption.steps import Step, StepRecorder
@@ -19,8 +20,6 @@ from tenon.model.instances import Instance
 _ATTACHMENTS = Resource(
     "storage.k8s.io/v1", "volumeattachments", "VolumeAttachment", lambda raw: str(raw["spec"]["nodeName"])
 )
-# Kept free before a deadline, for volumes to detach in.
-_DETACH_SECONDS = 15
 # A DaemonSet's volume never detaches, so the wait has an end even without a deadline.
 _LONGEST_DETACH_SECONDS = 120
 _ATTACHMENTS_FRESH_SECONDS = 1
@@ -28,7 +27,7 @@ _ATTACHMENTS_FRESH_SECONDS = 1
 
 def fitted_grace(wanted: int, seconds_left: float) -> int:
     """Never 0 unless the pod says so, since that would drop the pod without waiting for its exit."""
-    return min(wanted, max(1, int(seconds_left - min(_DETACH_SECONDS, seconds_left / 2))))
+    return min(wanted, max(1, int(seconds_left - min(DETACH_SECONDS, seconds_left / 2))))
 
 
 class Drainer:
@@ -54,12 +53,15 @@ class Drainer:
         node_is_protected = protects(node.annotations, now - node.created_at)
         if leaving:
             self._steps.record(instance, Step.DRAINING, f"Evicting {len(leaving)} pods")
-        for pod in leaving:
+        # On an instance that is down, no pod has anything to wait for.
+        is_down = instance.state in ("stopped", "terminated")
+        turns = [(pod, deadline) for pod in leaving] if is_down else due_pods(leaving, since, now, deadline)
+        for pod, due in turns:
             if not is_forced and (node_is_protected or pod.is_protected(now)):
                 message = f"Not evicting {pod.title}, which is not to be disrupted"
                 self._steps.record(instance, Step.PROTECTED, message, pod.title)
-            elif not pod.exits_by or (deadline and pod.exits_by > deadline):
-                self._evict(instance, pod, deadline)
+            elif not pod.exits_by or (due and pod.exits_by > due):
+                self._evict(instance, pod, due)
         if leaving or (not is_forced and node_is_protected) or self._awaits_volumes(instance, node):
             return False
         self._steps.record(instance, Step.DRAINED, "The pods have exited")

@@ -17,6 +17,8 @@ _MIRROR = "kubernetes.io/config.mirror"
 _CORDON = Taint("node.kubernetes.io/unschedulable", "", NO_SCHEDULE)
 # A pod that outlasts its grace period by this much is held by a finalizer or a dead kubelet.
 _STUCK = timedelta(minutes=1)
+# The priorities of system-cluster-critical and system-node-critical. No other class can be as high.
+_CRITICAL_PRIORITIES = (2_000_000_000, 2_000_001_000)
 _DURATION_PART = r"([0-9]{1,7}(?:\.[0-9]{1,9})?)([hms])"
 _SECONDS = {"h": 3600, "m": 60, "s": 1}
 
@@ -37,6 +39,12 @@ class Pod:
     @property
     def grace_seconds(self) -> int:
         return int(self.raw["spec"].get("terminationGracePeriodSeconds", 30))
+
+    @property
+    def tier(self) -> int:
+        """0 for most pods, 1 if it is cluster-critical and 2 if it is node-critical."""
+        priority: int = self.raw["spec"].get("priority", 0)
+        return sum(priority >= critical for critical in _CRITICAL_PRIORITIES)
 
     @property
     def has_started(self) -> bool:

@@ -49,6 +49,30 @@ def test_a_spot_warning_closes_empties_and_ends_the_node(world):
     eventually(lambda: sum(world.aws.queue_depth()) == 0, "the queue to empty")
 
 
+def test_critical_pods_go_after_those_that_need_them(world):
+    old = world.launch()
+    node_critical = old.run_pod(priorityClassName="system-node-critical")
+    cluster_critical = old.run_pod(priorityClassName="system-cluster-critical")
+    waiting = [old.run_pod(), cluster_critical, node_critical]
+    old.interrupt(SPOT)
+    while waiting:
+        leaving = waiting.pop(0).await_eviction()
+        world.let_the_handler_look()
+        assert not any(pod.is_evicted for pod in waiting)
+        leaving.exit()
+    old.await_gone()
+
+
+def test_a_critical_pod_goes_before_the_deadline_though_another_is_stuck(world, later):
+    old = world.launch()
+    guarded, critical = old.run_pod().guard(), old.run_pod(priorityClassName="system-node-critical")
+    old.interrupt(SPOT)
+    old.await_event("EvictionBlocked")
+    later(seconds=85)
+    critical.await_eviction()
+    assert not guarded.is_evicted
+
+
 def test_a_blocked_eviction_is_tried_again_and_holds_up_no_other(world):
     old = world.launch()
     guarded, free = old.run_pod().guard(), old.run_pod()
