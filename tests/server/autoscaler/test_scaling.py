@@ -34,9 +34,12 @@ PLAIN = (
     "refused",
     "ended",
     "large",
+    "burst",
+    "dying",
 )
 OBJECTS = [
     *(pool_of(name, "m5.large", "m6i.large") for name in PLAIN),
+    pool_of("doomed", "c6g.xlarge", "m6g.xlarge", "r6g.xlarge"),
     pool_of("partial", "r5.large"),
     pool_of("forgotten", "r6i.large"),
     pool_of("diverse", "c5.xlarge", "c6i.xlarge", capacity=["spot"]),
@@ -221,6 +224,7 @@ def test_what_the_client_takes_back_during_a_launch_is_terminated(server):
     client, group = server.client, server.client.group("taken-back_")
     with holding(server, "ec2:CreateFleet"):
         client.increase(group, 4)
+        eventually(lambda: server.aws.calls["ec2:CreateFleet"])
         client.decrease(group, -2)
         client.delete(group, client.members(group)[0].id)
         assert client.target(group) == 1
@@ -228,6 +232,54 @@ def test_what_the_client_takes_back_during_a_launch_is_terminated(server):
     assert client.target(group) == 1
     assert refusal(lambda _: client.decrease(group, -1), None).status == grpc.StatusCode.INVALID_ARGUMENT
     assert client.target(group) == 1
+
+
+def test_increases_that_wait_for_a_launch_share_the_next_fleet(server):
+    client, group = server.client, server.client.group("burst_")
+    with holding(server, "ec2:CreateFleet"):
+        client.increase(group, 1)
+        eventually(lambda: server.aws.calls["ec2:CreateFleet"])
+        for _ in range(10):
+            client.increase(group, 2)
+        client.decrease(group, -3)
+        client.increase(group, 1)
+        assert client.target(group) == len(client.members(group)) == 19
+    launched, failed = client.settled(group)
+    assert (len(launched), failed, len(living(server, "burst"))) == (19, [], 19)
+    fleets = [call.params for call in server.aws.calls.recent("ec2:CreateFleet")]
+    assert [fleet["TargetCapacitySpecification"]["TotalTargetCapacity"] for fleet in fleets] == [1, 18]
+
+
+def test_an_instance_that_dies_at_launch_is_a_failed_member_until_it_is_deleted(server):
+    client, group = server.client, server.client.group("dying_")
+    server.aws.faults.die_at_launch()
+    launched, _ = client.grow(group, 2)
+    server.app.cloud.inventory.refresh_changing()
+    members = client.members(group)
+    assert {member.id for member in members} == set(launched)
+    assert client.target(group) == 2
+    for status in (member.status for member in members):
+        assert status.instanceState == pb.InstanceStatus.instanceCreating
+        assert (status.errorInfo.errorCode, status.errorInfo.instanceErrorClass) == ("LAUNCH_FAILED", 99)
+        assert "Client.InvalidKMSKey.InvalidState" in status.errorInfo.errorMessage
+    client.delete(group, launched[0])
+    assert client.target(group) == 1
+    client.decrease(group, -1)
+    server.app.cloud.inventory.refresh()
+    assert (client.target(group), client.members(group), client.group_of(launched[0])) == (0, [], group)
+
+
+def test_a_pool_whose_instances_keep_dying_is_paused(server):
+    server.aws.faults.die_at_launch()
+    first, second, _ = server.client.groups("doomed_")
+    for group in (first, second):
+        assert len(open_groups(server, "doomed_")) == 3
+        server.client.grow(group, 1)
+        server.app.cloud.inventory.refresh_changing()
+    assert open_groups(server, "doomed_") == []
+    server.app.clock.advance(FORGET_SECONDS)
+    assert len(open_groups(server, "doomed_")) == 3
+    assert server.client.target(first) == 0
 
 
 def test_the_target_falls_before_aws_has_terminated_anything(server):

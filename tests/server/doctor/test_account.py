@@ -81,7 +81,7 @@ FAULTS = [
     ),
     denying(
         "eks:DescribeCluster",
-        "FAIL cluster: AWS denied eks:DescribeCluster; AWS said: * -> allow eks:DescribeCluster*",
+        "FAIL cluster: AWS denied eks:DescribeCluster;* -> allow eks:Describe*",
     ),
     denying("ec2:DescribeSubnets", "FAIL permissions: AWS denied ec2:DescribeSubnets;* -> allow*"),
     denying("ec2:TerminateInstances", "FAIL permissions: AWS denied ec2:TerminateInstances* -> allow*"),

@@ -162,7 +162,5 @@ def failed_launches(cloud: Cloud) -> Iterator[Finding]:
         if instance.launch_failure
     )
     for (node_class, message), count in sorted(failed.items()):
-        problem = (
-            f"in the last hour EC2 terminated {count} of EC2NodeClass/{node_class}'s instances at launch"
-        )
+        problem = f"EC2 lately terminated {count} of EC2NodeClass/{node_class}'s instances at launch"
         yield warn(f"{problem}: {message}", "mend what this names, unless later launches have worked")

@@ -30,15 +30,22 @@ class Pauses:
         else:
             self._failures.setdefault(_pause_key(group), {})[group.id] = self._clock.monotonic()
 
-    def among(self, groups: Collection[Group]) -> set[str]:
-        """The ids of the groups to pause. A zone that has nothing else to offer goes on trying."""
+    def among(self, groups: Collection[Group], dying: Collection[str]) -> set[str]:
+        """The ids of the groups to pause. A zone that has nothing else to offer goes on trying.
+
+        `dying` are the ids of groups whose last fleet was filled, but with instances that failed to launch.
+        """
         since = self._clock.monotonic() - PAUSE_SECONDS
         self._failures = {
             key: recent
             for key, failures in self._failures.items()
             if (recent := {group_id: at for group_id, at in failures.items() if at > since})
         }
-        failing = {key for key, failures in self._failures.items() if len(failures) >= _FAILED_GROUPS}
+        failed = {key: set(failures) for key, failures in self._failures.items()}
+        for group in groups if dying else ():
+            if group.id in dying:
+                failed.setdefault(_pause_key(group), set()).add(group.id)
+        failing = {key for key, group_ids in failed.items() if len(group_ids) >= _FAILED_GROUPS}
         if not failing:
             return set()
         with_others = {group.zone for group in groups if group.in_stock and _pause_key(group) not in failing}

@@ -1,5 +1,7 @@
 """Grows and shrinks the groups. An increase changes the sizes at once, and launches in the background.
 
+A group has one launch under way at a time. The increases that come meanwhile share its next one.
+
 Nothing here has to outlive the process. Instances carry their group in a tag, a deletion is in EC2 before it
 is answered, and a placeholder that is lost only makes Cluster Autoscaler ask again.
 """
@@ -18,8 +20,9 @@ from tenon.model.errors import InvalidInput, LimitExceeded, NoCapacity, TenonErr
 from tenon.model.instances import MOST_INSTANCES, Claim
 from tenon.nodegroups.groups.group import Group
 from tenon.nodegroups.groups.layout import Layout
+from tenon.nodegroups.scaling.failed_launches import FailedLaunches
 from tenon.nodegroups.scaling.increases import Increase
-from tenon.nodegroups.scaling.pauses import Pauses
+from tenon.nodegroups.scaling.pauses import PAUSE_SECONDS, Pauses
 from tenon.nodegroups.scaling.snapshot import GroupSnapshot, GroupState, Placeholder
 from tenon.provider import Cloud
 from tenon.runtime.manager import Manager
@@ -38,12 +41,14 @@ class Scaler:
         self._layout = Layout()
         self._former: dict[str, tuple[Group, float]] = {}
         self._increases: dict[str, Increase] = {}
-        self._pauses = Pauses(clock)
+        # For each group that has a launch in flight, the names of the increases that wait for it.
+        self._launching: dict[str, set[str]] = {}
+        self._pauses, self._failed = Pauses(clock), FailedLaunches(clock, FORGET_SECONDS)
         # With the inventory's version that it was made from.
         self._snapshot: tuple[int, GroupSnapshot] | None = None
         self._lock, self._planning = threading.RLock(), threading.Lock()
         self._launches = manager.queue(
-            "scale-ups", self._launch, workers=_CONCURRENT_LAUNCHES, backoff=Backoff(0.5)
+            "scale-ups", self._take_turn, workers=_CONCURRENT_LAUNCHES, backoff=Backoff(0.5)
         )
         self._terminations: WorkQueue[None] = manager.queue("scale-downs", lambda _: self._terminate())
 
@@ -59,8 +64,11 @@ class Scaler:
         with self._lock:
             instances = self._cloud.all_instances()
             former = [group for group, _ in self._former.values() if group.id not in layout.groups]
-            paused = self._pauses.among(layout.groups.values())
-            return GroupSnapshot(layout, instances, self._increases.values(), paused=paused, former=former)
+            dying = self._failed.dying_groups(instances, PAUSE_SECONDS)
+            paused, failed = self._pauses.among(layout.groups.values(), dying), self._failed.shown(instances)
+            return GroupSnapshot(
+                layout, instances, self._increases.values(), paused=paused, former=former, failed=failed
+            )
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
@@ -86,6 +94,7 @@ class Scaler:
         with self._changing():
             since = self._clock.monotonic() - FORGET_SECONDS
             self._former = {key: (group, at) for key, (group, at) in self._former.items() if at > since}
+            self._failed.tidy()
             self._increases = {
                 name: increase
                 for name, increase in self._increases.items()
@@ -106,9 +115,15 @@ class Scaler:
                     f"NodePool/{group.pool.name}: {limit}: room for {status.room} of these, not {delta}",
                     details={"nodePool": group.pool.name},
                 )
-            increase = Increase(f"scale-up-{secrets.token_hex(8)}", delta, group, tuple(range(delta)))
+            roomy = (found for found in self._waiting(group_id) if found.count + delta <= MOST_INSTANCES)
+            shared = next(roomy, None) or Increase(f"scale-up-{secrets.token_hex(8)}", 0, group, ())
+            increase = shared.grown(delta, group)
             self._increases[increase.name] = increase
         self._launches.add(increase.name)
+
+    def _waiting(self, group_id: str) -> list[Increase]:
+        of_group = (increase for increase in self._increases.values() if increase.group.id == group_id)
+        return [increase for increase in of_group if not increase.has_begun]
 
     def decrease(self, group_id: str, delta: int) -> None:
         with self._changing():
@@ -131,6 +146,7 @@ class Scaler:
             asked = set(provider_ids)
             self._cancel([found for key, found in status.placeholders.items() if key in asked])
             members = [member for member in status.staying + status.leaving if member.provider_id in asked]
+            self._failed.dismiss(member.id for member in members)
         instance_ids = [member.id for member in members if not member.is_terminating]
         try:
             self._cloud.record_deletions(instance_ids)
@@ -142,7 +158,8 @@ class Scaler:
             )
 
     def _cancel(self, placeholders: Collection[Placeholder]) -> None:
-        for name in {placeholder.increase for placeholder in placeholders}:
+        self._failed.dismiss(found.instance_id for found in placeholders if found.instance_id)
+        for name in {placeholder.increase for placeholder in placeholders if placeholder.increase}:
             numbers = {placeholder.number for placeholder in placeholders if placeholder.increase == name}
             increase = self._increases[name]
             self._keep(replace(increase, wanted=tuple(n for n in increase.wanted if n not in numbers)))
@@ -160,11 +177,27 @@ class Scaler:
             # The instances count as deleted by now, and the provider's periodic job retries those.
             log.warning("a termination failed and will be retried", error=str(error))
 
-    def _launch(self, name: str) -> None:
-        # If it was given up while in doubt, whatever it launched joins the group as it shows.
-        if not (increase := self._increases.get(name)):
-            return
-        group = increase.group
+    def _take_turn(self, name: str) -> None:
+        with self._lock:
+            # If it was given up while in doubt, whatever it launched joins the group as it shows.
+            increase = self._increases.get(name)
+            if not increase or increase.failure:
+                return
+            if increase.group.id in self._launching:
+                self._launching[increase.group.id].add(name)
+                return
+            increase = self._increases[name] = increase.begun()
+            self._launching[increase.group.id] = set()
+        try:
+            self._launch(increase)
+        finally:
+            with self._lock:
+                waiting = self._launching.pop(increase.group.id)
+            for other in waiting:
+                self._launches.add(other)
+
+    def _launch(self, increase: Increase) -> None:
+        name, group = increase.name, increase.group
         failure: TenonError
         try:
             claim = group.claim(Claim(name, group.pool.name, count=increase.count))
@@ -192,6 +225,7 @@ class Scaler:
         with self._changing():
             wanted = self._increases[increase.name].wanted if increase.name in self._increases else ()
             self._cloud.discard(launched[len(wanted) :])
+            self._failed.dismiss(launched[len(wanted) :])
             now = self._clock.monotonic()
             self._keep(replace(increase, wanted=wanted[len(launched) :], failure=failure, failed_at=now))
             if not isinstance(failure, LimitExceeded):

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from tenon.model.errors import NotFound, TenonError
-from tenon.model.instances import DELETED_MARK, MOST_INSTANCES, Instance
+from tenon.model.errors import NoCapacity, NotFound, TenonError
+from tenon.model.instances import DELETED_MARK, MOST_INSTANCES, Instance, LaunchFailure
 from tenon.model.pools.limits import Headroom
 from tenon.nodegroups.groups.group import GROUP_MARK, Group, Template, template_like
 from tenon.nodegroups.groups.layout import Layout
@@ -23,9 +23,12 @@ class GroupState(StrEnum):
 
 
 class Placeholder(NamedTuple):
-    increase: str
-    number: int
+    """A node that is counted and has no living instance: a part of an increase, or else a failed launch."""
+
     failure: TenonError | None
+    increase: str = ""
+    number: int = 0
+    instance_id: str = ""
 
 
 @dataclass(slots=True)
@@ -60,6 +63,7 @@ class GroupSnapshot:
     """The status of every group.
 
     `former` groups were offered until lately, so Cluster Autoscaler may still ask about them.
+    `failed` are the ids of the instances whose launch failure it is yet to deal with.
     """
 
     def __init__(
@@ -70,6 +74,7 @@ class GroupSnapshot:
         doomed: Collection[str] = (),
         paused: Collection[str] = (),
         former: Iterable[Group] = (),
+        failed: Collection[str] = (),
     ) -> None:
         self.layout = layout
         self._statuses = {
@@ -77,7 +82,7 @@ class GroupSnapshot:
         }
         # Terminated ones too: Cluster Autoscaler can crash if a node that it is removing loses its group.
         self._instances: dict[str, Instance] = {}
-        self._take_instances(instances, doomed)
+        self._take_instances(instances, doomed, failed)
         self._take_increases(increases, Counter(instance.name for instance in instances))
         headroom = self._headroom(instances)
         for group in layout.groups.values():
@@ -90,12 +95,18 @@ class GroupSnapshot:
             if status.state is not GroupState.RETIRED or status.target or status.leaving
         ]
 
-    def _take_instances(self, instances: Iterable[Instance], doomed: Collection[str]) -> None:
+    def _take_instances(
+        self, instances: Iterable[Instance], doomed: Collection[str], failed: Collection[str]
+    ) -> None:
         for instance in instances:
             if group_id := instance.marks.get(GROUP_MARK):
                 self._instances[instance.provider_id] = instance
                 status = self._status_like(group_id, instance)
-                if not (instance.is_terminating or instance.id in doomed or DELETED_MARK in instance.marks):
+                if instance.launch_failure and instance.id in failed:
+                    # Cluster Autoscaler backs a group off only for a failure that its target still counts.
+                    error = _error_of(instance.launch_failure)
+                    status.placeholders[instance.provider_id] = Placeholder(error, instance_id=instance.id)
+                elif not (instance.is_terminating or instance.id in doomed or DELETED_MARK in instance.marks):
                     status.staying.append(instance)
                 elif instance.state != "terminated":
                     status.leaving.append(instance)
@@ -105,7 +116,7 @@ class GroupSnapshot:
         for increase in increases:
             unfilled = increase.unfilled(0 if increase.failure else launched[increase.name])
             self._status_like(increase.group.id, increase.group).placeholders.update(
-                (key, Placeholder(increase.name, number, increase.failure))
+                (key, Placeholder(increase.failure, increase.name, number))
                 for key, number in unfilled.items()
             )
 
@@ -143,6 +154,11 @@ class GroupSnapshot:
         """The group of an instance or a placeholder."""
         instance = self._instances.get(provider_id)
         return self.find(instance.marks[GROUP_MARK] if instance else group_of_placeholder(provider_id))
+
+
+def _error_of(failure: LaunchFailure) -> TenonError:
+    message = f"EC2 terminated the instance at its launch: {failure.message}"
+    return NoCapacity(message) if failure.is_shortage else TenonError(message, reason="LAUNCH_FAILED")
 
 
 def _state(group: Group, room: int, is_paused: bool) -> GroupState:
