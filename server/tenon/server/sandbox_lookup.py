@@ -5,15 +5,13 @@ from functools import lru_cache
 
 import structlog
 
+from tenon.model.caching import MOST_MANIFESTS
 from tenon.model.clock import Clock
 from tenon.model.manifests import AmiAlias, AmiFamily, NodeClass
 from tenon.provider import ClassLookup, Clients, Identity, Image, Subnet
 from tenon.sandbox import seed
 
 log = structlog.get_logger()
-
-# Inline manifests can bring any number of class names.
-_MOST_NOTICES = 256
 
 
 class FallbackLookup(ClassLookup):
@@ -22,7 +20,7 @@ class FallbackLookup(ClassLookup):
     def __init__(self, clients: Clients, clock: Clock, default: NodeClass) -> None:
         super().__init__(clients, clock)
         self._default = default
-        self._notice_once: Callable[[str], None] = lru_cache(_MOST_NOTICES)(log.warning)
+        self._notice_once: Callable[[str], None] = lru_cache(MOST_MANIFESTS)(log.warning)
 
     def subnets(self, node_class: NodeClass) -> tuple[Subnet, ...]:
         return super().subnets(node_class) or super().subnets(self._fall_back(node_class))

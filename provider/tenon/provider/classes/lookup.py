@@ -58,7 +58,7 @@ class ClassLookup:
     def identity(self, node_class: NodeClass) -> Identity | None:
         """Asking IAM only makes a mistake show sooner, so it is no reason to need a right or a route."""
         identity = Identity(node_class.role, node_class.instance_profile)
-        return None if self._exists(identity) is False else identity
+        return None if shared(self._exists, identity) is False else identity
 
     def _exists(self, identity: Identity) -> bool | None:
         """None if IAM does not say."""

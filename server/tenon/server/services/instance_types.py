@@ -1,19 +1,20 @@
 """GetInstanceTypes, answered from bytes that are kept for as long as nothing in them changes."""
 
-from functools import lru_cache
+from functools import partial
 
 from tenon.model.manifests import Manifests
 from tenon.model.pools.matching import combined, narrowed, pool_labels, tenancy_for
 from tenon.model.requirements import Requirement
 from tenon.provider import NO_PRICE, Cloud, View, warnings_for
 from tenon.server.rpc.convert import instance_type_message, requirements_from
+from tenon.server.services.replies import ReplyCache
 from tenon.v1 import cloud_provider_pb2 as pb
 
 
 def build_reply(view: View, requirements: tuple[Requirement, ...], all_types: bool) -> bytes:
     types = [
         instance_type
-        for instance_type in narrowed(view.types, requirements)
+        for instance_type in narrowed(view.meeting(requirements), requirements)
         if instance_type.unsuitable != NO_PRICE
         and (all_types or (not instance_type.unsuitable and instance_type.offerings))
     ]
@@ -27,7 +28,11 @@ def build_reply(view: View, requirements: tuple[Requirement, ...], all_types: bo
 class InstanceTypes:
     def __init__(self, cloud: Cloud) -> None:
         self._cloud = cloud
-        self._reply = lru_cache(maxsize=12)(build_reply)
+        self._replies = ReplyCache()
+
+    def _reply(self, view: View, requirements: tuple[Requirement, ...], all_types: bool) -> bytes:
+        build = partial(build_reply, view, requirements, all_types)
+        return self._replies.get(view, (requirements, all_types), build)
 
     def answer(self, request: pb.GetInstanceTypesRequest, manifests: Manifests) -> bytes:
         given = requirements_from(request.requirements)

@@ -16,8 +16,11 @@ class NeedCluster(NamedTuple):
 
 
 class Offers(NamedTuple):
-    # Each offer's instance types travel beside it, already pickled, so that both sides can remember them.
-    pools: list[tuple[PoolOffer, bytes]]
+    # Without their instance types.
+    pools: list[PoolOffer]
+    # The types of each pool, already pickled, so that both sides can remember them. In one pickle, the labels
+    # and offerings that pools have in common travel once.
+    catalogs: bytes
     warnings: list[str]
 
 

@@ -27,7 +27,7 @@ from tenon.v1.scheduler_pb2 import SimulateRequest
 # The server's own calls come first when cores are short.
 _NICENESS = 5
 
-_catalog = lru_cache(maxsize=16)(pickle.loads)
+_catalogs = lru_cache(maxsize=2)(pickle.loads)
 
 
 def main() -> None:
@@ -86,7 +86,8 @@ def _ask_for_offers(
     answer: Offers | TenonError = server.recv()
     if isinstance(answer, TenonError):
         raise answer
-    return [replace(offer, instance_types=_catalog(types)) for offer, types in answer.pools], answer.warnings
+    pools = zip(answer.pools, _catalogs(answer.catalogs), strict=True)
+    return [replace(offer, instance_types=types) for offer, types in pools], answer.warnings
 
 
 if __name__ == "__main__":

@@ -153,10 +153,8 @@ def _offers(resolve: "ResolvePools", need: NeedOffers) -> Offers | TenonError:
         offers, warnings = resolve(*need)
     except TenonError as error:
         return error
-    pools = [
-        (replace(offer, instance_types=()), _pickled(_TypesKey(offer.instance_types))) for offer in offers
-    ]
-    return Offers(pools, warnings)
+    catalogs = _pickled(tuple(_TypesKey(offer.instance_types) for offer in offers))
+    return Offers([replace(offer, instance_types=()) for offer in offers], catalogs, warnings)
 
 
 class _TypesKey:
@@ -172,6 +170,6 @@ class _TypesKey:
         return isinstance(other, _TypesKey) and other.types is self.types
 
 
-@lru_cache(maxsize=16)
-def _pickled(catalog: _TypesKey) -> bytes:
-    return pickle.dumps(catalog.types)
+@lru_cache(maxsize=2)
+def _pickled(catalogs: tuple[_TypesKey, ...]) -> bytes:
+    return pickle.dumps([catalog.types for catalog in catalogs])
