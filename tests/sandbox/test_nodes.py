@@ -148,7 +148,13 @@ def test_the_kubelet_and_the_cloud_controller_add_labels_that_win(aws):
             {"cpu": "1700m", "memory": "5979Mi", "pods": "6"},
             id="configured reservations",
         ),
-        pytest.param("m5.2xlarge", al2023(reservedSystemCPUs="0-1,5"), {}, {"cpu": "5000m"}, id="named CPUs"),
+        pytest.param(
+            "m5.2xlarge",
+            al2023(reservedSystemCPUs="0-1,5", kubeReservedCgroup="", systemReservedCgroup=""),
+            {},
+            {"cpu": "5000m"},
+            id="named CPUs",
+        ),
         pytest.param(
             "m5.large",
             al2023("sysctl -w vm.nr_hugepages=64"),

@@ -76,6 +76,19 @@ _READERS: dict[str, Callable[[object], object]] = {
     "featureGates": partial(_as_mapping, member=as_boolean),
     "memoryThrottlingFactor": _as_number,
 }
+# What each setting has to be in the kubelet's own file, where nothing is converted. `{str: T}` is a map.
+JSON_TYPES: dict[str, object] = {
+    **dict.fromkeys((*_FLAGS.split(), "cpuCFSQuota"), bool),
+    **dict.fromkeys((*_INTEGERS.split(), "maxPods", "podsPerCore", "evictionMaxPodGracePeriod"), int),
+    **dict.fromkeys(("imageGCHighThresholdPercent", "imageGCLowThresholdPercent"), int),
+    **dict.fromkeys(_TEXTS.split(), str),
+    **dict.fromkeys((*_LISTS.split(), "clusterDNS", "registerWithTaints"), list),
+    **dict.fromkeys(_MAPPINGS.split(), dict),
+    **{key: {str: str} for key in (*_TEXT_MAPS.split(), "kubeReserved", "systemReserved")},
+    **{key: {str: str} for key in ("evictionHard", "evictionSoft", "evictionSoftGracePeriod")},
+    "featureGates": {str: bool},
+    "memoryThrottlingFactor": float,
+}
 _CPU_LIST = re.compile(r"([0-9]{1,4}(-[0-9]{1,4})?(,|\Z))*")
 
 

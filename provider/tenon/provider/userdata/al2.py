@@ -5,6 +5,7 @@ import shlex
 
 from tenon.model.cluster import Cluster
 from tenon.model.manifests import NodeClass
+from tenon.provider.userdata.kubelet_check import check_kubelet
 from tenon.provider.userdata.mime import NODE_CONFIG, SHELL_SCRIPT, Part, read_parts, write_parts
 from tenon.provider.userdata.node import NodeSetup, Unmergeable, cluster_dns, kubelet_arguments
 
@@ -22,6 +23,7 @@ def render(node_class: NodeClass, cluster: Cluster, setup: NodeSetup) -> str:
                 f"calls {_BOOTSTRAP}, so the node would register without its labels and taints; "
                 "leave that call to Tenon, or use amiFamily: Custom"
             )
+    check_kubelet(node_class, {}, "\n".join(part.text for part in parts))
     options = {
         "--apiserver-endpoint": cluster.endpoint,
         "--b64-cluster-ca": cluster.ca_bundle,

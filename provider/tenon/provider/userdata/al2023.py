@@ -1,22 +1,33 @@
 """Amazon Linux 2023: a NodeConfig for nodeadm, which merges the parts in order so that the last wins."""
 
-import base64
 import re
-import zlib
-from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
 from tenon.model.cluster import Cluster
-from tenon.model.documents import parse_documents
-from tenon.model.errors import InvalidInput
 from tenon.model.manifests import NodeClass
+from tenon.model.manifests.kubelet_conflicts import seconds_of
 from tenon.provider.userdata import node
+from tenon.provider.userdata.kubelet_check import check_kubelet
 from tenon.provider.userdata.mime import NODE_CONFIG, Part, read_parts, write_parts
 from tenon.provider.userdata.node import FLAGS, TAINTS, NodeSetup, Unmergeable
+from tenon.provider.userdata.node_config import API_VERSION, read_spec, typed_kubelet_config
 
-_LARGEST_UNPACKED = 2**20
+_CGROUPS = {"kubeReservedCgroup": "/runtime", "systemReservedCgroup": "/system"}
+_CRITICAL_PODS_SECONDS = 30
+_SHUTDOWN = {"shutdownGracePeriod": "150s", "shutdownGracePeriodCriticalPods": f"{_CRITICAL_PODS_SECONDS}s"}
+_FIRST_MINOR_WITH_SHUTDOWN = 34
+
+
+class _OwnKubelet(NamedTuple):
+    """What the class's own NodeConfigs tell the kubelet."""
+
+    config: dict[str, Any]
+    # Its flags' names and values.
+    words: list[str]
+    # The names of what is set either way.
+    settings: set[str]
 
 
 class _Dumper(yaml.SafeDumper):
@@ -39,24 +50,33 @@ def render(node_class: NodeClass, cluster: Cluster, setup: NodeSetup) -> str:
             "certificateAuthority": cluster.ca_bundle,
             "cidr": cluster.cidr,
         },
-        "kubelet": _kubelet(node_class, cluster, setup, _read_own_settings(parts)),
+        "kubelet": _kubelet(node_class, cluster, setup, parts),
     }
     if setup.raid0:
         spec["instance"] = {"localStorage": {"strategy": "RAID0"}}
-    document = {"apiVersion": "node.eks.aws/v1alpha1", "kind": "NodeConfig", "spec": spec}
+    document = {"apiVersion": API_VERSION, "kind": "NodeConfig", "spec": spec}
     text = yaml.dump(document, Dumper=_Dumper, width=2**20)
     return write_parts([*parts, Part(NODE_CONFIG, text.encode())])
 
 
 def own_settings(node_class: NodeClass) -> set[str]:
     """The kubelet settings that the class's own user data gives, as configuration or as flags."""
-    return _read_own_settings(read_parts(node_class.user_data))
+    return _read_own_kubelet(read_parts(node_class.user_data)).settings
 
 
-def _kubelet(node_class: NodeClass, cluster: Cluster, setup: NodeSetup, own: set[str]) -> dict[str, Any]:
-    config = node.kubelet_config(node_class, setup) | {"clusterDNS": node.cluster_dns(node_class, cluster)}
+def _kubelet(node_class: NodeClass, cluster: Cluster, setup: NodeSetup, parts: list[Part]) -> dict[str, Any]:
+    own, config = _read_own_kubelet(parts), node.kubelet_config(node_class, setup)
+    # Mappings are merged key by key, and whatever else Tenon sets never reaches the kubelet.
+    replaced = {TAINTS, "clusterDNS", *(key for key, value in config.items() if not isinstance(value, dict))}
+    kept = typed_kubelet_config({key: value for key, value in own.config.items() if key not in replaced})
+    cleared = _cleared_defaults(kept | config, own.words)
+    scripts = [part.text for part in parts if part.content_type != NODE_CONFIG]
+    check_kubelet(node_class, _defaults(cluster) | cleared | kept, " ".join(own.words + scripts))
+    config |= cleared | {"clusterDNS": node.cluster_dns(node_class, cluster)}
     # A flag beats the configuration file, so only a later flag is sure to beat a setting of the user's.
-    contested = node.config_flags(config | {TAINTS: setup.taints}, (key for key in FLAGS if key in own))
+    contested = node.config_flags(
+        config | {TAINTS: setup.taints}, (key for key in FLAGS if key in own.settings)
+    )
     config[TAINTS] = [
         {"key": taint.key, "effect": taint.effect} | ({"value": taint.value} if taint.value else {})
         for taint in setup.taints
@@ -64,43 +84,39 @@ def _kubelet(node_class: NodeClass, cluster: Cluster, setup: NodeSetup, own: set
     return {"config": config, "flags": [*node.label_flags(setup.labels), *contested]}
 
 
-def _read_own_settings(parts: list[Part]) -> set[str]:
-    found = set()
-    for part in parts:
-        if part.content_type == NODE_CONFIG:
-            kubelet = _member(_member(_node_config(part), "spec", dict), "kubelet", dict)
-            found |= {key for key, value in _member(kubelet, "config", dict).items() if value}
-            flags = _member(kubelet, "flags", list)
-            if not all(isinstance(flag, str) for flag in flags):
-                raise Unmergeable("in its NodeConfig, each of flags must be text")
-            words = re.split(r"[\s=]", " ".join(flags))
-            found |= {key for key, flag in FLAGS.items() if flag in words}
-    return found
+def _defaults(cluster: Cluster) -> dict[str, Any]:
+    """What nodeadm tells the kubelet by itself. A cluster of unknown version is taken to be a new one."""
+    minor = cluster.kubernetes_version.partition(".")[2]
+    has_shutdown = not minor.isdecimal() or int(minor) >= _FIRST_MINOR_WITH_SHUTDOWN
+    return {"serverTLSBootstrap": True, **_CGROUPS, **(_SHUTDOWN if has_shutdown else {})}
 
 
-def _unpacked(body: bytes) -> bytes:
-    """nodeadm takes a NodeConfig in base64 too, gzipped or not."""
-    with suppress(ValueError):
-        body = base64.b64decode(body.replace(b"\n", b""), validate=True)
-    with suppress(zlib.error):
-        body = zlib.decompressobj(wbits=31).decompress(body, _LARGEST_UNPACKED)
-    return body
+def _cleared_defaults(config: dict[str, Any], flags: list[str]) -> dict[str, str]:
+    """Turns off those of nodeadm's defaults that the kubelet would refuse beside the class's settings."""
+    cleared: dict[str, str] = {}
+    if config.get("reservedSystemCPUs") or "--reserved-cpus" in flags:
+        cleared |= dict.fromkeys(_CGROUPS, "")
+    whole = seconds_of(config.get("shutdownGracePeriod"))
+    if config.get("shutdownGracePeriodByPodPriority"):
+        cleared |= dict.fromkeys(_SHUTDOWN, "0s")
+    elif whole is not None and whole < _CRITICAL_PODS_SECONDS:
+        cleared["shutdownGracePeriodCriticalPods"] = "0s"
+    return {key: value for key, value in cleared.items() if key not in config}
 
 
-def _node_config(part: Part) -> dict[str, Any]:
-    try:
-        documents = parse_documents(_unpacked(part.body), "")
-    except InvalidInput as error:
-        raise Unmergeable(f"its NodeConfig cannot be read, at line {error.line or 1} of that part") from None
-    if [document.kind for document in documents] != ["NodeConfig"]:
-        raise Unmergeable(f"nodeadm reads exactly one NodeConfig from each MIME part of type {NODE_CONFIG}")
-    if not str(documents[0].data.get("apiVersion")).startswith("node.eks.aws/"):
-        raise Unmergeable("its NodeConfig needs apiVersion: node.eks.aws/v1alpha1")
-    return documents[0].data
-
-
-def _member(parent: dict[str, Any], key: str, kind: type) -> Any:
-    value = parent.get(key)
-    if value is not None and not isinstance(value, kind):
-        raise Unmergeable(f"in its NodeConfig, {key} must be a {'list' if kind is list else 'mapping'}")
-    return value or kind()
+def _read_own_kubelet(parts: list[Part]) -> _OwnKubelet:
+    specs = [read_spec(part.body) for part in parts if part.content_type == NODE_CONFIG]
+    clusters = [spec.get("cluster", {}) for spec in specs]
+    if any(found.get("enableOutpost") for found in clusters) and not any(
+        found.get("id") for found in clusters
+    ):
+        raise Unmergeable("in its NodeConfig, spec.cluster.enableOutpost needs spec.cluster.id")
+    kubelets = [spec.get("kubelet", {}) for spec in specs]
+    config = {key: value for kubelet in kubelets for key, value in kubelet.get("config", {}).items()}
+    words = re.split(r"[\s=]", " ".join(flag for kubelet in kubelets for flag in kubelet.get("flags", ())))
+    settings = {key for key, value in config.items() if value}
+    settings |= {
+        key for key, flag in (FLAGS | {"reservedSystemCPUs": "--reserved-cpus"}).items() if flag in words
+    }
+    settings |= {"maxPodsExpression" for kubelet in kubelets if kubelet.get("maxPodsExpression")}
+    return _OwnKubelet(config, words, settings)

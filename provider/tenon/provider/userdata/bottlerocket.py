@@ -8,7 +8,15 @@ import tomli_w
 
 from tenon.model.cluster import Cluster
 from tenon.model.manifests import NodeClass
-from tenon.provider.userdata.node import TAINTS, NodeSetup, Unmergeable, cluster_dns, kubelet_config
+from tenon.provider.userdata.kubelet_check import check_kubelet
+from tenon.provider.userdata.node import (
+    DEEP_TOML_KEY,
+    TAINTS,
+    NodeSetup,
+    Unmergeable,
+    cluster_dns,
+    kubelet_config,
+)
 
 _SETTINGS = {
     "maxPods": "max-pods",
@@ -25,8 +33,7 @@ _TEXT_SETTINGS = {
     "imageGCHighThresholdPercent": "image-gc-high-threshold-percent",
     "imageGCLowThresholdPercent": "image-gc-low-threshold-percent",
 }
-# tomllib's memory grows with the square of a dotted key's length.
-_DEEP_KEY = re.compile(r"""(?:\.[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*){64}""")
+_PERCENT = re.compile("[0-9]{1,3}")
 _TOO_DEEP = "its TOML tables are nested too deeply"
 _DATA_DIRECTORIES = ("/var/lib/containerd", "/var/lib/kubelet", "/var/log/pods")
 
@@ -47,7 +54,7 @@ def own_settings(node_class: NodeClass) -> set[str]:
 
 
 def _read(user_data: str) -> dict[str, Any]:
-    if _DEEP_KEY.search(user_data):
+    if DEEP_TOML_KEY.search(user_data):
         raise Unmergeable(_TOO_DEEP)
     try:
         return tomllib.loads(user_data.lstrip("\ufeff"))
@@ -71,6 +78,8 @@ def _add_settings(
         **{name: str(config[key]) for key, name in _TEXT_SETTINGS.items() if key in config},
     }
     kubernetes = _table(settings, "kubernetes")
+    own = {key: str(kubernetes.get(name)) for key, name in _TEXT_SETTINGS.items()}
+    check_kubelet(node_class, {key: int(text) for key, text in own.items() if _PERCENT.fullmatch(text)}, "")
     for name, value in generated.items():
         kubernetes[name] = _table(kubernetes, name) | value if isinstance(value, dict) else value
     if not all(isinstance(value, str) for value in kubernetes["node-labels"].values()):

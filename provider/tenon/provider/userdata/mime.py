@@ -95,7 +95,14 @@ def _entity(part: Part) -> str:
     head = f"Content-Type: {part.content_type}\n"
     if part.merge_type:
         head += f"Merge-Type: {part.merge_type}\n"
-    # cloud-init garbles other than ASCII in a part that is not encoded; nodeadm reads UTF-8 as it is.
-    if part.content_type == NODE_CONFIG or (part.body.isascii() and not re.search(b"[\0\r]", part.body)):
+    if _is_sent_as_text(part):
         return f"{head}\n{part.text}"
     return f"{head}Content-Transfer-Encoding: base64\n\n{base64.encodebytes(part.body).decode()}"
+
+
+def _is_sent_as_text(part: Part) -> bool:
+    # cloud-init garbles other than ASCII in a part that is not encoded. nodeadm reads UTF-8 as it is, and
+    # older releases of it read nothing else.
+    if part.content_type == NODE_CONFIG:
+        return part.text.encode() == part.body
+    return part.body.isascii() and not re.search(b"[\0\r]", part.body)

@@ -1,5 +1,6 @@
 """What a node is to register with, whichever AMI family tells it so."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -26,6 +27,8 @@ FLAGS = {
     "imageGCLowThresholdPercent": "--image-gc-low-threshold",
     "cpuCFSQuota": "--cpu-cfs-quota",
 }
+# tomllib's memory grows with the square of a dotted key's length.
+DEEP_TOML_KEY = re.compile(r"""(?:\.[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*){64}""")
 
 
 class Unmergeable(Exception):

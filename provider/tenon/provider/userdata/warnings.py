@@ -8,7 +8,14 @@ from tenon.provider.userdata import al2023, bottlerocket
 from tenon.provider.userdata.node import TAINTS, Unmergeable
 
 _OWN_SETTINGS = {AmiFamily.AL2023: al2023.own_settings, AmiFamily.BOTTLEROCKET: bottlerocket.own_settings}
-_SIZING = ("podsPerCore", "kubeReserved", "systemReserved", "evictionHard", "reservedSystemCPUs")
+_SIZING = (
+    "podsPerCore",
+    "kubeReserved",
+    "systemReserved",
+    "evictionHard",
+    "reservedSystemCPUs",
+    "maxPodsExpression",
+)
 _UNREGISTERED = "karpenter.sh/unregistered"
 
 

@@ -4,6 +4,7 @@ import re
 
 from tenon.model.cluster import Cluster
 from tenon.model.manifests import NodeClass
+from tenon.provider.userdata.kubelet_check import check_kubelet
 from tenon.provider.userdata.node import NodeSetup, Unmergeable, cluster_dns, kubelet_arguments
 
 _BOOTSTRAP = r'"$env:ProgramFiles\Amazon\EKS\Start-EKSBootstrap.ps1"'
@@ -12,6 +13,7 @@ _TAG = re.compile(r"</?powershell>|\A<(script|persist)>", re.IGNORECASE)
 
 
 def render(node_class: NodeClass, cluster: Cluster, setup: NodeSetup) -> str:
+    check_kubelet(node_class, {}, node_class.user_data)
     options = {
         "-EKSClusterName": cluster.name,
         "-APIServerEndpoint": cluster.endpoint,

@@ -1,20 +1,17 @@
 """Reads user data as each AMI family's bootstrap does. Scripts are searched, never run."""
 
-import base64
 import email
 import re
 import shlex
 import tomllib
-import zlib
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
 import yaml
 
+from tenon.sandbox.nodes import nodeadm
 from tenon.sandbox.nodes.kubelet import BootFailure, KubeletSettings, options, taint
 from tenon.sandbox.service import Record
 
@@ -64,7 +61,7 @@ def _boot(user_data: str, machine: Record) -> Boot:
     if parts[0][0] == "text/plain" and _BOTTLEROCKET.search(user_data):
         return _bottlerocket(tomllib.loads(user_data).get("settings", {}), machine)
     script = "\n".join(text for kind, text in parts if kind != _NODE_CONFIG)
-    if configs := [_node_config(text) for kind, text in parts if kind == _NODE_CONFIG]:
+    if configs := [nodeadm.decode(text) for kind, text in parts if kind == _NODE_CONFIG]:
         return _al2023(configs, script, machine)
     if calls := _BOOTSTRAP_SH.findall(script.replace("\\\n", " ")):
         return _al2(shlex.split(calls[-1], comments=True), script, machine)
@@ -77,6 +74,10 @@ def _parts(user_data: str) -> list[tuple[str, str]]:
         leaves = [
             part for part in email.message_from_bytes(user_data.encode()).walk() if not part.is_multipart()
         ]
+        for part in leaves:
+            # nodeadm ignores this header, and tells base64 by the content.
+            if part.get_content_type() == _NODE_CONFIG and part["Content-Transfer-Encoding"] == "base64":
+                del part["Content-Transfer-Encoding"]
         texts: list[Any] = [part.get_payload(decode=True) for part in leaves]
         return [
             (p.get_content_type(), t.decode(errors="replace")) for p, t in zip(leaves, texts, strict=True)
@@ -84,17 +85,6 @@ def _parts(user_data: str) -> list[tuple[str, str]]:
     if user_data.startswith("#!"):
         return [("text/x-shellscript", user_data)]
     return [(_NODE_CONFIG if "node.eks.aws/" in user_data else "text/plain", user_data)]
-
-
-@lru_cache(maxsize=64)
-def _node_config(text: str) -> Record:
-    """Not with the C loader, which deep nesting crashes. A fleet's instances share one result."""
-    content = text.encode()
-    with suppress(ValueError):
-        content = base64.b64decode(content.replace(b"\n", b""), validate=True)
-    with suppress(zlib.error):
-        content = zlib.decompress(content, wbits=31)
-    return dict(yaml.safe_load(content))
 
 
 def _al2023(configs: list[Record], script: str, machine: Record) -> Boot:
@@ -107,7 +97,7 @@ def _al2023(configs: list[Record], script: str, machine: Record) -> Boot:
     if missing := [name for name in _CLUSTER_FIELDS if not spec.get("cluster", {}).get(name)]:
         raise BootFailure(f"the NodeConfig lacks spec.cluster.{missing[0]}")
     kubelet = _default_kubelet(machine, _address_limit(machine))
-    kubelet.configure(spec.get("kubelet", {}).get("config", {}))
+    kubelet.configure(nodeadm.kubelet_config(spec.get("kubelet", {}).get("config", {})))
     kubelet.apply_flags(shlex.split(" ".join(flags)))
     return Boot(
         kubelet,
@@ -138,6 +128,8 @@ def _bottlerocket(settings: Record, machine: Record) -> Boot:
     kubelet.kube_reserved |= given.get("kube-reserved", {})
     kubelet.system_reserved |= given.get("system-reserved", {})
     kubelet.eviction_hard |= given.get("eviction-hard", {})
+    for end in kubelet.image_gc:
+        kubelet.image_gc[end] = int(given.get(f"image-gc-{end}-threshold-percent", kubelet.image_gc[end]))
     for key, values in given.get("node-taints", {}).items():
         kubelet.taints += [
             taint(f"{key}={setting}") for setting in ([values] if isinstance(values, str) else values)

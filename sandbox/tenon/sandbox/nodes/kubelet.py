@@ -1,5 +1,6 @@
 """What a kubelet is started with, and how it reads its flags."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -36,9 +37,15 @@ class KubeletSettings:
     reserved_cpus: int = 0  # How many are named. They stand in for both CPU reservations.
     labels: dict[str, str] = field(default_factory=dict)
     taints: list[Record] = field(default_factory=list)
+    # The disk usage, in percent, at which image collection starts and stops.
+    image_gc: dict[str, int] = field(default_factory=lambda: {"high": 85, "low": 80})
+    config: Mapping[str, Any] = field(default_factory=dict)
 
     def configure(self, config: Mapping[str, Any]) -> None:
         """Applies a KubeletConfiguration drop-in, whose maps are merged key by key."""
+        self.config = config
+        for end, percent in self.image_gc.items():
+            self.image_gc[end] = config.get(f"imageGC{end.title()}ThresholdPercent", percent)
         self.max_pods = int(config.get("maxPods", self.max_pods))
         self.pods_per_core = int(config.get("podsPerCore", self.pods_per_core))
         self.reserved_cpus = _count_cpus(str(config.get("reservedSystemCPUs", "")))
@@ -61,6 +68,10 @@ class KubeletSettings:
                     self.pods_per_core = int(value)
                 case "--reserved-cpus":
                     self.reserved_cpus = _count_cpus(value)
+                case "--image-gc-high-threshold" | "--image-gc-low-threshold":
+                    self.image_gc[name.split("-")[-2]] = int(value)
+                case "--kube-reserved-cgroup" | "--system-reserved-cgroup":
+                    self.config = {**self.config, f"{name.split('-')[2]}ReservedCgroup": value}
                 case "--kube-reserved":
                     self.kube_reserved = _pairs(value, "=")
                 case "--system-reserved":
@@ -69,6 +80,8 @@ class KubeletSettings:
                     self.eviction_hard = _pairs(value, "<")
 
     def check(self) -> None:
+        if problem := next(self._invalid_combinations(), None):
+            raise BootFailure(f"the kubelet's configuration is invalid: {problem}")
         if not all(isinstance(text, str) for entry in self.taints for pair in entry.items() for text in pair):
             raise BootFailure("a taint's fields must be text")
         for key in self.labels:
@@ -79,6 +92,25 @@ class KubeletSettings:
                 and key not in _OPEN_KEYS
             ):
                 raise BootFailure(f"a kubelet may not give itself the label {key}")
+
+    def _invalid_combinations(self) -> Iterator[str]:
+        config = self.config
+        if self.image_gc["low"] >= self.image_gc["high"]:
+            yield "the low threshold of image collection must be under the high one"
+        if self.reserved_cpus and (config.get("kubeReservedCgroup") or config.get("systemReservedCgroup")):
+            yield "reserved CPUs cannot be used with reserved cgroups"
+        whole = _seconds(config.get("shutdownGracePeriod", "0s"))
+        if _seconds(config.get("shutdownGracePeriodCriticalPods", "0s")) > whole:
+            yield "critical pods cannot have more than the whole shutdown grace period"
+        if whole and config.get("shutdownGracePeriodByPodPriority"):
+            yield "a shutdown grace period cannot be given both as a whole and by priority"
+        if config.get("serializeImagePulls") and config.get("maxParallelImagePulls", 1) > 1:
+            yield "image pulls cannot be both serial and parallel"
+
+
+def _seconds(duration: str) -> float:
+    units = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
+    return sum(float(number) * units[unit] for number, unit in re.findall(r"([0-9.]+)([a-z]+)", duration))
 
 
 def options(words: list[str]) -> Iterator[tuple[str, str]]:
