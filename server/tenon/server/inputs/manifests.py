@@ -35,11 +35,23 @@ def _check(document: Document, manifests: Manifests) -> None:
         if document.kind == CLASS_KIND:
             check_user_data(manifests.classes[document.name])
         elif document.kind == POOL_KIND:
-            manifests.bind(document.name)
+            _check_pool(document.name, manifests)
     except InvalidInput as error:
         raise document.error(error.field.split("."), error.problem) from None
     except NodeClassNotReady:
         pass  # The class may come from elsewhere: the server's files, or a request.
+
+
+def _check_pool(name: str, manifests: Manifests) -> None:
+    """A v1beta1 pool's kubelet settings replace its class's, and are checked in their place."""
+    pool, node_class = manifests.bind(name)
+    if node_class.kubelet == manifests.classes[pool.node_class].kubelet:
+        return
+    try:
+        check_user_data(node_class)
+    except InvalidInput as error:
+        key = error.field.partition("spec.kubelet")[2]
+        raise InvalidInput(error.problem, field=f"spec.template.spec.kubelet{key}") from None
 
 
 def as_inline(paths: Iterable[str]) -> str:
