@@ -11,9 +11,8 @@ The server gets SIGKILL at even steps over the first 35% of the operations. At 4
 real Lease is killed too, and its standby serves all the rest, so that one process lives long enough to
 show a leak. Once all has settled, what the callers were told is held against the sandbox's own instances.
 
-Tenon keeps a terminated instance for as long as EC2 lists it, which is an hour. After the failover the
-sandbox lists those that Tenon deleted for 15 s, so that the run nears the steady state in which memory should
-be flat. The others keep their hour: Tenon learns of their end from the listings.
+The sandbox lists a terminated instance for an hour, as EC2 does, and Tenon keeps its record for as long. The
+run is shorter than that, so those records count in the memory's growth.
 """
 
 import argparse
@@ -36,7 +35,7 @@ from tests.support.sandbox_process import sandbox_process
 from tests.support.server import server_process
 
 CALLERS = 32
-LAG_SECONDS, SETTLE_SECONDS, DELETED_LISTED_SECONDS = 5, 10, 15
+LAG_SECONDS, SETTLE_SECONDS = 5, 10
 KILLS_UNTIL, FAILOVER_AT = 0.35, 0.4
 # Two listings, and time for a killed server's messages to show again.
 CALM_SECONDS = 100
@@ -90,7 +89,7 @@ def break_things(aws):
             aws.faults.no_capacity(f"{family}.{size}", capacity_type="spot")
 
 
-def disrupt(servers, aws, kubeconfig, operations, kills):
+def disrupt(servers, kubeconfig, operations, kills):
     """Return the memory samples of the last process."""
     leased = ["--kubeconfig", kubeconfig, "--lease", "default/soak"]
     for kill in range(1, kills + 1):
@@ -103,9 +102,7 @@ def disrupt(servers, aws, kubeconfig, operations, kills):
     servers.kill()
     servers.serve_from(standby)
     progress("killed the leader")
-    samples = list(servers.run_until(operations * (FAILOVER_AT + 0.02)))
-    aws.list_deleted_for(DELETED_LISTED_SECONDS)
-    return samples + list(servers.run_until(operations))
+    return list(servers.run_until(operations))
 
 
 def settle(aws, load):
@@ -138,7 +135,7 @@ def soak(operations, kills, seed_number):
         for thread in threads:
             thread.start()
         try:
-            samples = disrupt(servers, aws, cluster.kubeconfig, operations, kills)
+            samples = disrupt(servers, cluster.kubeconfig, operations, kills)
             for caller in callers:
                 caller.join()
             found = settle(aws, load)

@@ -153,10 +153,6 @@ class Sandbox:
         with self._lock:
             self._ssm.release_images()
 
-    def list_deleted_for(self, seconds: float) -> None:
-        """Sets how long DescribeInstances lists an instance after TerminateInstances. Default: an hour."""
-        self._instances.deleted_listed_seconds = seconds
-
     def register_nodes(self, api: NodeApi) -> None:
         """Keeps a Node for each instance until the sandbox is closed."""
         self._background.enter_context(Registrar(self.instances, api))

@@ -177,14 +177,12 @@ def test_a_name_too_long_for_a_filter_once_escaped_is_found(world):
 
 
 def test_once_ec2_drops_them_a_deleted_instance_is_forgotten_sooner_than_one_that_others_ended(world):
-    world.aws.list_deleted_for(100)
     deleted, ended = world.create(count=2).instances
     world.cloud.delete(deleted.provider_id)
     world.aws.interrupt("state-change", ended.id)
     for seconds, kept in (
         (60, {deleted.id, ended.id}),
-        (60, {ended.id}),
-        (3470, {ended.id}),
+        (3530, {deleted.id, ended.id}),
         (60, {ended.id}),
         (300, set()),
     ):

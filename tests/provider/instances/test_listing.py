@@ -61,6 +61,10 @@ def as_one_reservation(body):
     return re.sub(rb"</instancesSet></item><item><reservationId>.*?<instancesSet>", b"", body)
 
 
+def replacing(old, new):
+    return lambda body: body.replace(old, new, 1)
+
+
 def indented(body):
     return parseString(body).toprettyxml(indent="    ", encoding="UTF-8")
 
@@ -68,16 +72,16 @@ def indented(body):
 @pytest.mark.parametrize(("rewrite", "is_read_by_tenon"), [
     pytest.param(bytes, True, id="as the sandbox writes it"),
     pytest.param(indented, True, id="indented, with empty elements closed at once"),
-    pytest.param(lambda body: body.replace(b"Response>", b"Response" + NAMESPACE + b">", 1), True, id="namespaced"),
+    pytest.param(replacing(b"Response>", b"Response" + NAMESPACE + b">"), True, id="namespaced"),
     pytest.param(as_one_reservation, True, id="several instances in a reservation"),
     pytest.param(
         lambda body: body.replace(b"<networkInterfaceSet>", b"<networkInterfaceSet>" + CNI_INTERFACE),
         True, id="with an interface of the CNI's first",
     ),
-    pytest.param(lambda body: body.replace(b">marked<", b"><![CDATA[</instancesSet>]]><"), False, id="CDATA"),
-    pytest.param(lambda body: body.replace(b"<instancesSet>", b'<instancesSet a="b">', 1), False, id="attributes"),
+    pytest.param(replacing(b">marked<", b"><![CDATA[</instancesSet>]]><"), False, id="CDATA"),
+    pytest.param(replacing(b"<instancesSet>", b'<instancesSet a="b">'), False, id="attributes"),
     pytest.param(
-        lambda body: re.sub(rb"(<launchTime>)[^<]*", rb"\g<1>1700000000", body), False, id="another form of time"
+        lambda body: re.sub(rb"(<launchTime>)[^<]*", rb"\g<1>1700000000", body), False, id="Unix times"
     ),
 ])  # fmt: skip
 def test_the_records_are_those_of_botocores_parser(varied, parsed, rewrite, is_read_by_tenon):

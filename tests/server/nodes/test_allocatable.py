@@ -83,8 +83,8 @@ def test_a_node_speaks_only_for_classes_that_would_get_the_same(cluster, server)
 
 @pytest.mark.parametrize(("instance_type", "reported"), [
     pytest.param("c5.xlarge", {CPU: "0", MEMORY: "0", PODS: "0", STORAGE: "0"}, id="nothing"),
-    pytest.param("c5a.xlarge", {CPU: "100m", MEMORY: "100Mi", PODS: "1", STORAGE: "1Gi"}, id="absurdly little"),
-    pytest.param("c6i.xlarge", {CPU: "64", MEMORY: "1Ti", PODS: "999", STORAGE: "1Ti"}, id="more than estimated"),
+    pytest.param("c5a.xlarge", {CPU: "100m", MEMORY: "100Mi", PODS: "1", STORAGE: "1Gi"}, id="too little"),
+    pytest.param("c6i.xlarge", {CPU: "64", MEMORY: "1Ti", PODS: "999", STORAGE: "1Ti"}, id="more"),
 ])  # fmt: skip
 def test_what_leaves_the_estimate_alone(cluster, server, instance_type, reported):
     estimate = allocatable(server, instance_type)

@@ -43,8 +43,6 @@ class _Slot:
     subnet: Ec2Subnet
     visible_from: float
     terminated_at: float = math.inf
-    # Set if it was TerminateInstances that ended it.
-    deleted_at: float = math.inf
 
     @property
     def tags(self) -> Mapping[str, str]:
@@ -66,7 +64,6 @@ class Ec2Instances:
         self._slots: dict[str, _Slot] = {}
         self._serial = itertools.count()
         self._terminated = deque[_Slot]()
-        self.deleted_listed_seconds: float = TERMINATED_SHOWN_SECONDS
 
     def add(self, instance: Ec2Instance, subnet: Ec2Subnet) -> None:
         self._forget_old()
@@ -109,11 +106,10 @@ class Ec2Instances:
         matches = matcher(params, _FIELDS, lambda instance: instance.tags)
         # The token is a serial and not an offset, so that no instance is skipped when others go.
         start, size = page_start(params), page_size(params, 1000)
-        cutoff = self._clock.monotonic() - self.deleted_listed_seconds
         found = (
             slot
             for slot in slots
-            if slot.serial >= start and slot.deleted_at >= cutoff and matches(slot.instance)
+            if slot.serial >= start and matches(slot.instance)
             if self._consistency.shows(slot.visible_from)
         )
         result: Record = {"Reservations": [_reservation(slot) for slot in itertools.islice(found, size)]}
@@ -134,7 +130,7 @@ class Ec2Instances:
         for slot in self._named(ids):
             before = current = slot.instance.state
             if self.halt(slot.instance.id, state, "Client.UserInitiatedShutdown"):
-                current, slot.deleted_at = _ON_THE_WAY[state], slot.terminated_at
+                current = _ON_THE_WAY[state]
                 self._announce(slot.instance.id, current)
                 self._announce(slot.instance.id, state)
             changes.append(

@@ -113,9 +113,6 @@ class RemoteSandbox:
     def release_images(self) -> None:
         self._ask("release-images")
 
-    def list_deleted_for(self, seconds: float) -> None:
-        self._ask("list-deleted-for", seconds=seconds)
-
     def _ask(self, control: str, **arguments: object) -> Any:
         link = http.client.HTTPConnection(urlsplit(self.url).netloc, timeout=_TIMEOUT_SECONDS)
         try:

@@ -30,7 +30,6 @@ class Controls:
             "enqueue": sandbox.enqueue,
             "queue-depth": sandbox.queue_depth,
             "release-images": sandbox.release_images,
-            "list-deleted-for": sandbox.list_deleted_for,
         }
         self._controls = {PREFIX + name: validate_call(control) for name, control in controls.items()}
 
