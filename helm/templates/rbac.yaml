@@ -2,9 +2,7 @@
 {{- if not .Values.readOnly }}
 # Promised labels, real memory, and instances that never became a Node.
 - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
-{{- end }}
-{{- if include "tenon.handlesInterruptions" . }}
-# Draining.
+# Draining, for `tenon instances delete` and for interruptions.
 - {apiGroups: [""], resources: [nodes], verbs: [get, delete]}
 - {apiGroups: [""], resources: [pods], verbs: [list]}
 - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
@@ -43,7 +41,7 @@
 {{- $wide := include "tenon.clusterWideName" . }}
 {{- include "tenon.grant" (list . $wide "" (include "tenon.clusterRules" .)) }}
 {{- include "tenon.grant" (list . (include "tenon.name" .) .Release.Namespace (include "tenon.namespaceRules" .)) }}
-{{- if include "tenon.handlesInterruptions" . }}
+{{- if not .Values.readOnly }}
 {{- /* A Node's events are kept in `default`. */}}
 {{- $events := `- {apiGroups: [""], resources: [events], verbs: [create]}` }}
 {{- include "tenon.grant" (list . (printf "%s:events" $wide) "default" $events) }}

@@ -61,7 +61,8 @@ def requests_of(release):
     for event in logged((release.cluster.home / "audit").read_text()):
         if event["user"]["username"] == release.user and (about := event.get("objectRef")):
             request = event["verb"], "/".join(filter(None, [about["resource"], about.get("subresource")]))
-            made.add(request)
+            if request[1] != "selfsubjectaccessreviews":  # Everyone may ask what they may do.
+                made.add(request)
             if event.get("responseStatus", {}).get("code") == 403:
                 denied.add(request)
     return made, denied
@@ -148,6 +149,13 @@ def test_standalone(cluster, aws, tmp_path):
         follow_notes(release, servers[0], tmp_path)
 
         instance, _ = join(cluster, leader, "standalone")
+        drained, node = join(cluster, leader, "drained")
+        victim, request = (
+            add_pod(cluster, "drained", nodeName=node),
+            pb.DrainRequest(provider_ids=[drained.provider_id]),
+        )
+        eventually(lambda: leader.Drain(request).instances[0].terminating, "the drain", pause=0.5)
+        assert cluster.call("GET", victim)["code"] == 404
         assert (
             refusal(leader.Create, pb.CreateRequest(name="a", manifests=as_text(POOL))).reason == "FORBIDDEN"
         )

@@ -122,7 +122,12 @@ def test_every_shape_listens_where_it_may_and_where_it_is_looked_for(values, loc
 def test_interruptions_are_handled_by_default_beside_cluster_autoscaler_alone(values, handled):
     objects = render(**values)
     assert ("--handle-interruptions" in container(objects)["args"]) == handled
-    assert ("pods/eviction" in str(objects["ClusterRole/tenon:home"])) == handled
+
+
+@pytest.mark.parametrize("read_only", [False, True])
+def test_only_a_read_only_server_lacks_the_right_to_drain(read_only):
+    objects = render(readOnly=read_only, simulateCluster=True)
+    assert ("pods/eviction" in str(objects["ClusterRole/tenon:home"])) != read_only
 
 
 @pytest.mark.parametrize(

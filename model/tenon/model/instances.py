@@ -1,6 +1,7 @@
 """What a caller asks to launch, and what exists once it has."""
 
 import re
+from collections.abc import Container
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -44,6 +45,8 @@ class Claim:
     marks: Labels = field(default_factory=FrozenMap)
     # (type, zone) pairs to stay out of, in either capacity type.
     avoid: frozenset[tuple[str, str]] = frozenset()
+    # The pool came with the request, and the server has none of that name.
+    has_inline_pool: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +85,8 @@ class Instance:
     allocatable: Resources = field(default_factory=Resources)
     marks: Labels = field(default_factory=FrozenMap)
     launch_failure: LaunchFailure | None = None
+    # As its claim said.
+    has_inline_pool: bool = False
 
     @property
     def provider_id(self) -> str:
@@ -107,6 +112,10 @@ class Instance:
     @property
     def is_on_trial(self) -> bool:
         return self.marks.get(ON_TRIAL_MARK) == "true"
+
+    def is_orphaned(self, pools: Container[str]) -> bool:
+        """Its pool was the server's, and is not among `pools`."""
+        return self.node_pool not in pools and not self.has_inline_pool
 
 
 @dataclass(frozen=True, slots=True)

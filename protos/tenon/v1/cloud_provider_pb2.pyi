@@ -434,6 +434,8 @@ class Instance(_message.Message):
     LAUNCH_TIME_FIELD_NUMBER: _builtins.int
     EXPIRE_TIME_FIELD_NUMBER: _builtins.int
     DRIFT_REASON_FIELD_NUMBER: _builtins.int
+    ORPHANED_FIELD_NUMBER: _builtins.int
+    PRIVATE_DNS_NAME_FIELD_NUMBER: _builtins.int
     provider_id: _builtins.str
     """aws:///ZONE/INSTANCE-ID, as in the Node's spec.providerID."""
     name: _builtins.str
@@ -447,6 +449,12 @@ class Instance(_message.Message):
     node_class: _builtins.str
     drift_reason: _builtins.str
     """IsDrifted's reason against the server's manifests; set by List with `check_drift` alone."""
+    orphaned: _builtins.bool
+    """The server has no NodePool of its pool's name, as after a rename, so it can show no drift or expiry.
+    False if the pool was only ever in Create's `manifests`.
+    """
+    private_dns_name: _builtins.str
+    """Empty until EC2 has listed the instance."""
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
     @_builtins.property
@@ -482,10 +490,12 @@ class Instance(_message.Message):
         launch_time: _timestamp_pb2.Timestamp | None = ...,
         expire_time: _timestamp_pb2.Timestamp | None = ...,
         drift_reason: _builtins.str = ...,
+        orphaned: _builtins.bool = ...,
+        private_dns_name: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["expire_time", b"expire_time", "launch_time", b"launch_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocatable", b"allocatable", "capacity", b"capacity", "capacity_type", b"capacity_type", "drift_reason", b"drift_reason", "expire_time", b"expire_time", "image_id", b"image_id", "instance_type", b"instance_type", "labels", b"labels", "launch_time", b"launch_time", "name", b"name", "node_class", b"node_class", "node_pool", b"node_pool", "provider_id", b"provider_id", "state", b"state", "taints", b"taints", "zone", b"zone"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocatable", b"allocatable", "capacity", b"capacity", "capacity_type", b"capacity_type", "drift_reason", b"drift_reason", "expire_time", b"expire_time", "image_id", b"image_id", "instance_type", b"instance_type", "labels", b"labels", "launch_time", b"launch_time", "name", b"name", "node_class", b"node_class", "node_pool", b"node_pool", "orphaned", b"orphaned", "private_dns_name", b"private_dns_name", "provider_id", b"provider_id", "state", b"state", "taints", b"taints", "zone", b"zone"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -525,6 +535,79 @@ class DeleteResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___DeleteResponse: _TypeAlias = DeleteResponse  # noqa: Y015
+
+@_typing.final
+class DrainRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PROVIDER_IDS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def provider_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Required: 1 to 1,000."""
+
+    def __init__(
+        self,
+        *,
+        provider_ids: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["provider_ids", b"provider_ids"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DrainRequest: _TypeAlias = DrainRequest  # noqa: Y015
+
+@_typing.final
+class DrainResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INSTANCES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def instances(self) -> _containers.RepeatedCompositeFieldContainer[Global___DrainProgress]:
+        """One for each instance, in the request's order."""
+
+    def __init__(
+        self,
+        *,
+        instances: _abc.Iterable[Global___DrainProgress] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["instances", b"instances"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DrainResponse: _TypeAlias = DrainResponse  # noqa: Y015
+
+@_typing.final
+class DrainProgress(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PROVIDER_ID_FIELD_NUMBER: _builtins.int
+    TERMINATING_FIELD_NUMBER: _builtins.int
+    WAITING_FOR_FIELD_NUMBER: _builtins.int
+    provider_id: _builtins.str
+    terminating: _builtins.bool
+    """The drain is over, and termination is under way or done."""
+    @_builtins.property
+    def waiting_for(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What holds the drain up, for people to read."""
+
+    def __init__(
+        self,
+        *,
+        provider_id: _builtins.str = ...,
+        terminating: _builtins.bool = ...,
+        waiting_for: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["provider_id", b"provider_id", "terminating", b"terminating", "waiting_for", b"waiting_for"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DrainProgress: _TypeAlias = DrainProgress  # noqa: Y015
 
 @_typing.final
 class GetRequest(_message.Message):

@@ -53,6 +53,11 @@ class CloudProviderServiceStub:
                 request_serializer=tenon_dot_v1_dot_cloud__provider__pb2.DeleteRequest.SerializeToString,
                 response_deserializer=tenon_dot_v1_dot_cloud__provider__pb2.DeleteResponse.FromString,
                 _registered_method=True)
+        self.Drain = channel.unary_unary(
+                '/tenon.v1.CloudProviderService/Drain',
+                request_serializer=tenon_dot_v1_dot_cloud__provider__pb2.DrainRequest.SerializeToString,
+                response_deserializer=tenon_dot_v1_dot_cloud__provider__pb2.DrainResponse.FromString,
+                _registered_method=True)
         self.Get = channel.unary_unary(
                 '/tenon.v1.CloudProviderService/Get',
                 request_serializer=tenon_dot_v1_dot_cloud__provider__pb2.GetRequest.SerializeToString,
@@ -128,6 +133,29 @@ class CloudProviderServiceServicer:
         Code         When                                        The caller should
         NOT_FOUND    it is gone, or is not this cluster's        treat it as deleted
         UNAVAILABLE  it is too new for EC2 to know               retry with backoff
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Drain(self, request, context):
+        """Drains instances' Nodes, then terminates the instances and removes the Nodes. It honours disruption
+        budgets and karpenter.sh/do-not-disrupt for however long they hold, and launches no replacement. An
+        instance with no Node is terminated at once.
+
+        It does not wait: OK means that each Node holds the request, which a restart resumes. Repeat the call to
+        follow the drains. After the first three errors below, nothing has been touched.
+
+        Code                 When                                        The caller should
+        INVALID_ARGUMENT     an id is malformed, or there are too many   fix it before sending again
+        NOT_FOUND            `providerId` in the error's metadata is     treat it as deleted, and send
+        long gone, or is not this cluster's         the others again
+        FAILED_PRECONDITION  the server has no Kubernetes access         drain the Nodes itself, then
+        (NOT_CONFIGURED); it lacks a right, or      call Delete. `clusterEndpoint`
+        cannot tell whether an instance has a       in the error's metadata says
+        Node (CANNOT_DRAIN)                         where
+        UNAVAILABLE          Kubernetes or EC2 did not answer, and some  retry with backoff
+        of the drains may have begun
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -214,6 +242,11 @@ def add_CloudProviderServiceServicer_to_server(servicer, server):
                     servicer.Delete,
                     request_deserializer=tenon_dot_v1_dot_cloud__provider__pb2.DeleteRequest.FromString,
                     response_serializer=tenon_dot_v1_dot_cloud__provider__pb2.DeleteResponse.SerializeToString,
+            ),
+            'Drain': grpc.unary_unary_rpc_method_handler(
+                    servicer.Drain,
+                    request_deserializer=tenon_dot_v1_dot_cloud__provider__pb2.DrainRequest.FromString,
+                    response_serializer=tenon_dot_v1_dot_cloud__provider__pb2.DrainResponse.SerializeToString,
             ),
             'Get': grpc.unary_unary_rpc_method_handler(
                     servicer.Get,
@@ -331,6 +364,33 @@ class CloudProviderService:
             '/tenon.v1.CloudProviderService/Delete',
             tenon_dot_v1_dot_cloud__provider__pb2.DeleteRequest.SerializeToString,
             tenon_dot_v1_dot_cloud__provider__pb2.DeleteResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Drain(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tenon.v1.CloudProviderService/Drain',
+            tenon_dot_v1_dot_cloud__provider__pb2.DrainRequest.SerializeToString,
+            tenon_dot_v1_dot_cloud__provider__pb2.DrainResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -66,6 +66,25 @@ class CloudProviderServiceStub:
       NOT_FOUND    it is gone, or is not this cluster's        treat it as deleted
       UNAVAILABLE  it is too new for EC2 to know               retry with backoff
     """
+    Drain: _grpc.UnaryUnaryMultiCallable[_cloud_provider_pb2.DrainRequest, _cloud_provider_pb2.DrainResponse]
+    """Drains instances' Nodes, then terminates the instances and removes the Nodes. It honours disruption
+    budgets and karpenter.sh/do-not-disrupt for however long they hold, and launches no replacement. An
+    instance with no Node is terminated at once.
+
+    It does not wait: OK means that each Node holds the request, which a restart resumes. Repeat the call to
+    follow the drains. After the first three errors below, nothing has been touched.
+
+      Code                 When                                        The caller should
+      INVALID_ARGUMENT     an id is malformed, or there are too many   fix it before sending again
+      NOT_FOUND            `providerId` in the error's metadata is     treat it as deleted, and send
+                           long gone, or is not this cluster's         the others again
+      FAILED_PRECONDITION  the server has no Kubernetes access         drain the Nodes itself, then
+                           (NOT_CONFIGURED); it lacks a right, or      call Delete. `clusterEndpoint`
+                           cannot tell whether an instance has a       in the error's metadata says
+                           Node (CANNOT_DRAIN)                         where
+      UNAVAILABLE          Kubernetes or EC2 did not answer, and some  retry with backoff
+                           of the drains may have begun
+    """
     Get: _grpc.UnaryUnaryMultiCallable[_cloud_provider_pb2.GetRequest, _cloud_provider_pb2.GetResponse]
     """Describes one instance, including one that is shutting down.
 
@@ -144,6 +163,25 @@ class CloudProviderServiceAsyncStub(CloudProviderServiceStub):
       Code         When                                        The caller should
       NOT_FOUND    it is gone, or is not this cluster's        treat it as deleted
       UNAVAILABLE  it is too new for EC2 to know               retry with backoff
+    """
+    Drain: _aio.UnaryUnaryMultiCallable[_cloud_provider_pb2.DrainRequest, _cloud_provider_pb2.DrainResponse]  # type: ignore[assignment]
+    """Drains instances' Nodes, then terminates the instances and removes the Nodes. It honours disruption
+    budgets and karpenter.sh/do-not-disrupt for however long they hold, and launches no replacement. An
+    instance with no Node is terminated at once.
+
+    It does not wait: OK means that each Node holds the request, which a restart resumes. Repeat the call to
+    follow the drains. After the first three errors below, nothing has been touched.
+
+      Code                 When                                        The caller should
+      INVALID_ARGUMENT     an id is malformed, or there are too many   fix it before sending again
+      NOT_FOUND            `providerId` in the error's metadata is     treat it as deleted, and send
+                           long gone, or is not this cluster's         the others again
+      FAILED_PRECONDITION  the server has no Kubernetes access         drain the Nodes itself, then
+                           (NOT_CONFIGURED); it lacks a right, or      call Delete. `clusterEndpoint`
+                           cannot tell whether an instance has a       in the error's metadata says
+                           Node (CANNOT_DRAIN)                         where
+      UNAVAILABLE          Kubernetes or EC2 did not answer, and some  retry with backoff
+                           of the drains may have begun
     """
     Get: _aio.UnaryUnaryMultiCallable[_cloud_provider_pb2.GetRequest, _cloud_provider_pb2.GetResponse]  # type: ignore[assignment]
     """Describes one instance, including one that is shutting down.
@@ -238,6 +276,31 @@ class CloudProviderServiceServicer(metaclass=_abc_1.ABCMeta):
           Code         When                                        The caller should
           NOT_FOUND    it is gone, or is not this cluster's        treat it as deleted
           UNAVAILABLE  it is too new for EC2 to know               retry with backoff
+        """
+
+    @_abc_1.abstractmethod
+    def Drain(
+        self,
+        request: _cloud_provider_pb2.DrainRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_cloud_provider_pb2.DrainResponse, _abc.Awaitable[_cloud_provider_pb2.DrainResponse]]:
+        """Drains instances' Nodes, then terminates the instances and removes the Nodes. It honours disruption
+        budgets and karpenter.sh/do-not-disrupt for however long they hold, and launches no replacement. An
+        instance with no Node is terminated at once.
+
+        It does not wait: OK means that each Node holds the request, which a restart resumes. Repeat the call to
+        follow the drains. After the first three errors below, nothing has been touched.
+
+          Code                 When                                        The caller should
+          INVALID_ARGUMENT     an id is malformed, or there are too many   fix it before sending again
+          NOT_FOUND            `providerId` in the error's metadata is     treat it as deleted, and send
+                               long gone, or is not this cluster's         the others again
+          FAILED_PRECONDITION  the server has no Kubernetes access         drain the Nodes itself, then
+                               (NOT_CONFIGURED); it lacks a right, or      call Delete. `clusterEndpoint`
+                               cannot tell whether an instance has a       in the error's metadata says
+                               Node (CANNOT_DRAIN)                         where
+          UNAVAILABLE          Kubernetes or EC2 did not answer, and some  retry with backoff
+                               of the drains may have begun
         """
 
     @_abc_1.abstractmethod

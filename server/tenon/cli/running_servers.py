@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 import grpc
-from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from tenon.kube.client import KubeClient, Object
 from tenon.model.errors import TenonError
@@ -37,7 +36,7 @@ def signs_of_a_server(
 def _answers(remote: RemoteOptions) -> bool:
     with connected(remote) as channel:
         try:
-            health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(), timeout=3)
+            channel.unary_unary("/grpc.health.v1.Health/Check")(b"", timeout=3)
         except grpc.RpcError:
             return False
     return True

@@ -34,6 +34,7 @@ _DRIFTED = _ByPool(
     "tenon_instances_drifted", "Instances that differ from what their NodePool would launch now"
 )
 _EXPIRED = _ByPool("tenon_instances_expired", "Instances that are older than their NodePool's expireAfter")
+_ORPHANED = _ByPool("tenon_instances_orphaned", "Instances whose NodePool has been renamed or removed")
 
 
 def show_layout(layout: Layout) -> None:
@@ -53,13 +54,17 @@ class OutdatedInstances:
         moment = (cloud.instances_version, manifests, clock.monotonic() // _RECOUNT_SECONDS)
         if moment == self._counted:
             return
-        drifted, expired, now = Counter[str](), Counter[str](), clock.now()
+        drifted, expired, orphaned, now = Counter[str](), Counter[str](), Counter[str](), clock.now()
         for instance in cloud.instances():
-            pool = manifests.pools.get(instance.node_pool)
-            if pool and pool.expire_after is not None:
+            if not (pool := manifests.pools.get(instance.node_pool)):
+                if instance.is_orphaned(manifests.pools):
+                    orphaned[instance.node_pool] += 1
+                continue
+            if pool.expire_after is not None:
                 expired[pool.name] += instance.launched_at + pool.expire_after <= now
-            with suppress(TenonError):  # Its pool is gone or its class is faulty, so there is no telling.
+            with suppress(TenonError):  # Its class is faulty, so there is no telling.
                 drifted[instance.node_pool] += bool(cloud.drift(instance.provider_id, manifests))
         _DRIFTED.show(manifests.pools, drifted)
         _EXPIRED.show(manifests.pools, expired)
+        _ORPHANED.show(manifests.pools, orphaned)
         self._counted = moment

@@ -6,8 +6,10 @@ import threading
 from functools import partial
 
 from tenon.controllers.disruption.controller import DisruptionController
+from tenon.controllers.disruption.deletions.requests import DeletionRequests
 from tenon.controllers.disruption.node_writer import NodeWriter
 from tenon.controllers.disruption.reasons.base import Reason
+from tenon.controllers.disruption.reasons.deletion import DeletionReason
 from tenon.controllers.disruption.reasons.interruption import InterruptionReason, InterruptionSettings
 from tenon.controllers.disruption.steps import StepRecorder
 from tenon.controllers.interruptions import poll_interruptions
@@ -37,6 +39,7 @@ from tenon.server.sandbox import connect_nodes
 from tenon.server.services.autoscaler.externalgrpc import ExternalGrpcService
 from tenon.server.services.autoscaler.listing import NodeGroupService
 from tenon.server.services.cloud_provider import CloudProviderService
+from tenon.server.services.drain import DrainService
 from tenon.server.services.interruptions import InterruptionService
 from tenon.server.services.sandbox import SandboxService
 from tenon.server.services.scheduler import SchedulerService
@@ -72,6 +75,7 @@ def build_server(options: ServeOptions, clock: Clock | None = None) -> Server:
         poller = cloud.open_queue(queue)
         poll_interruptions(manager, poller)
         ledger = poller.ledger
+    deletions = None
     if cluster:
         nodes = options.nodes
         own_cluster = OwnCluster(
@@ -87,8 +91,7 @@ def build_server(options: ServeOptions, clock: Clock | None = None) -> Server:
             nodes.registration_timeout,
             nodes.terminate_unregistered is not False,
         )
-    if cluster and ledger is not None and options.interruptions.handle_interruptions:
-        DisruptionController(
+        disruptions = DisruptionController(
             manager,
             cloud,
             cluster,
@@ -96,14 +99,16 @@ def build_server(options: ServeOptions, clock: Clock | None = None) -> Server:
             manifests=manifests,
             claims_for=groups.replacement_claims,
             replacement_timeout=options.interruptions.replacement_timeout_seconds,
-            reasons=partial(_reasons, options, ledger, store, clock),
+            reasons=partial(_reasons, options, ledger, cluster, store, clock),
         )
+        deletions = DeletionRequests(cloud, cluster, clock, own_cluster, disruptions.steps)
 
     gate = Gate(options.access)
     registry = Registry(gate, Calls(manager, options.access.max_concurrent_rpcs + URGENT_SLOTS))
     handled = options.interruptions.handle_interruptions
     for service in (
         CloudProviderService(cloud, store, takes_manifests=options.access.inline_manifests),
+        DrainService(cloud, deletions),
         InterruptionService(ledger, gate, stopping, handled=handled),
         SchedulerService(_workers(options, manager, cluster), cloud, store, clock),
         ExternalGrpcService(groups, cloud.catalog),
@@ -121,21 +126,24 @@ def build_server(options: ServeOptions, clock: Clock | None = None) -> Server:
 
 def _reasons(
     options: ServeOptions,
-    ledger: Ledger,
+    ledger: Ledger | None,
+    cluster: ClusterCache,
     store: ManifestStore,
     clock: Clock,
     writer: NodeWriter,
     steps: StepRecorder,
 ) -> list[Reason]:
     """Every reason to take a node away."""
-    given = options.interruptions
+    given, deletion = options.interruptions, DeletionReason(cluster.nodes.informer)
+    if ledger is None or not given.handle_interruptions:
+        return [deletion]
     settings = InterruptionSettings(
         given.on_rebalance,
         given.replace_interrupted,
         given.scheduled_change_lead_seconds,
         given.replacement_timeout_seconds,
     )
-    return [InterruptionReason(ledger, settings, lambda: store.current, clock, writer, steps)]
+    return [InterruptionReason(ledger, settings, lambda: store.current, clock, writer, steps), deletion]
 
 
 def _keep_fresh(manager: Manager, cloud: Cloud, store: ManifestStore) -> None:

@@ -49,7 +49,10 @@ def test_each_missing_right_that_the_options_need_is_named(cluster, clinic):
     clinic.options.update(kubeconfig=kubeconfig)
     labelling = "FAIL kubernetes: Tenon may not list, watch, patch nodes* -> grant * in a ClusterRole*"
     assert_findings(
-        clinic.examine(), labelling, "warn kubernetes: simulations * -> *grant list on namespaces*"
+        clinic.examine(),
+        labelling,
+        "warn kubernetes: the server cannot drain * -> grant *create on pods/eviction*",
+        "warn kubernetes: simulations * -> *grant list on namespaces*",
     )
 
     clinic.options.update(lease="ops/tenon", pod_name="tenon-0", handle_interruptions=True)

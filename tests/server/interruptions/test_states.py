@@ -16,7 +16,7 @@ NOW = datetime(2030, 1, 1, tzinfo=UTC)
 INSTANCE = Instance("i-1", "old", "default", "default", "m7g.large", "z", "spot", "ami-1", "running", NOW)
 NODE = Node("node", "uid", INSTANCE.provider_id, NOW, {}, {}, (), False, True, {}, {})
 
-WAIT, CORDON, REPLACE, CLEAN_UP, DRAIN = (Disruption("cause", action) for action in Action)
+WAIT, CORDON, REPLACE, DELETE, CLEAN_UP, DRAIN = (Disruption("cause", action) for action in Action)
 OVERDUE = replace(REPLACE, drain_from=NOW)
 
 
@@ -30,6 +30,8 @@ OVERDUE = replace(REPLACE, drain_from=NOW)
     pytest.param([replace(REPLACE, drain_from=NOW + timedelta(1))], "", State.REPLACING, id="time left"),
     pytest.param([OVERDUE], "protected", State.DRAINING, id="no time left to wait"),
     pytest.param([DRAIN], "protected", State.DRAINING, id="an urgent drain waits for nothing"),
+    pytest.param([REPLACE, DELETE], "", State.DRAINING, id="a deletion waits for no replacement"),
+    pytest.param([DELETE], "leaving", State.TERMINATING, id="forced before its drain began"),
     pytest.param([], "draining", State.DRAINING, id="a drain outlasts its reason"),
     pytest.param([DRAIN], "nodeless", State.TERMINATING, id="nothing to drain"),
     pytest.param([REPLACE], "nodeless", State.IDLE, id="no Node to size a replacement by"),

@@ -348,7 +348,7 @@ def test_an_explicit_no_holds(cluster):
     options = {"kubeconfig": kubeconfig, "cluster_endpoint": cluster.url, "terminate_unregistered": False}
     with running_server(clock=clock, **options) as server:
         launch(server)
-        # Each mark takes a check of its own, so by the last one the instance has been watched for long enough.
+        # Each mark takes a check of its own, so by the last one the instance has had its time.
         for number in range(1, 4):
             join(cluster, launch(server).provider_id)
             eventually(lambda number=number: "tenon:mark/registered" in server.aws.instances()[number].tags)

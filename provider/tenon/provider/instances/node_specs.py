@@ -54,6 +54,10 @@ class NodeSpec:
     # The most allocatable that a claim can ever have been promised, whatever Nodes had reported by then.
     most_promised: Resources
 
+    @property
+    def has_inline_pool(self) -> bool:
+        return _unpacked(self.launched_as.packed_description).has_inline_pool
+
     def report(self, capacity: Resources, allocatable: Resources) -> NodeReport:
         """What can be believed of the amounts that such an instance's Node has."""
         advertised = self.entry.hardware.memory_mib * MI if self.entry.hardware else 0

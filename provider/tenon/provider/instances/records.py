@@ -77,6 +77,7 @@ class Records:
             capacity_type=pool.capacity_type,
             image_id=sys.intern(image_id),
             marks=_first_equal(launch_tags.marks),
+            has_inline_pool=spec.has_inline_pool,
             **_node_fields(spec),
             **fields,
         )

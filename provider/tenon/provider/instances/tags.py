@@ -55,6 +55,7 @@ class NodeDescription:
     # The class's fields that decide capacity, as JSON in the manifest's spelling.
     sizing: str = "{}"
     has_efa: bool = False
+    has_inline_pool: bool = False
 
     def packed(self) -> str:
         fields = {
@@ -62,6 +63,7 @@ class NodeDescription:
             "taints": [astuple(taint) for taint in self.taints],
             "sizing": json.loads(self.sizing),
             "efa": self.has_efa,
+            **({"inline": True} if self.has_inline_pool else {}),
         }
         text = json.dumps(fields, separators=(",", ":"), sort_keys=True)
         return base64.b64encode(zlib.compress(text.encode(), 9)).decode()
@@ -76,6 +78,7 @@ class NodeDescription:
                 tuple(Taint(*map(str, taint)) for taint in fields["taints"]),
                 json.dumps(fields["sizing"], sort_keys=True),
                 bool(fields["efa"]),
+                bool(fields.get("inline")),
             )
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError, zlib.error):
             return cls()

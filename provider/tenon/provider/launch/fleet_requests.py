@@ -89,7 +89,9 @@ class FleetRequests:
         )
         requested = RequestedNode(own_labels, (*pool.taints, *pool.startup_taints))
         described_labels = FrozenMap({**own_labels, labels.TENANCY: tenancy})
-        description = NodeDescription(described_labels, pool.taints, sizing_of(node_class), has_efa)
+        description = NodeDescription(
+            described_labels, pool.taints, sizing_of(node_class), has_efa, claim.has_inline_pool
+        )
         launch_tags = LaunchTags(
             name=claim.name,
             node_pool=pool.name,

@@ -13,6 +13,7 @@ from tenon.model.errors import InvalidInput, NotFound
 from tenon.model.requirements import parse_selector
 from tenon.server.options.base import option, with_options
 from tenon.server.options.inputs import InputOptions
+from tenon.server.options.kube import KubeOptions
 from tenon.server.options.remote import RemoteOptions
 
 if TYPE_CHECKING:
@@ -33,6 +34,18 @@ class Wanted:
 @dataclass(frozen=True)
 class Listed:
     node_pool: str = option("", "Only this NodePool's.", metavar="NAME")
+
+
+@dataclass(frozen=True)
+class Deleting:
+    force: bool = option(False, "Terminate at once, under any pods and whatever their budgets.")
+    timeout: int = option(
+        900,
+        "How long to wait for the drains. No instance is ended for it.",
+        min=0,
+        max=10**6,
+        metavar="SECONDS",
+    )
 
 
 def register(cli: typer.Typer) -> None:
@@ -92,7 +105,7 @@ def create(
 
 @with_options
 def list_instances(listed: Listed, form: OutputOptions, remote: RemoteOptions) -> None:
-    """List this cluster's instances, and say which have drifted or expired."""
+    """List this cluster's instances, and say which have drifted, expired or lost their NodePool."""
     from tenon.v1 import cloud_provider_pb2 as pb
 
     with _provider(remote) as provider:
@@ -106,17 +119,29 @@ def list_instances(listed: Listed, form: OutputOptions, remote: RemoteOptions) -
 @with_options
 def delete(
     targets: Annotated[list[str], typer.Argument(help="Provider ids, instance ids or launch names.")],
+    deleting: Deleting,
+    kube: KubeOptions,
     remote: RemoteOptions,
 ) -> None:
-    """Terminate instances, without draining their nodes."""
+    """Drain instances' nodes, and terminate the instances.
+
+    The server drains if it can, and otherwise this command does with --kubeconfig. If neither has Kubernetes
+    access, nothing is drained.
+    """
+    from tenon.cli.deleting import Deleter
+    from tenon.model.clock import Clock
     from tenon.v1 import cloud_provider_pb2 as pb
 
+    client = None if deleting.force else kube.connect()
     with _provider(remote) as provider:
         known = provider.List(pb.ListRequest(), timeout=_SECONDS).instances
-        # All are looked up first, so that one wrong name terminates nothing.
-        for provider_id in dict.fromkeys([found for target in targets for found in _ids_of(target, known)]):
-            provider.Delete(pb.DeleteRequest(provider_id=provider_id), timeout=_SECONDS)
-            print(f"{provider_id} is terminating")
+    # All are looked up first, so that one wrong name terminates nothing.
+    provider_ids = dict.fromkeys(found for target in targets for found in _ids_of(target, known))
+    deleter = Deleter(remote, Clock())
+    if deleting.force:
+        deleter.terminate(provider_ids)
+    else:
+        deleter.drain(provider_ids, known, client, deleting.timeout)
 
 
 def _ids_of(target: str, known: Iterable["pb.Instance"]) -> list[str]:
@@ -141,7 +166,8 @@ def _print_instances(instances: Iterable["pb.Instance"]) -> None:
             else f"{minutes // 1440}d"
         )
         expired = instance.HasField("expire_time") and instance.expire_time.ToDatetime(UTC) <= now
-        notes = ",".join(filter(None, [instance.drift_reason, "Expired" if expired else ""]))
+        findings = {instance.drift_reason: True, "Expired": expired, "Orphaned": instance.orphaned}
+        notes = ",".join(note for note, applies in findings.items() if note and applies)
         offering = (instance.instance_type, instance.capacity_type)
         return [
             instance.provider_id,

@@ -5,6 +5,7 @@ from functools import cache, partial
 
 from tenon.cli.doctor import kubernetes
 from tenon.cli.doctor.neighbours import neighbours
+from tenon.cli.doctor.orphans import orphans
 from tenon.kube.client import KubeClient
 from tenon.model.clock import Clock
 from tenon.model.manifests import Manifests
@@ -19,6 +20,8 @@ def examine(
     launches, queue = not options.access.read_only, queue_name(options)
     aws_auth = cache(partial(kubernetes.aws_auth, kube))
     is_readable = yield from AccountExamination(cloud, manifests, queue, launches, aws_auth).lines()
+    if is_readable and launches:
+        yield from run_check("instances", orphans(cloud, manifests))
     if not kube:
         yield "kubernetes", skip("Tenon has no access", "give --kubeconfig or --in-cluster to check it")
     elif (yield from run_check("kubernetes", kubernetes.access(kube, options))) and launches:

@@ -1,26 +1,18 @@
 """Access to Kubernetes: the rights that the options call for, and whether it is the right cluster."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import yaml
 
+from tenon.controllers.disruption.deletions.checks import DRAIN_NEEDS
+from tenon.controllers.nodes.own_cluster import ApiServer
 from tenon.kube.client import KubeClient, KubeRefused
 from tenon.kube.nodes import NODES, Node
+from tenon.kube.rights import Need, lacking_verbs
 from tenon.model.clock import Clock
 from tenon.model.errors import AccessDenied, TenonError
 from tenon.provider import Cloud, Finding, Verdict, fail, ok, warn
 from tenon.server.options.serve import ServeOptions
-
-
-class Need(NamedTuple):
-    purpose: str
-    verbs: tuple[str, ...]
-    # As kubectl spells it: RESOURCE[.GROUP][/SUBRESOURCE].
-    resource: str
-    namespace: str = ""
-    name: str = ""
-
 
 _SIMULATED = (
     *("namespaces", "nodes", "pods", "persistentvolumes", "persistentvolumeclaims"),
@@ -34,10 +26,7 @@ def _needs(options: ServeOptions) -> Iterator[Need]:
         return
     yield Need("label Nodes", ("list", "watch", "patch"), "nodes")
     if options.interruptions.handle_interruptions:
-        yield Need("replace Nodes", ("get", "delete"), "nodes")
-        yield Need("drain Nodes", ("list",), "pods")
-        yield Need("drain Nodes", ("create",), "pods/eviction")
-        yield Need("wait for volumes", ("list",), "volumeattachments.storage.k8s.io")
+        yield from DRAIN_NEEDS
         yield Need("record what it does", ("create",), "events", "default")
     namespace, _, lease = options.operating.lease.partition("/")
     if lease:
@@ -55,32 +44,21 @@ def access(kube: KubeClient, options: ServeOptions) -> Iterator[Finding]:
         return
     faults = []
     for need in _needs(options):
-        if lacking := [verb for verb in need.verbs if not _may(kube, verb, need)]:
+        if lacking := lacking_verbs(kube, need):
             kind = f"a Role in {need.namespace}" if need.namespace else "a ClusterRole"
             remedy = f"grant {', '.join(lacking)} on {need.resource} in {kind}, as the chart does"
             faults.append(
                 fail(f"Tenon may not {', '.join(lacking)} {need.resource}, to {need.purpose}", remedy)
             )
     yield from faults or [ok(f"Kubernetes {version} grants what these options need")]
-    if unlisted := [resource for resource in _SIMULATED if not _may(kube, "list", Need("", (), resource))]:
+    if not (options.access.read_only or options.interruptions.handle_interruptions):
+        rights = [f"{verb} on {need.resource}" for need in DRAIN_NEEDS for verb in lacking_verbs(kube, need)]
+        if rights:
+            remedy = f"grant {', '.join(rights)} in a ClusterRole, as the chart does"
+            yield warn("the server cannot drain for `tenon instances delete`", remedy)
+    if unlisted := [name for name in _SIMULATED if lacking_verbs(kube, Need("", ("list",), name))]:
         remedy = f"if that is wanted, grant list on {', '.join(unlisted)} in a ClusterRole"
         yield warn("simulations cannot read the live cluster", remedy)
-
-
-def _may(kube: KubeClient, verb: str, need: Need) -> bool:
-    whole, _, subresource = need.resource.partition("/")
-    resource, _, group = whole.partition(".")
-    attributes = {
-        "verb": verb,
-        "group": group,
-        "resource": resource,
-        "subresource": subresource,
-        "namespace": need.namespace,
-        "name": need.name,
-    }
-    review = {"spec": {"resourceAttributes": attributes}}
-    answer = kube.call("POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review)
-    return bool(answer["status"]["allowed"])
 
 
 def registered(kube: KubeClient, cloud: Cloud, clock: Clock, timeout: float) -> Iterator[Finding]:
@@ -92,8 +70,12 @@ def registered(kube: KubeClient, cloud: Cloud, clock: Clock, timeout: float) -> 
         yield ok(f"each instance that has had time to join has a Node ({len(due)} of them)")
         return
     remedy = f"see `aws ec2 get-console-output --instance-id {missing[0]}`, then `tenon instances delete`"
-    if len(missing) == len(due):
-        remedy = f"check that the kubeconfig is that of {cloud.cluster.name}; if so, {remedy}"
+    has_own_node = any(instance.provider_id in nodes for instance in cloud.all_instances())
+    if not (has_own_node or ApiServer.of_client(kube).is_that_of(ApiServer.of_cluster(cloud.cluster))):
+        remedy = (
+            f"check that the kubeconfig is that of {cloud.cluster.name}: nothing shows that it is, so Tenon "
+            f"terminates none of them; if so, {remedy} with --force"
+        )
     yield warn(f"{len(missing)} of {len(due)} instances have no Node: {', '.join(missing[:5])}", remedy)
 
 

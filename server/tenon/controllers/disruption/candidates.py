@@ -26,6 +26,11 @@ class Candidate:
         return self.node is not None and DRAINING_SINCE in self.node.annotations
 
     @property
+    def drains_at_once(self) -> bool:
+        """Its drain waits for no replacement."""
+        return bool(self.wanting(Action.DRAIN) or self.wanting(Action.DELETE))
+
+    @property
     def is_being_lost(self) -> bool:
         """It is going whatever Tenon does, and not because someone deleted it."""
         return bool(self.wanting(Action.DRAIN) or self.wanting(Action.CLEAN_UP))
@@ -57,9 +62,27 @@ class Candidates:
         disruptions = [found for reason in self._reasons for found in reason.disruptions(instance, node)]
         return Candidate(instance, node, disruptions)
 
+    def in_scope(self) -> list[Instance]:
+        """The instances that some reason may speak of. The controller leaves the others alone."""
+        if (ids := self._scope()) is None:
+            return self._cloud.all_instances()
+        return [instance for instance in map(self._cloud.known, ids) if instance]
+
+    def is_in_scope(self, instance_id: str) -> bool:
+        ids = self._scope()
+        return ids is None or instance_id in ids
+
     def with_id(self, instance_id: str) -> Candidate | None:
         instance = self._cloud.known(instance_id)
         return self.of(instance) if instance else None
 
     def is_at_risk(self, instance: Instance) -> bool:
         return any(reason.avoids_offering_of(instance) for reason in self._reasons)
+
+    def _scope(self) -> set[str] | None:
+        ids: set[str] = set()
+        for reason in self._reasons:
+            if (scope := reason.scope()) is None:
+                return None
+            ids.update(scope)
+        return ids

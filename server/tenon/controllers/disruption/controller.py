@@ -15,7 +15,7 @@ from tenon.controllers.disruption.drain import Drainer
 from tenon.controllers.disruption.machine import StateMachine
 from tenon.controllers.disruption.node_writer import NodeWriter
 from tenon.controllers.disruption.readiness import Readiness, TrialResult
-from tenon.controllers.disruption.reasons.base import Action, Reason
+from tenon.controllers.disruption.reasons.base import Reason
 from tenon.controllers.disruption.replacements import ClaimsFor, Replacements
 from tenon.controllers.disruption.states import State
 from tenon.controllers.disruption.steps import FAILURES, Step, StepRecorder
@@ -61,12 +61,12 @@ class DisruptionController:
         self._termination_queue = queue("terminate", self._terminate, 16)
         self._trial_queue = queue("trial", self._check_replacement, 2)
         events = EventRecorder(cluster.kube, clock, manager, FAILURES.labels("event"), self._wait_for_cordons)
-        self._writer, self._steps = NodeWriter(cluster.kube), StepRecorder(events, cluster.nodes)
-        self._reasons = reasons(self._writer, self._steps)
+        self._writer, self.steps = NodeWriter(cluster.kube), StepRecorder(events, cluster.nodes)
+        self._reasons = reasons(self._writer, self.steps)
         self._candidates = Candidates(cloud, cluster.nodes, self._reasons)
-        self._drainer = Drainer(cluster, clock, self._steps)
+        self._drainer = Drainer(cluster, clock, self.steps)
         self._replacements = Replacements(
-            manager, cloud, clock, manifests, claims_for, self._candidates, self._writer, self._steps
+            manager, cloud, clock, manifests, claims_for, self._candidates, self._writer, self.steps
         )
         self._readiness = Readiness(
             cluster, clock, manifests, replacement_timeout, self._candidates, self._replacements
@@ -75,7 +75,7 @@ class DisruptionController:
             cluster.kube,
             clock,
             self._writer,
-            self._steps,
+            self.steps,
             self._drainer,
             self._replacements,
             self._readiness,
@@ -89,14 +89,16 @@ class DisruptionController:
         manager.every("interrupted-nodes", _SECONDS_BETWEEN_SWEEPS, self._sweep, at_once=True)
 
     def _on_node(self, _old: Node | None, node: Node | None) -> None:
-        candidate = self._candidates.with_id(node.instance_id) if node else None
+        if not (node and self._candidates.is_in_scope(node.instance_id)):
+            return
+        candidate = self._candidates.with_id(node.instance_id)
         if candidate and self._has_work(candidate):
             self._wake(candidate.instance.id)
 
     def _wake(self, instance_id: str) -> None:
         if not (candidate := self._candidates.with_id(instance_id)):
             return
-        if candidate.wanting(Action.DRAIN) and not candidate.is_draining:
+        if candidate.drains_at_once and not candidate.is_draining:
             self._cordon_queue.add(instance_id)
         self._step_queue.add(instance_id)
         if candidate.instance.is_on_trial:
@@ -112,7 +114,7 @@ class DisruptionController:
 
     def _sweep(self) -> None:
         """Find what a restart left unfinished, and what the passing of time has made due."""
-        candidates = map(self._candidates.of, self._cloud.all_instances())
+        candidates = map(self._candidates.of, self._candidates.in_scope())
         active = {found.instance.id: found.instance for found in candidates if self._has_work(found)}
         for instance in active.values():
             self._step_queue.add_if_absent(instance.id)
@@ -123,6 +125,7 @@ class DisruptionController:
             if not (self._replacements.is_launching(instance_id) and self._cloud.known(instance_id)):
                 del self._states[instance_id]
                 self._drainer.forget(instance_id)
+                self.steps.forget(instance_id)
                 self._replacements.forget(instance_id)
         for reason in self._reasons:
             reason.sweep()
@@ -135,7 +138,7 @@ class DisruptionController:
 
     def _cordon(self, instance_id: str) -> None:
         candidate = self._candidates.with_id(instance_id)
-        if candidate and candidate.node and candidate.wanting(Action.DRAIN):
+        if candidate and candidate.node and candidate.drains_at_once:
             self._machine.begin_drain(candidate, candidate.node)
 
     def _step(self, instance_id: str) -> float | None:
@@ -165,10 +168,10 @@ class DisruptionController:
         if result in (TrialResult.READY, TrialResult.IN_USE):
             self._replacements.end_trial(new)
         if result is TrialResult.READY:
-            self._steps.record(old, Step.READY, f"The replacement {new.id} is Ready", new.id)
+            self.steps.record(old, Step.READY, f"The replacement {new.id} is Ready", new.id)
             self._step_queue.add(old.id)
         elif result is TrialResult.FAILED:
-            self._steps.record(old, Step.NOT_REPLACED, f"Terminating {new.id}, which {fault}", new.id)
+            self.steps.record(old, Step.NOT_REPLACED, f"Terminating {new.id}, which {fault}", new.id)
             self._termination_queue.add_if_absent(new.id)
 
     def _terminate(self, instance_id: str) -> None:
@@ -178,10 +181,10 @@ class DisruptionController:
         if not instance.is_terminating:
             with suppress(NotFound):
                 self._cloud.delete(instance.provider_id)
-            self._steps.record(instance, Step.TERMINATED, f"Terminated {instance.id}", node=node)
+            self.steps.record(instance, Step.TERMINATED, f"Terminated {instance.id}", node=node)
         if node:
             self._writer.remove(node)
-            self._steps.record(instance, Step.REMOVED, f"Removed the Node of {instance.id}", node=node)
+            self.steps.record(instance, Step.REMOVED, f"Removed the Node of {instance.id}", node=node)
         for reason in self._reasons:
             reason.finish(instance)
         if REPLACES_MARK in instance.marks:

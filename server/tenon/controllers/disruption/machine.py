@@ -46,7 +46,7 @@ class StateMachine:
         """Take the next step. Terminating is left to the caller."""
         instance, node, now = candidate.instance, candidate.node, self.clock.now()
         pods = cache(lambda: pods_on(self.kube, node) if node else [])
-        needs_successor = not candidate.is_draining and not candidate.wanting(Action.DRAIN)
+        needs_successor = not candidate.is_draining and not candidate.drains_at_once
         successor = self.readiness.successor_of(instance) if needs_successor else None
         state = state_of(
             candidate,
@@ -134,7 +134,7 @@ def _cause(candidate: Candidate, node: Node) -> str:
     written = node.annotations.get(node_writer.CAUSE, "")
     if candidate.is_draining and written and labels.is_value(written):
         return written
-    disruption = candidate.wanting(Action.REPLACE)
+    disruption = candidate.wanting(Action.DELETE) or candidate.wanting(Action.REPLACE)
     return disruption.cause if disruption else "unknown"
 
 

@@ -19,6 +19,8 @@ CAUSE = "tenon.sh/interruption"
 DRAINING_SINCE = "tenon.sh/draining-since"
 # When the instance is terminated, empty or not.
 DEADLINE = "tenon.sh/interruption-deadline"
+# When a caller asked for the Node to be drained and its instance terminated.
+DELETION_REQUESTED = "tenon.sh/deletion-requested"
 SCHEDULED_CHANGE = "tenon.sh/scheduled-change"
 REPLACEMENT = "tenon.sh/replacement"
 FAILED_REPLACEMENTS = "tenon.sh/failed-replacements"

@@ -39,11 +39,12 @@ def state_of(
         return State.TERMINATING if is_urgent or (is_replaced and not instance.is_leaving) else State.IDLE
     if is_urgent:
         return State.DRAINING
+    is_to_drain = candidate.is_draining or candidate.drains_at_once
     if instance.is_leaving:
         # Any other Node is removed by whoever deleted its instance, or by the cloud controller.
-        is_ours = candidate.is_draining or candidate.is_being_lost or instance.is_on_trial
+        is_ours = is_to_drain or candidate.is_being_lost or instance.is_on_trial
         return State.TERMINATING if is_ours else State.IDLE
-    if candidate.is_draining:
+    if is_to_drain:
         return State.DRAINING
     if not candidate.wanting(Action.REPLACE):
         return State.CORDONED if candidate.wanting(Action.CORDON) else State.IDLE

@@ -41,19 +41,31 @@ _WARNINGS = {
     *(Step.SPOT_INTERRUPTION, Step.SCHEDULED_CHANGE, Step.STATE_CHANGE),
     *(Step.EVICTION_BLOCKED, Step.OUT_OF_TIME, Step.NOT_REPLACED),
 }
+_HOLDUPS = {Step.EVICTION_BLOCKED, Step.AWAITING_VOLUMES}
 
 
 class StepRecorder:
     def __init__(self, events: EventRecorder, nodes: NodeIndex) -> None:
         self._events, self._nodes = events, nodes
+        # By instance id, the latest message of each step that holds its drain up.
+        self._holdups: dict[str, dict[tuple[Step, str], str]] = {}
 
     def record(
         self, instance: Instance, step: Step, message: str, case: str = "", *, node: Node | None = None
     ) -> None:
         """`case` tells apart two of one step on one node. `node` is for one that the cache may have lost."""
+        if step in _HOLDUPS:
+            self._holdups.setdefault(instance.id, {})[step, case] = message
         node = node or self._nodes.of(instance.provider_id)
         digest = hashlib.sha256(f"{instance.id}\n{step}\n{case}".encode()).hexdigest()[:16]
         name, uid = (node.name, node.uid) if node else (instance.id, "")
         if self._events.record(NodeEvent(digest, name, uid, step.value, message, step in _WARNINGS)):
             STEPS.labels(step.value).inc()
             log.info("a disruption took a step", step=step.value, instance=instance.id, detail=message)
+
+    def last_said(self, instance: Instance, step: Step, case: str = "") -> str:
+        """Of a step that holds a drain up. Empty if it has not been taken."""
+        return self._holdups.get(instance.id, {}).get((step, case), "")
+
+    def forget(self, instance_id: str) -> None:
+        self._holdups.pop(instance_id, None)

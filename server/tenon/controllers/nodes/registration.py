@@ -196,7 +196,7 @@ class Registrations:
             self._has_explained = True
             log.warning(
                 "instances without a Node are left running, since Tenon may be watching another cluster",
-                because="its address and CA are not this cluster's, and no Node there is one of its instances",
+                because="its address and CA are not this cluster's, and none of the instances has joined it",
                 advice="check the kubeconfig against --cluster-endpoint and --cluster-ca-bundle",
             )
         return False

@@ -12,6 +12,7 @@ from tenon.server.options.remote import RemoteOptions
 from tenon.server.rpc.address import parse_address
 from tenon.server.rpc.status import error_from
 
+NOT_SERVED = "NOT_SERVED"
 _NOBODY_THERE = "(?i)refused|no such file|resolving|timed? ?out|unreachable|no route"
 
 
@@ -52,7 +53,7 @@ def _transport_error(failure: grpc.RpcError, options: RemoteOptions) -> TenonErr
     address, details = options.server or DEFAULT_ADDRESS, failure.details() or ""
     match failure.code():
         case grpc.StatusCode.UNIMPLEMENTED:
-            return InvalidInput(f"the server at {address} does not serve this call")
+            return InvalidInput(f"the server at {address} does not serve this call", reason=NOT_SERVED)
         case grpc.StatusCode.RESOURCE_EXHAUSTED:
             return InvalidInput(f"the server at {address} refused the request: {details}")
         case grpc.StatusCode.DEADLINE_EXCEEDED:

@@ -6,7 +6,7 @@ from tenon.model import labels
 from tenon.model.errors import InvalidInput
 from tenon.model.instance_types import InstanceType
 from tenon.model.instances import Instance
-from tenon.model.manifests import NodePool
+from tenon.model.manifests import Manifests
 from tenon.model.quantity import Resources
 from tenon.model.requirements import Requirement
 from tenon.v1 import cloud_provider_pb2 as pb
@@ -64,7 +64,8 @@ def instance_type_message(instance_type: InstanceType) -> pb.InstanceType:
     )
 
 
-def instance_message(instance: Instance, pool: NodePool | None, drift_reason: str = "") -> pb.Instance:
+def instance_message(instance: Instance, manifests: Manifests, drift_reason: str = "") -> pb.Instance:
+    pool = manifests.pools.get(instance.node_pool)
     message = pb.Instance(
         provider_id=instance.provider_id,
         name=instance.name,
@@ -80,6 +81,8 @@ def instance_message(instance: Instance, pool: NodePool | None, drift_reason: st
         allocatable=instance.allocatable.formatted(),
         taints=[common_pb2.Taint(key=t.key, value=t.value, effect=t.effect) for t in instance.taints],
         drift_reason=drift_reason,
+        orphaned=instance.is_orphaned(manifests.pools),
+        private_dns_name=instance.private_dns_name,
     )
     message.launch_time.FromDatetime(instance.launched_at)
     if pool and pool.expire_after is not None:

@@ -36,17 +36,19 @@ class CloudProviderService(Service):
         if request.manifests and not self._takes_manifests:
             raise Forbidden("this server launches from its own manifests alone (--no-inline-manifests)")
         manifests = self._store.for_request(request.manifests)
+        node_pool = request.node_pool or _only_pool(manifests)
         claim = Claim(
             name=request.name,
-            node_pool=request.node_pool or _only_pool(manifests),
+            node_pool=node_pool,
             requirements=requirements_from(request.requirements),
             resources=resources_from(request.resources),
             count=request.count or 1,
+            has_inline_pool=bool(request.manifests) and node_pool not in self._store.current.pools,
         )
         launch = self._cloud.create(claim, manifests)
         ids = [instance.id for instance in launch.instances]
         log.info("launched", name=claim.name, node_pool=claim.node_pool, count=len(ids), instances=ids[:10])
-        instances = [instance_message(new, manifests.pools.get(new.node_pool)) for new in launch.instances]
+        instances = [instance_message(new, manifests) for new in launch.instances]
         return pb.CreateResponse(
             instance=instances[0], instances=instances, warnings=launch.warnings, shortfall=launch.shortfall
         )
@@ -84,7 +86,7 @@ class CloudProviderService(Service):
         if check_drift:
             with suppress(TenonError):  # One instance whose pool is gone must not hide the others.
                 reason = self._cloud.drift(instance.provider_id, manifests)
-        return instance_message(instance, manifests.pools.get(instance.node_pool), reason)
+        return instance_message(instance, manifests, reason)
 
 
 def _only_pool(manifests: Manifests) -> str:

@@ -1,7 +1,7 @@
 """What a reason tells the disruption controller."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from enum import IntEnum, auto
@@ -19,6 +19,8 @@ class Action(IntEnum):
     CORDON = auto()
     # Launch a replacement, and drain once it is Ready.
     REPLACE = auto()
+    # Drain now with no replacement, and wait for whatever asks not to be disrupted.
+    DELETE = auto()
     # The instance has been lost. Remove any Node that it leaves or registers.
     CLEAN_UP = auto()
     # Drain now, whatever asks not to be disrupted.
@@ -48,6 +50,10 @@ class Reason(ABC):
     @abstractmethod
     def disruptions(self, instance: Instance, node: Node | None) -> Iterable[Disruption]:
         """Answered from memory, since every instance is asked about every few seconds."""
+
+    def scope(self) -> Collection[str] | None:
+        """The ids of the only instances that it has anything to say about. None if it may be any."""
+        return None
 
     def subscribe(self, wake: Callable[[str], None]) -> None:
         """Call `wake` with an instance's id on news that cannot wait for the next sweep."""

@@ -1,0 +1,1 @@
+"""Draining and terminating the instances that a caller names."""
