@@ -8,6 +8,7 @@ import grpc
 import pytest
 
 from tenon.externalgrpc import externalgrpc_pb2 as pb
+from tenon.model.instances import instance_id_of
 from tenon.model.quantity import Resources
 from tenon.nodegroups.scaling.pauses import PAUSE_SECONDS
 from tenon.nodegroups.scaling.scaler import FORGET_SECONDS
@@ -36,6 +37,7 @@ PLAIN = (
     "large",
     "burst",
     "dying",
+    "handled",
 )
 OBJECTS = [
     *(pool_of(name, "m5.large", "m6i.large") for name in PLAIN),
@@ -267,6 +269,20 @@ def test_an_instance_that_dies_at_launch_is_a_failed_member_until_it_is_deleted(
     client.decrease(group, -1)
     server.app.cloud.inventory.refresh()
     assert (client.target(group), client.members(group), client.group_of(launched[0])) == (0, [], group)
+
+
+def test_the_target_holds_while_the_event_of_a_failure_is_handled(server):
+    client, group, cloud = server.client, server.client.group("handled_"), server.app.cloud
+    server.aws.faults.die_at_launch()
+    with holding(server, "ec2:DescribeInstances"):
+        (provider_id,), _ = client.grow(group, 1)
+        cloud.record_deletions([instance_id_of(provider_id)])
+        eventually(lambda: client.groups() and client.target(group) == 1, "the target to count it")
+    cloud.finish_deletions()
+    eventually(
+        lambda: [found.status.errorInfo.errorCode for found in client.members(group)] == ["LAUNCH_FAILED"]
+    )
+    assert client.target(group) == 1
 
 
 def test_a_pool_whose_instances_keep_dying_is_paused(server):

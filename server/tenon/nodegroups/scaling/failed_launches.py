@@ -16,6 +16,10 @@ class FailedLaunches:
     def __init__(self, clock: Clock, forget_seconds: float) -> None:
         self._clock, self._forget_seconds = clock, forget_seconds
         self._dismissed_at: dict[str, float] = {}
+        self._launched_at: dict[str, float] = {}
+
+    def watch(self, instance_ids: Iterable[str]) -> None:
+        self._launched_at |= dict.fromkeys(instance_ids, self._clock.monotonic())
 
     def dismiss(self, instance_ids: Iterable[str]) -> None:
         """A living instance may be among these, since its failure could show later."""
@@ -24,6 +28,15 @@ class FailedLaunches:
     def tidy(self) -> None:
         since = self._clock.monotonic() - self._forget_seconds
         self._dismissed_at = {key: at for key, at in self._dismissed_at.items() if at > since}
+        self._launched_at = {key: at for key, at in self._launched_at.items() if at > since}
+
+    def undecided(self) -> set[str]:
+        """The ids of new members that count for as long as they are pending, even if marked as deleted.
+
+        The event of a failure has the instance marked before its reason is read. If the target dipped in
+        between, Cluster Autoscaler would take the scale-up as done.
+        """
+        return self._launched_at.keys() - self._dismissed_at.keys()
 
     def shown(self, instances: Iterable[Instance]) -> set[str]:
         """The ids of those that count as failed members of their groups."""

@@ -65,9 +65,14 @@ class Scaler:
             instances = self._cloud.all_instances()
             former = [group for group, _ in self._former.values() if group.id not in layout.groups]
             dying = self._failed.dying_groups(instances, PAUSE_SECONDS)
-            paused, failed = self._pauses.among(layout.groups.values(), dying), self._failed.shown(instances)
             return GroupSnapshot(
-                layout, instances, self._increases.values(), paused=paused, former=former, failed=failed
+                layout,
+                instances,
+                self._increases.values(),
+                paused=self._pauses.among(layout.groups.values(), dying),
+                former=former,
+                failed=self._failed.shown(instances),
+                undecided=self._failed.undecided(),
             )
 
     @contextmanager
@@ -225,6 +230,7 @@ class Scaler:
         with self._changing():
             wanted = self._increases[increase.name].wanted if increase.name in self._increases else ()
             self._cloud.discard(launched[len(wanted) :])
+            self._failed.watch(launched)
             self._failed.dismiss(launched[len(wanted) :])
             now = self._clock.monotonic()
             self._keep(replace(increase, wanted=wanted[len(launched) :], failure=failure, failed_at=now))

@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from tenon.model.errors import NoCapacity, NotFound, TenonError
-from tenon.model.instances import DELETED_MARK, MOST_INSTANCES, Instance, LaunchFailure
+from tenon.model.instances import MOST_INSTANCES, Instance, LaunchFailure
 from tenon.model.pools.limits import Headroom
 from tenon.nodegroups.groups.group import GROUP_MARK, Group, Template, template_like
 from tenon.nodegroups.groups.layout import Layout
@@ -63,7 +63,8 @@ class GroupSnapshot:
     """The status of every group.
 
     `former` groups were offered until lately, so Cluster Autoscaler may still ask about them.
-    `failed` are the ids of the instances whose launch failure it is yet to deal with.
+    `failed` are the ids of the instances whose launch failure it is yet to deal with, and `undecided`
+    those of the instances that may still turn out to have failed.
     """
 
     def __init__(
@@ -75,6 +76,7 @@ class GroupSnapshot:
         paused: Collection[str] = (),
         former: Iterable[Group] = (),
         failed: Collection[str] = (),
+        undecided: Collection[str] = (),
     ) -> None:
         self.layout = layout
         self._statuses = {
@@ -82,7 +84,7 @@ class GroupSnapshot:
         }
         # Terminated ones too: Cluster Autoscaler can crash if a node that it is removing loses its group.
         self._instances: dict[str, Instance] = {}
-        self._take_instances(instances, doomed, failed)
+        self._take_instances(instances, doomed, failed, undecided)
         self._take_increases(increases, Counter(instance.name for instance in instances))
         headroom = self._headroom(instances)
         for group in layout.groups.values():
@@ -96,17 +98,23 @@ class GroupSnapshot:
         ]
 
     def _take_instances(
-        self, instances: Iterable[Instance], doomed: Collection[str], failed: Collection[str]
+        self,
+        instances: Iterable[Instance],
+        doomed: Collection[str],
+        failed: Collection[str],
+        undecided: Collection[str],
     ) -> None:
         for instance in instances:
             if group_id := instance.marks.get(GROUP_MARK):
                 self._instances[instance.provider_id] = instance
                 status = self._status_like(group_id, instance)
+                is_undecided = instance.state == "pending" and instance.id in undecided
+                is_leaving = instance.is_leaving and not is_undecided
                 if instance.launch_failure and instance.id in failed:
                     # Cluster Autoscaler backs a group off only for a failure that its target still counts.
                     error = _error_of(instance.launch_failure)
                     status.placeholders[instance.provider_id] = Placeholder(error, instance_id=instance.id)
-                elif not (instance.is_terminating or instance.id in doomed or DELETED_MARK in instance.marks):
+                elif not (is_leaving or instance.id in doomed):
                     status.staying.append(instance)
                 elif instance.state != "terminated":
                     status.leaving.append(instance)
