@@ -3,10 +3,11 @@
 import pytest
 
 from tenon.model.clock import Clock
+from tenon.model.cluster import Cluster
 from tenon.model.frozen import FrozenMap
 from tenon.provider.aws.clients import Clients
-from tenon.provider.catalog.catalog import Catalog
 from tenon.provider.catalog.prices import YUAN_PER_DOLLAR
+from tenon.provider.cloud import Cloud
 from tenon.provider.settings import ProviderSettings
 from tenon.sandbox.aws import Sandbox
 from tests.support.cloud import World
@@ -16,7 +17,7 @@ def prices_in(region, given=None):
     """m5.large's price and whether it is an estimate, by capacity type. AWS lists 0.7 on demand."""
     clients = Clients(Sandbox({"m5.large": 0.7}).session())
     clients.region = region
-    catalog = Catalog(clients, Clock(), ProviderSettings(prices=given))
+    catalog = Cloud(clients, Clock(), ProviderSettings(prices=given), Cluster(*[""] * 6)).catalog
     catalog.region = World(families=("m5",)).cloud.catalog.region
     catalog.refresh_on_demand_prices()
     catalog.refresh_spot_prices()
