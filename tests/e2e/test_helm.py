@@ -92,7 +92,8 @@ def assert_rights_are_exact(release):
     try:
         eventually(lambda: (seen := requests_of(release))[1] or rights <= seen[0], "each right to be used")
     finally:
-        assert requests_of(release) == (rights, set())
+        made, denied = requests_of(release)
+        assert (rights - made, made - rights, denied) == (set(), set(), set())
 
 
 def join(cluster, provider, name, **fields):
@@ -126,6 +127,9 @@ def assert_probes_pass(pod, server):
 
 def test_standalone(cluster, aws, tmp_path):
     values = VALUES | {"simulateCluster": True, "terminateUnregistered": True}
+    # Only a kind that exists is watched.
+    define(cluster, "karpenter.sh", "NodePool")
+    define(cluster, "karpenter.k8s.aws", "EC2NodeClass")
     release = Release(cluster, tmp_path, "standalone", **values)
     assert release.get("deployments/tenon", "apis/apps/v1")["spec"]["replicas"] == 2
     assert release.get("poddisruptionbudgets/tenon", "apis/policy/v1")["spec"]["maxUnavailable"] == 1
@@ -150,10 +154,8 @@ def test_standalone(cluster, aws, tmp_path):
 
         instance, _ = join(cluster, leader, "standalone")
         drained, node = join(cluster, leader, "drained")
-        victim, request = (
-            add_pod(cluster, "drained", nodeName=node),
-            pb.DrainRequest(provider_ids=[drained.provider_id]),
-        )
+        victim = add_pod(cluster, "drained", nodeName=node)
+        request = pb.DrainRequest(provider_ids=[drained.provider_id])
         eventually(lambda: leader.Drain(request).instances[0].terminating, "the drain", pause=0.5)
         assert cluster.call("GET", victim)["code"] == 404
         assert (
@@ -265,7 +267,10 @@ def test_beside_another_core_on_the_sandbox(cluster, tmp_path):
 def define(cluster, group, kind):
     """A CRD that accepts anything, in place of an operator's own."""
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    plural, versions = f"{kind.lower()}s", [{"name": "v1", "served": True, "storage": True, "schema": schema}]
+    plural, versions = (
+        kind.lower() + ("es" if kind.endswith("s") else "s"),
+        [{"name": "v1", "served": True, "storage": True, "schema": schema}],
+    )
     spec = {
         "group": group,
         "scope": "Namespaced",

@@ -16,6 +16,8 @@ from tenon.model.taints import Taint
 MOST_INSTANCES = 1000
 # The mark on an instance that Tenon has been told to terminate.
 DELETED_MARK = "deleted"
+# The mark that holds the id of an instance's node group.
+GROUP_MARK = "node-group"
 # Marks on a replacement: the old instance's id, and `true` until its own Node has been seen Ready.
 REPLACES_MARK, ON_TRIAL_MARK = "replaces", "on-trial"
 

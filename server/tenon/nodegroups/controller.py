@@ -6,10 +6,9 @@ from functools import partial
 import structlog
 
 from tenon.model.clock import Clock
-from tenon.model.instances import Claim, Instance
+from tenon.model.instances import GROUP_MARK, Claim, Instance
 from tenon.model.manifests import Manifests
 from tenon.nodegroups.gauges import OutdatedInstances, show_layout
-from tenon.nodegroups.groups.group import GROUP_MARK
 from tenon.nodegroups.groups.layout import Layout, Planner
 from tenon.nodegroups.scaling.replacements import claims_for
 from tenon.nodegroups.scaling.scaler import Scaler

@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 
 import pytest
 
+from tenon.provider.aws import impatience
 from tenon.sandbox import seed
 from tenon.sandbox.services.iam import role_arn
 from tests.server.doctor.clinic import QUEUE_URL, Clinic
@@ -204,6 +205,17 @@ def test_a_healthy_account_has_no_fault_and_is_left_as_it_was():
     ]
     assert (clinic.aws.instances(), clinic.aws.queue_depth()) == (before, (1, 0))
     assert clinic.client("ec2").describe_launch_templates()["LaunchTemplates"]
+
+
+def test_no_route_to_iam_is_no_fault_for_a_class_with_its_own_profile(monkeypatch):
+    monkeypatch.setattr(impatience, "PATIENCE_SECONDS", 0.2)
+    clinic = Clinic()
+    clinic.use_class(role=None, instanceProfile=seed.INSTANCE_PROFILE)
+    clinic.aws.faults.hang("iam:*")
+    found = clinic.examine(("skip", "warn", "FAIL", "DOWN"))
+    clinic.aws.close()
+    assert {line.partition(" ")[0] for line in found} == {"skip"}
+    assert any("iam:GetInstanceProfile got no answer" in line for line in found)
 
 
 def test_what_the_options_do_not_call_for_is_no_fault():

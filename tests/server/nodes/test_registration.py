@@ -226,6 +226,15 @@ def test_a_stopped_instance_from_before_a_restart_is_judged_only_once_it_runs(wo
     assert world.truth(instance).state == "terminated"
 
 
+def test_cluster_autoscaler_gets_to_time_out_first_so_that_it_backs_off(world):
+    world.start()
+    instance = world.launch()
+    world.aws.cloud.mark([instance.id], {"node-group": "default_spot"})
+    assert (world.check(after=TIMEOUT), world.survives(instance)) == ([instance.provider_id], True)
+    world.check(after=TIMEOUT / 10)
+    assert not world.survives(instance)
+
+
 def test_a_replacement_that_passed_its_trial_has_had_a_node(world):
     instance = world.launch()
     world.aws.cloud.mark([instance.id], {"on-trial": "false"})

@@ -18,8 +18,12 @@ class InstanceProfile:
     name: str
     arn: str
     # Empty if it holds none.
-    role: str
+    role_arn: str
     tags: dict[str, str]
+
+    @property
+    def role(self) -> str:
+        return self.role_arn.rpartition("/")[2]
 
 
 def _read(action: str, method: Any, **request: Any) -> Any:
@@ -32,8 +36,10 @@ def _read(action: str, method: Any, **request: Any) -> Any:
     return promptly(action, read)
 
 
-def has_role(clients: Clients, name: str) -> bool:
-    return _read("iam:GetRole", clients.iam.get_role, RoleName=name) is not None
+def find_role_arn(clients: Clients, name: str) -> str:
+    """Empty if there is no such role."""
+    reply = _read("iam:GetRole", clients.iam.get_role, RoleName=name)
+    return str(reply["Role"]["Arn"]) if reply else ""
 
 
 def find_profile(clients: Clients, name: str) -> InstanceProfile | None:
@@ -41,8 +47,8 @@ def find_profile(clients: Clients, name: str) -> InstanceProfile | None:
     if reply is None:
         return None
     raw = reply["InstanceProfile"]
-    role = next((held["RoleName"] for held in raw["Roles"]), "")
-    return InstanceProfile(name, raw["Arn"], role, tag_map(raw.get("Tags", ())))
+    role_arn = next((held["Arn"] for held in raw["Roles"]), "")
+    return InstanceProfile(name, raw["Arn"], role_arn, tag_map(raw.get("Tags", ())))
 
 
 def profile_names(clients: Clients) -> Iterator[str]:

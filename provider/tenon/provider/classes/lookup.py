@@ -66,7 +66,7 @@ class ClassLookup:
             return None
         try:
             if identity.role:
-                exists = iam.has_role(self._clients, bare_name(identity.role))
+                exists = bool(iam.find_role_arn(self._clients, bare_name(identity.role)))
             else:
                 exists = iam.find_profile(self._clients, bare_name(identity.instance_profile)) is not None
         except AccessDenied:

@@ -11,6 +11,7 @@ from tenon.model.errors import AccessDenied, InvalidInput, TenonError
 from tenon.model.manifests import NodePool
 from tenon.provider.aws.clients import Clients
 from tenon.provider.aws.errors import calling
+from tenon.provider.classes.iam import find_role_arn
 from tenon.provider.cloud import Cloud
 from tenon.provider.doctor.findings import Finding, Verdict, denied, fail, ok, skip, warn
 from tenon.provider.doctor.probes import denial_of
@@ -89,8 +90,7 @@ def spot_role(clients: Clients, pools: Iterable[NodePool]) -> Iterator[Finding]:
     if not any(map(_allows_spot, pools)):
         yield skip("no NodePool allows spot")
         return
-    with calling("iam:GetRole", ignore="NoSuchEntity"):
-        clients.iam.get_role(RoleName=SPOT_ROLE)
+    if find_role_arn(clients, SPOT_ROLE):
         yield ok(f"{SPOT_ROLE} exists")
         return
     yield fail(

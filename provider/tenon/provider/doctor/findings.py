@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from tenon.model.errors import AccessDenied, TenonError, Unavailable
 from tenon.provider.aws.denials import Denial
+from tenon.provider.aws.impatience import NoAnswer
 
 _MEND = "mend what this names, and run the check again"
 
@@ -60,6 +61,10 @@ def guarded(check: Iterable[Finding]) -> Iterator[Finding]:
     """An error ends its own check, and no other."""
     try:
         yield from check
+    except NoAnswer as error:
+        yield skip(
+            f"this is unchecked, since {error}", "a class with spec.instanceProfile needs no route to IAM"
+        )
     except Unavailable as error:
         yield Finding(Verdict.DOWN, str(error), "check the route to it (VPC endpoints, proxy), and try again")
     except AccessDenied as error:

@@ -5,6 +5,7 @@ from typing import Any
 
 from tenon.model.manifests import NodeClass
 from tenon.provider.aws.errors import calling
+from tenon.provider.classes.iam import find_profile, find_role_arn
 from tenon.provider.classes.profiles import bare_name
 from tenon.provider.cloud import Cloud
 from tenon.provider.doctor.findings import Finding, fail, ok, skip
@@ -53,13 +54,11 @@ def _by_aws_auth(role: str, mapped: dict[str, list[str]] | None, otherwise: str)
 
 
 def _role_arn(cloud: Cloud, node_class: NodeClass) -> str:
-    resolved, iam = cloud.resolver.resolve(node_class), cloud.clients.iam
+    resolved = cloud.resolver.resolve(node_class)
     if resolved.role:
-        with calling("iam:GetRole"):
-            return iam.get_role(RoleName=bare_name(resolved.role))["Role"]["Arn"]
-    with calling("iam:GetInstanceProfile"):
-        profile = iam.get_instance_profile(InstanceProfileName=bare_name(resolved.instance_profile))
-    return next((role["Arn"] for role in profile["InstanceProfile"]["Roles"]), "")
+        return find_role_arn(cloud.clients, bare_name(resolved.role))
+    profile = find_profile(cloud.clients, bare_name(resolved.instance_profile))
+    return profile.role_arn if profile else ""
 
 
 def _authentication_mode(cloud: Cloud) -> str:

@@ -14,6 +14,8 @@ from tenon.model.manifests import NodeClass, NodePool
 from tenon.model.quantity import Resources
 from tenon.provider.aws.errors import TEMPLATE_MISSING, calling
 from tenon.provider.aws.filters import tag_list, where
+from tenon.provider.aws.impatience import NoAnswer
+from tenon.provider.classes.iam import find_profile
 from tenon.provider.classes.profiles import Profiles
 from tenon.provider.cloud import Cloud
 from tenon.provider.doctor.findings import Finding, denied, fail, ok, skip, warn
@@ -79,10 +81,10 @@ def _try(action: str, call: Callable[[], object]) -> Finding | None:
 
 
 def _has_profile(cloud: Cloud, fleet_request: FleetRequest) -> bool:
-    with calling("iam:GetInstanceProfile", ignore="NoSuchEntity"):
-        cloud.clients.iam.get_instance_profile(InstanceProfileName=fleet_request.shared.instance_profile)
-        return True
-    return False
+    try:
+        return find_profile(cloud.clients, fleet_request.shared.instance_profile) is not None
+    except NoAnswer:
+        return True  # As a launch would take it.
 
 
 def _requests(

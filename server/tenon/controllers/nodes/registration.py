@@ -24,7 +24,7 @@ from tenon.kube.informer import Informer
 from tenon.kube.nodes import NODES, Node
 from tenon.model.clock import Clock
 from tenon.model.errors import NotFound, TenonError
-from tenon.model.instances import DELETED_MARK, ON_TRIAL_MARK, Instance
+from tenon.model.instances import DELETED_MARK, GROUP_MARK, ON_TRIAL_MARK, Instance
 from tenon.provider import MISSING_GRACE_SECONDS, Cloud
 
 log = structlog.get_logger()
@@ -42,6 +42,9 @@ TERMINATED = CounterMetric(
 _BOOT = timedelta(seconds=10)
 # What broke the watch may have kept kubelets from registering too, so they get this long afterwards.
 _RECOVERY_SECONDS = 300
+# Cluster Autoscaler gives up on a node after as long as Tenon does by default. It backs the group off only if
+# the instance still counts by then, so its instances get this share of the timeout on top.
+_SHARE_FOR_CLUSTER_AUTOSCALER = 0.1
 # Each try lists every Node.
 _SECONDS_BETWEEN_FAILED_TRIES = 30
 
@@ -181,8 +184,12 @@ class Registrations:
         )
 
     def _has_had_its_time(self, unjoined: _Unjoined, now: datetime) -> bool:
-        if unjoined.instance.is_deleted:
+        instance = unjoined.instance
+        if instance.is_deleted:
             return False  # The provider finishes a deletion that has begun.
+        age = (now - instance.launched_at).total_seconds()
+        if GROUP_MARK in instance.marks and age < self._timeout * (1 + _SHARE_FOR_CLUSTER_AUTOSCALER):
+            return False
         if unjoined.is_wholly_watched:
             return True
         # A stopped instance cannot show whether it would join.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tenon.model import labels
 from tenon.model.frozen import FrozenMap, Labels
 from tenon.model.instance_types import InstanceType, selecting
-from tenon.model.instances import Claim, Instance
+from tenon.model.instances import GROUP_MARK, Claim, Instance
 from tenon.model.manifests import AmiFamily, Manifests, NodeClass, NodePool
 from tenon.model.manifests.sizing import sizing_of
 from tenon.model.pools.limits import largest
@@ -20,8 +20,6 @@ from tenon.model.requirements import Requirement
 from tenon.model.taints import Taint
 from tenon.nodegroups.groups.shapes import Shape
 
-# The mark that holds an instance's group id.
-GROUP_MARK = "node-group"
 SHAPE_LABEL = "tenon.sh/node-shape"
 # Cluster Autoscaler holds a node with this label to be unready until it offers an NVIDIA GPU.
 GPU_LABEL = "k8s.amazonaws.com/accelerator"

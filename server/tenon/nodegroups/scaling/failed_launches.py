@@ -4,8 +4,7 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 
 from tenon.model.clock import Clock
-from tenon.model.instances import Instance
-from tenon.nodegroups.groups.group import GROUP_MARK
+from tenon.model.instances import GROUP_MARK, Instance
 
 _NEVER = datetime.max.replace(tzinfo=UTC)
 

@@ -7,9 +7,9 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from tenon.model.errors import NoCapacity, NotFound, TenonError
-from tenon.model.instances import MOST_INSTANCES, Instance, LaunchFailure
+from tenon.model.instances import GROUP_MARK, MOST_INSTANCES, Instance, LaunchFailure
 from tenon.model.pools.limits import Headroom
-from tenon.nodegroups.groups.group import GROUP_MARK, Group, Template, template_like
+from tenon.nodegroups.groups.group import Group, Template, template_like
 from tenon.nodegroups.groups.layout import Layout
 from tenon.nodegroups.scaling.increases import Increase, group_of_placeholder
 
