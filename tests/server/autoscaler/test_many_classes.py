@@ -9,6 +9,8 @@ from tenon.model.quantity import GI, MEMORY, Resources
 from tenon.nodegroups.groups.layout import Planner
 from tenon.provider import sharing_lookups
 from tenon.provider.catalog.views import Estimates
+from tenon.provider.launch import fleet_requests
+from tenon.provider.launch.template_specs import TemplateGrouping
 from tests.server.autoscaler.pools import ZONE, pool_of, wide_pool
 from tests.support.cloud import World
 from tests.support.manifests import class_manifest, make_class
@@ -105,6 +107,18 @@ def test_a_shortage_remakes_only_the_groups_of_its_offering(world, built):
     assert len(groups) >= CLASSES
     assert all("m5.xlarge" in {member.name for member in group.types} for group in groups)
     assert not built
+
+
+def test_launches_group_a_pools_templates_once_while_shortages_come_and_go(monkeypatch):
+    made = []
+    monkeypatch.setattr(
+        fleet_requests, "TemplateGrouping", lambda *inputs: made.append(inputs) or TemplateGrouping(*inputs)
+    )
+    world = World()
+    for name in TYPES:
+        world.cloud.catalog.unavailable.mark(CapacityPool(name, ZONE, "on-demand"))
+        world.launch(name)
+    assert len(made) == 1
 
 
 def test_a_nodes_allocatable_rebuilds_one_type_of_one_class(world, built):

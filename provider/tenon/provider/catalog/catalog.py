@@ -20,7 +20,7 @@ from tenon.provider.catalog.observed import NodeConfig, NodeReport, Observations
 from tenon.provider.catalog.prices import Prices, read_on_demand, read_spot
 from tenon.provider.catalog.region import Region, read_region
 from tenon.provider.catalog.unavailable import UnavailableOfferings
-from tenon.provider.catalog.views import Corrections, Estimates, View, ViewInputs
+from tenon.provider.catalog.views import Corrections, View, ViewInputs
 from tenon.provider.classes.cache import ClassCache
 from tenon.provider.classes.network import read_zone_ids
 from tenon.provider.classes.resolver import Resolved
@@ -135,10 +135,10 @@ class Catalog:
             full = zones.keys() - {s.zone for s in resolved.subnets if s.id not in shortages.full_subnets}
             config = NodeConfig(class_hash, class_sized_as(sizing_of(node_class)))
             observed = {image.id: self.observations.on(image.id, config) for image in resolved.images}
-            view = _updated(
-                kept.view if kept else None,
+            view = View.of(
                 ViewInputs(self._market(zones, tenancy), node_class, resolved.images, self._sizing),
                 Corrections(observed, shortages, frozenset(full)),
+                kept.view if kept else None,
             )
             self._views.put(node_class, by_tenancy | {tenancy: _KeptView(view, sources)})
             return view
@@ -149,10 +149,10 @@ class Catalog:
             dict.fromkeys(sorted(frozenset().union(*self.region.zones_by_type.values())), "")
         )
         with self._lock:
-            view = self._plain_views[tenancy] = _updated(
-                self._plain_views.get(tenancy),
+            view = self._plain_views[tenancy] = View.of(
                 ViewInputs(self._market(zones, tenancy), plain_class(), None, self._sizing),
                 Corrections({}, self.unavailable.current(), frozenset()),
+                self._plain_views.get(tenancy),
             )
             return view
 
@@ -162,10 +162,3 @@ class Catalog:
 
     def describer(self, node_class: NodeClass) -> Describer:
         return Describer(node_class, self._sizing)
-
-
-def _updated(earlier: View | None, inputs: ViewInputs, corrections: Corrections) -> View:
-    """The view of these inputs, with as much of `earlier` as still holds."""
-    if earlier is None or earlier.estimates.inputs != inputs:
-        return View(Estimates(inputs), corrections)
-    return earlier if earlier.corrections == corrections else View(earlier.estimates, corrections)

@@ -107,7 +107,28 @@ class View:
 
     estimates: Estimates
     corrections: Corrections
+    # None if this view has no shortages.
+    _before_shortages: "View | None" = None
     _corrected: dict[str, InstanceType] = field(default_factory=dict, init=False, repr=False)
+
+    @classmethod
+    def of(cls, inputs: ViewInputs, corrections: Corrections, earlier: "View | None") -> "View":
+        """The view of these inputs, with as much of `earlier` as still holds."""
+        observed_only = Corrections(corrections.observed, Shortages(), frozenset())
+        if earlier is None or earlier.estimates.inputs != inputs:
+            base = cls(Estimates(inputs), observed_only)
+        elif earlier.corrections == corrections:
+            return earlier
+        elif earlier.corrections.observed == corrections.observed:
+            base = earlier.without_shortages
+        else:
+            base = cls(earlier.estimates, observed_only)
+        return base if corrections == observed_only else cls(base.estimates, corrections, base)
+
+    @property
+    def without_shortages(self) -> "View":
+        """It stays the same object while shortages come and go."""
+        return self._before_shortages or self
 
     @cached_property
     def types(self) -> tuple[InstanceType, ...]:

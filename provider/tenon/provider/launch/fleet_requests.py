@@ -85,7 +85,13 @@ class FleetRequests:
         selected = frozenset(requirement.key for requirement in combined(None, claim.requirements))
         has_efa = claim.resources[EFA] > 0
         grouping = self._grouping(
-            view, combined(pool, ()), self._catalog.region, resolved.images, node_class, selected, has_efa
+            view.without_shortages,
+            combined(pool, ()),
+            self._catalog.region,
+            resolved.images,
+            node_class,
+            selected,
+            has_efa,
         )
         requested = RequestedNode(own_labels, (*pool.taints, *pool.startup_taints))
         described_labels = FrozenMap({**own_labels, labels.TENANCY: tenancy})
