@@ -35,8 +35,11 @@ def signs_of_a_server(
 
 def _answers(remote: RemoteOptions) -> bool:
     with connected(remote) as channel:
+        check: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(
+            "/grpc.health.v1.Health/Check"
+        )
         try:
-            channel.unary_unary("/grpc.health.v1.Health/Check")(b"", timeout=3)
+            check(b"", timeout=3)
         except grpc.RpcError:
             return False
     return True

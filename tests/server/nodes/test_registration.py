@@ -6,8 +6,10 @@ from dataclasses import replace
 from uuid import uuid4
 
 import pytest
+import typer
 from prometheus_client import REGISTRY
 from structlog.testing import capture_logs
+from typer.testing import CliRunner
 
 from tenon.controllers.nodes.own_cluster import ApiServer, OwnCluster
 from tenon.controllers.nodes.registration import Registrations
@@ -19,11 +21,13 @@ from tenon.model.requirements import Requirement
 from tenon.runtime.manager import Manager, Stage
 from tenon.server.aws import open_aws
 from tenon.server.options.aws import AwsOptions
+from tenon.server.options.base import with_options
+from tenon.server.options.nodes import NodeOptions
 from tenon.server.wiring import build_server
 from tests.server.nodes.joining import NODES, join, launch
 from tests.support.clock import SkippingClock
 from tests.support.programs import eventually
-from tests.support.server import running_server, serve_options, server_process
+from tests.support.server import running_server, serve_options
 
 TIMEOUT = 900
 
@@ -340,16 +344,24 @@ def test_by_default_the_server_ends_even_a_clusters_first_launch(cluster, eviden
 
 
 @pytest.mark.parametrize(
-    ("arguments", "environment"),
+    ("arguments", "variable", "value"),
     [
-        pytest.param([], {}, id="the default"),
-        pytest.param(["--no-terminate-unregistered"], {}, id="the flag"),
-        pytest.param([], {"TENON_TERMINATE_UNREGISTERED": "false"}, id="the variable"),
+        pytest.param([], None, None, id="unset"),
+        pytest.param(["--no-terminate-unregistered"], "true", False, id="the flag"),
+        pytest.param([], "false", False, id="the variable"),
+        pytest.param(["--terminate-unregistered"], None, True, id="asked for"),
     ],
 )
-def test_without_kubernetes_only_an_explicit_yes_is_an_error(arguments, environment):
-    with server_process("--sandbox", *arguments, environment=environment) as server:
-        assert server.is_serving()
+def test_the_option_tells_unset_from_false(arguments, variable, value):
+    command, parsed = typer.Typer(), []
+
+    @command.command()
+    @with_options
+    def serve(options: NodeOptions):
+        parsed.append(options.terminate_unregistered)
+
+    CliRunner().invoke(command, arguments, env={"TENON_TERMINATE_UNREGISTERED": variable})
+    assert parsed == [value]
 
 
 def test_an_explicit_no_holds(cluster):

@@ -11,7 +11,7 @@ from tenon.model.errors import AccessDenied, NotConfigured
 from tenon.model.instances import Instance
 
 DRAIN_NEEDS = (
-    Need("cordon and remove Nodes", ("get", "patch", "delete"), "nodes"),
+    Need("cordon and remove Nodes", ("get", "list", "patch", "delete"), "nodes"),
     Need("drain Nodes", ("list",), "pods"),
     Need("drain Nodes", ("create",), "pods/eviction"),
     Need("wait for volumes", ("list",), "volumeattachments.storage.k8s.io"),
