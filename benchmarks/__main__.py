@@ -44,6 +44,7 @@ def main() -> int:
         "provider": [],
         "interruptions": [] if has_cluster else ["--nodes", "0"],
         "autoscaler_loop": [],
+        "load": [] if has_cluster else ["--no-kubernetes"],
         **({"catalog_accuracy": [given.table, *prices]} if given.table else {}),
         **({"soak": [], "plan_oracle": []} if given.long else {}),
     }
