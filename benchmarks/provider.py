@@ -1,4 +1,4 @@
-"""The provider's figures: a warm catalog, a warm Create, 1,000 Creates under faults, and memory.
+"""The provider's figures: a warm catalog, a warm Create, Creates under faults and rate limits, and memory.
 
     python -m benchmarks.provider [--creates N]
 
@@ -10,6 +10,9 @@ The other figures are of `tenon serve` without `--sandbox`, on the example manif
 in a process of its own. Each client repeats its name after UNAVAILABLE. Instances are counted in the sandbox,
 not through Tenon. Memory is the peak resident size of the server, after it has also served each pool's
 catalog and listed the instances. The simulation worker is a process of its own, and is shown apart.
+
+The burst is 300 Creates at once, which no client repeats, against EC2's documented token buckets: for
+CreateFleet, 50 at once and 5 a second.
 
 The exit status is 1 if a target is missed.
 """
@@ -134,6 +137,28 @@ def launches(count: int) -> list[Figure]:
     ]
 
 
+def burst(count: int = 300) -> list[Figure]:
+    with (
+        sandbox_process() as aws,
+        server_process("-f", "examples/pools", environment=aws.environment) as server,
+    ):
+        create(server, "cold")
+        aws.faults.limit_rate()
+        aws.calls.reset()
+        began = time.perf_counter()
+        requests = [pb.CreateRequest(name=f"n-{number}", node_pool="default") for number in range(count)]
+        calls = [server.provider.Create.future(request) for request in requests]
+        failed = sum(call.exception() is not None for call in calls)
+        seconds, launched = time.perf_counter() - began, len(aws.instances()) - 1
+        throttled = aws.calls.counts()["ec2:CreateFleet"] - launched
+    value = f"{failed} failed, {throttled} throttled, {seconds:.0f} s"
+    return [
+        Figure(
+            f"{count} Creates at once, at EC2's rates", value, "0 failed", launched == count and not failed
+        )
+    ]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -142,7 +167,7 @@ def main() -> int:
     arguments = parser.parse_args()
     isolate()
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("warning"))
-    return report(catalog() + launches(arguments.creates))
+    return report(catalog() + launches(arguments.creates) + burst())
 
 
 if __name__ == "__main__":

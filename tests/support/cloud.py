@@ -23,8 +23,8 @@ BOTH = requirement(labels.CAPACITY_TYPE, "spot", "on-demand")
 
 
 @cache
-def _region(families):
-    whole = _region(None) if families else read_region(Clients(Sandbox().session()))
+def region_of(families):
+    whole = region_of(None) if families else read_region(Clients(Sandbox().session()))
     kept = {n: each for n, each in whole.hardware.items() if not families or n.partition(".")[0] in families}
     return Region(kept, whole.zones_by_type)
 
@@ -54,7 +54,7 @@ class World:
         self.cloud.load()
 
     def _reuse_hardware(self):
-        self.cloud.catalog.region = _region(self._families)
+        self.cloud.catalog.region = region_of(self._families)
         self.cloud.catalog.zone_ids = FrozenMap(read_zone_ids(self.cloud.clients))
 
     def user(self, service):

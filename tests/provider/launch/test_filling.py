@@ -161,3 +161,15 @@ def test_a_profile_that_was_deleted_is_made_again_at_once(world):
     iam.delete_instance_profile(InstanceProfileName=profile)
     world.aws.faults.lag_reads(5)
     assert world.truth(world.launch("gone, and then slow to show", SMALL)).instance_profile == profile
+
+
+def test_a_fleet_that_shows_before_its_answer_is_filled_and_not_sent_again(world):
+    world.aws.faults.no_capacity(capacity_type="spot", remaining=1)
+    world.aws.faults.slow_fleets(10)
+    with pytest.raises(Unavailable):
+        world.create("a", SMALL, count=2)
+    world.aws.faults.clear()
+    world.clock.advance(35)
+    world.cloud.inventory.refresh()
+    assert bought(world.create("a", SMALL, count=2)) == {"spot": 1, "on-demand": 1}
+    assert len(world.running()) == 2

@@ -81,10 +81,11 @@ class Launcher:
         newest = max(record.instance.launched_at for record in records)
         if (self._clock.now() - newest).total_seconds() > _RETRY_SECONDS + self._settling.seconds:
             return launch
-        # Another process sent this fleet. More may be still to show, or it may have died before the next.
+        # This fleet's answer was never seen. More may be still to show, and the next was perhaps not sent.
         if len(records := self._settled(call)) >= claim.count:
             return replayed(claim, records)
-        attempts.number = max(attempts.number, *(record.attempt + 1 for record in records))
+        while attempts.number <= max(record.attempt for record in records):
+            attempts.advance()
         call.tried = {labels.SPOT, *(record.instance.capacity_type for record in records)}
         return None
 

@@ -69,10 +69,7 @@ class Layer:
             protocol = model.protocol
             operation, params = decode(model, request)
             action = f"{service}:{operation.name}"
-            call = AwsCall(action, params, "tenon" in request.headers.get("user-agent", "").split())
-            self._calls.record(call)
-            self._faults.wait_if_hung(action)
-            self._admit(call)
+            self._admit(AwsCall(action, params, "tenon" in request.headers.get("user-agent", "").split()))
             result = self._run(operation, params)
             if result is None:
                 response = self._moto.respond(service, request)
@@ -86,7 +83,19 @@ class Layer:
             raise ReplyLost(action)
         return response
 
+    def answer(self, operation: OperationModel, params: Record) -> Record:
+        """As `respond`, with no encoding on either side. Raises AwsError or ReplyLost."""
+        action = f"{operation.service_model.service_name}:{operation.name}"
+        self._admit(AwsCall(action, params, by_tenon=True))
+        if (result := self._run(operation, params)) is None:
+            raise AwsError("NotImplemented", f"Only moto can answer {operation.name}.", 501)
+        if self._faults.loses_reply(action):
+            raise ReplyLost(action)
+        return result
+
     def _admit(self, call: AwsCall) -> None:
+        self._calls.record(call)
+        self._faults.wait_if_hung(call.action)
         if fault := self._faults.refusal(call.action):
             raise _error_for(fault, call.action)
         if not self._buckets.take(call.action):
