@@ -31,7 +31,7 @@ def main() -> int:
     )
     parser.add_argument("--peer", metavar="BINARY", help="the test binary of Karpenter's scheduling package")
     parser.add_argument("--table", metavar="JSONL", help="Karpenter's published instance table")
-    parser.add_argument("--long", action="store_true", help="also the soak and the 2,000 judged clusters")
+    parser.add_argument("--long", action="store_true", help="also the soak, the simulation and the oracle")
     given = parser.parse_args()
     prices = ["--prices", given.prices] if given.prices else []
     has_cluster = all(map(shutil.which, ("etcd", "kube-apiserver")))
@@ -46,7 +46,7 @@ def main() -> int:
         "autoscaler_loop": [],
         "load": [] if has_cluster else ["--no-kubernetes"],
         **({"catalog_accuracy": [given.table, *prices]} if given.table else {}),
-        **({"soak": [], "plan_oracle": []} if given.long else {}),
+        **({"soak": [], "deterministic": [], "plan_oracle": []} if given.long else {}),
     }
     results |= {name: run(name, *arguments) for name, arguments in rest.items()}
     failed = [name for name, (passed, _) in results.items() if not passed]
