@@ -14,7 +14,6 @@ import argparse
 import logging
 import os
 import sys
-import time
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -39,7 +38,6 @@ def episode(seed: int) -> Counter:
 
 
 def figures(seeds: range, processes: int) -> Iterator[Figure]:
-    began = time.monotonic()
     with ProcessPoolExecutor(processes) as pool:
         total = sum(pool.map(episode, seeds), Counter())
     for name, least in (("operations", 1_000_000), ("kills", 1000)):
@@ -47,7 +45,7 @@ def figures(seeds: range, processes: int) -> Iterator[Figure]:
     for name in ("failovers", "faults", "instances", "interruptions"):
         yield Figure(name.capitalize(), f"{total[name]:,}")
     yield Figure("Seeds with a violation", str(total["violations"]), "0", not total["violations"])
-    yield Figure("Time", f"{(time.monotonic() - began) / 60:.0f} minutes in {processes} processes")
+    yield Figure("CPU time", f"{os.times().children_user / 60:.0f} minutes")
 
 
 def main() -> int:
