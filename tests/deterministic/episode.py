@@ -219,7 +219,12 @@ class Episode:
         self.counts["deletes"] += 1
         for instance_id in ids:
             self._allow_end(instance_id)
-        self.leader.cloud.record_deletions(ids)
+        try:
+            self.leader.cloud.record_deletions(ids)
+        except TenonError:
+            # The caller takes these to be alive, so the end of one is news.
+            self.referee.maybe_unmarked.update(ids)
+            raise
         self.referee.must_end = dict.fromkeys(ids, self.clock.monotonic()) | self.referee.must_end
 
     def _allow_end(self, instance_id):
