@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import chain, count
 
 from tenon.model.quantity import CPU, MEMORY, PODS
+from tenon.scheduler.constraints.base import PodRule
 from tenon.scheduler.constraints.compiler import Profile, RuleCompiler
 from tenon.scheduler.constraints.limits import Budget
 from tenon.scheduler.constraints.tallies import Tally
@@ -83,6 +84,14 @@ class CompiledProblem:
         if profile not in self._allowed:
             self._allowed[profile] = self.targets.passing(*profile.node_rules)
         return self._allowed[profile]
+
+    def suiting(self, profile: Profile, offer: int) -> Mask:
+        """The offers that meet the pod's node rules, and each of its node preferences that this one meets."""
+        mask = self.allowed(profile) & self.offer_table.everything
+        for rule in profile.preferences if offer >= 0 else ():
+            if not isinstance(rule, PodRule) and (preferred := self.targets.passing(rule)) >> offer & 1:
+                mask &= preferred
+        return mask
 
     def launch(self, offer: int) -> SimulatedNode:
         offer_table, overhead = self.offer_table, self.offer_table.overheads[offer]

@@ -19,6 +19,13 @@ if TYPE_CHECKING:
 # `matchLabels` and `matchExpressions` together. Empty matches everything; an absent selector is `None`.
 Selector = tuple[Requirement, ...]
 
+# Labels that a controller gives each of its pods a value of its own for.
+PER_REPLICA_LABELS = (
+    "statefulset.kubernetes.io/pod-name",
+    "apps.kubernetes.io/pod-index",
+    "batch.kubernetes.io/job-completion-index",
+)
+
 
 @dataclass(frozen=True, slots=True)
 class NodeTerm:
@@ -92,9 +99,14 @@ class Rules:
     host_ports: tuple[HostPort, ...] = ()
     # Kept apart from node affinity, since volumes do not narrow the domains that a spread counts.
     volumes: tuple[Volume, ...] = ()
+    # Claims that hold all their pods to one node, each as explanations name it.
+    shared_claims: tuple[str, ...] = ()
+    # The node on which it has preempted other pods.
+    nominated: str = ""
 
 
 NO_RULES = Rules()
+NO_SLOTS = Resources()
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,6 +119,10 @@ class PodTemplate:
     priority: int = 0
     # Why a pending pod can run nowhere, as a clause: "its claim `data` does not exist". Else empty.
     blocked: str = ""
+    # It has a ReplicaSet or a StatefulSet, and no spread of its own.
+    is_spread_by_default: bool = False
+    # What it takes of the things that kube-scheduler counts outside allocatable, such as volume attachments.
+    slots: Resources = NO_SLOTS
 
 
 class PendingPod(NamedTuple):
@@ -151,8 +167,9 @@ class PoolOffer:
 
 @dataclass(frozen=True, slots=True)
 class Options:
-    """Caps on what one new node may hold, DaemonSets aside, to limit what its failure takes down."""
-
+    # The nodes must hold the pods when kube-scheduler chooses among them. Else the packing is the tightest.
+    free_placement: bool = False
+    # Caps on what one new node may hold, DaemonSets aside, to limit what its failure takes down.
     max_pods_per_node: int | None = None
     # On the sum of the pods' requests, in millicores.
     max_cpu_per_node: int | None = None

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from itertools import groupby
 
 from tenon.scheduler.compiled import CompiledProblem, Progress
+from tenon.scheduler.free.reshape import Layout, reshaped
 from tenon.scheduler.packing.pack import Packer, pack
 from tenon.scheduler.placing.rounds import Rounds, placed_by_priority
 from tenon.scheduler.placing.state import SimulatedCluster
@@ -16,7 +17,7 @@ from tenon.scheduler.problem import Problem
 from tenon.scheduler.report.bound import lower_bound
 from tenon.scheduler.report.explain import Explainer
 from tenon.scheduler.report.nodes import NodeReporter
-from tenon.scheduler.report.warnings import capabilities_left_off
+from tenon.scheduler.report.warnings import capabilities_left_off, pods_at_risk
 
 # Placing each priority by itself costs a round for each.
 _MOST_STAGES = 8
@@ -32,7 +33,12 @@ def solve(
         state = max(
             _layouts(compiled, substitutes, packer), key=lambda layout: placed_by_priority(compiled, layout)
         )
-        plan = _plan(compiled, state, substitutes)
+        is_free = problem.options.free_placement
+        plan = _plan(
+            compiled,
+            reshaped(compiled, substitutes, packer, state) if is_free else Layout(state),
+            substitutes,
+        )
     compiled.progress.finish()
     return plan
 
@@ -57,7 +63,8 @@ def _layouts(
         yield Rounds(compiled, substitutes, packer, preferences=True).run(stages)
 
 
-def _plan(compiled: CompiledProblem, state: SimulatedCluster, substitutes: Substitutes) -> Plan:
+def _plan(compiled: CompiledProblem, layout: Layout, substitutes: Substitutes) -> Plan:
+    state = layout.state
     writer = NodeReporter(compiled, state, substitutes)
     planned = writer.planned()
     node_names = {node: node.name for node in compiled.existing} | {
@@ -80,7 +87,12 @@ def _plan(compiled: CompiledProblem, state: SimulatedCluster, substitutes: Subst
         for name, template in compiled.problem.pending
         if template.blocked or name in refused
     )
-    warnings = (*compiled.problem.warnings, *capabilities_left_off(compiled, state), *writer.warnings)
+    warnings = (
+        *compiled.problem.warnings,
+        *capabilities_left_off(compiled, state),
+        *writer.warnings,
+        *pods_at_risk(layout.at_risk),
+    )
     return Plan(
         tuple(planned.values()),
         placements,

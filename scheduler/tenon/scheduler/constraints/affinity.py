@@ -15,12 +15,12 @@ class Affinity(PodRule):
         self, tally: Tally, term: PodTerm, siblings: tuple[Tally, ...], selects_itself: bool
     ) -> None:
         super().__init__(tally)
-        self._term, self._siblings, self._selects_itself = term, siblings, selects_itself
+        self._term, self.siblings, self.selects_itself = term, siblings, selects_itself
 
     def allowed(self, counts: Counts, reach: Mask) -> Mask:
         domain_counts = counts[self.tally]
         # The first pod of a group that selects itself has nobody to join, and may go anywhere.
-        if self._selects_itself and all(counts[sibling].is_empty for sibling in self._siblings):
+        if self.selects_itself and all(counts[sibling].is_empty for sibling in self.siblings):
             return domain_counts.counted
         return domain_counts.occupied | self.tally.daemon_offers & domain_counts.counted
 
@@ -32,7 +32,7 @@ class Affinity(PodRule):
             spaces = "its namespaces"
             if self._term.namespace_selector is None:
                 spaces = f"namespace {listing(self._term.namespaces)}"
-            terms = " all its terms" * (len(self._siblings) > 1)
+            terms = " all its terms" * (len(self.siblings) > 1)
             found = f"no running or placed pod matches{terms} in {spaces}"
         elif self.tally.is_local:
             found = "the nodes that hold them are full, or ruled out for it"

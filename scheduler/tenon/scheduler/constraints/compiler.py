@@ -34,6 +34,7 @@ class Profile:
     spreads: tuple[Skew, ...]
     # Strongest first.
     preferences: tuple[Preference, ...]
+    weights: tuple[int, ...]
     feeds: tuple[Tally, ...] = ()
     required: tuple[PodRule, ...] = field(init=False)
     between_pods: tuple[PodRule, ...] = field(init=False)
@@ -90,11 +91,13 @@ class RuleCompiler:
         ]
         if self._soft_taints:
             preferences.append((_TAINT_WEIGHT, Taints(rules.tolerations, hard=False)))
+        preferences.sort(key=lambda pair: -pair[0])
         return Profile(
             node_rules,
             tuple(rule for weight, rule in weighted if not weight),
             tuple(self._skew(pod, spread) for spread in rules.spread if spread.required),
-            tuple(rule for _, rule in sorted(preferences, key=lambda pair: -pair[0])),
+            tuple(rule for _, rule in preferences),
+            tuple(weight for weight, _ in preferences),
         )
 
     def feeds(self, pod: PodTemplate, *, pending: bool = False) -> list[Tally]:

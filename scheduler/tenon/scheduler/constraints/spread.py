@@ -17,7 +17,7 @@ class Skew(PodRule):
     def __init__(self, tally: Tally, spread: Spread, selects_itself: bool) -> None:
         super().__init__(tally)
         self.spread = spread
-        self._slack = spread.max_skew - selects_itself
+        self.slack = spread.max_skew - selects_itself
 
     def allowed(self, counts: Counts, reach: Mask) -> Mask:
         domain_counts = counts[self.tally]
@@ -25,11 +25,11 @@ class Skew(PodRule):
         least = domain_counts.least(domains)
         if least and self.spread.min_domains > 1 and self._too_few(counts, domains):
             least = 0
-        return counts.targets.having(self.tally.key) & ~domain_counts.above(least + self._slack)
+        return counts.targets.having(self.tally.key) & ~domain_counts.above(least + self.slack)
 
     @property
     def identity(self) -> Hashable:
-        return self.tally, self._slack, self.spread.min_domains
+        return self.tally, self.slack, self.spread.min_domains
 
     def cap(self, feeds_itself: bool) -> int:
         # A fresh hostname counts as an empty domain. Daemons that the selector matches use up the slack.

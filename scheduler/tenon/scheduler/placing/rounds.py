@@ -34,7 +34,13 @@ def placed_by_priority(compiled: CompiledProblem, state: SimulatedCluster) -> li
 
 class Rounds:
     def __init__(
-        self, compiled: CompiledProblem, substitutes: Substitutes, packer: Packer, *, preferences: bool
+        self,
+        compiled: CompiledProblem,
+        substitutes: Substitutes,
+        packer: Packer,
+        *,
+        preferences: bool,
+        start: SimulatedCluster | None = None,
     ) -> None:
         self._compiled, self._substitutes, self._packer, self._preferences = (
             compiled,
@@ -42,7 +48,7 @@ class Rounds:
             packer,
             preferences,
         )
-        self._state = SimulatedCluster(compiled)
+        self._state = start or SimulatedCluster(compiled)
         self._spend_by_zone: dict[str, float] = defaultdict(float)
         # Whether some pod that was routed to a new node did not get it.
         self.fell_short = False

@@ -27,6 +27,8 @@ class SimulatedCluster:
     def __init__(self, compiled: CompiledProblem, planned: Sequence[SimulatedNode] = ()) -> None:
         self.planned = list(planned)
         self.bindings: list[Binding] = []
+        # The nodes' spare room is part of the plan, so no smaller type may stand in for one.
+        self.keeps_room = False
         self.targets = TargetIndex(planned, compiled.targets) if planned else compiled.targets
         self._first = len(compiled.offer_table.offers)
         self._nodes = [*compiled.existing, *planned]

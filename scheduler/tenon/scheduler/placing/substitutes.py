@@ -25,14 +25,14 @@ class Substitutes:
         return self.holding(node, state.used(node), state.suitable[node])
 
     def holding(self, node: SimulatedNode, used: Vector, suitable: Mask) -> Mask:
-        return self._offer_table.holding(used, self._like(node.offer) & suitable)
+        return self._offer_table.holding(used, self.like(node.offer) & suitable)
 
     def in_other_zones(self, position: int) -> list[int]:
         """The offers that differ from this one only by a zone that no tally reads, itself included."""
         if position not in self._twins:
             offer_table, offer = self._offer_table, self._offer_table.offers[position]
             same_type = (
-                self._like(position) & offer_table.targets.by_value(labels.INSTANCE_TYPE)[offer.type.name]
+                self.like(position) & offer_table.targets.by_value(labels.INSTANCE_TYPE)[offer.type.name]
             )
             self._twins[position] = [
                 twin
@@ -47,7 +47,7 @@ class Substitutes:
             ]
         return self._twins[position]
 
-    def _like(self, position: int) -> Mask:
+    def like(self, position: int) -> Mask:
         """The available offers of the same pool that every tally would count as it counts this one."""
         if position not in self._alike:
             offer_table, offer = self._offer_table, self._offer_table.offers[position]

@@ -29,3 +29,11 @@ def capabilities_left_off(compiled: CompiledProblem, state: SimulatedCluster) ->
                 requirement for term in requirement_sets(pod_class.template.rules) for requirement in term
             ]
             yield from capability_warnings(node_class, asked, f"Pod/{pod_class.names[0]}")
+
+
+def pods_at_risk(count: int) -> Iterator[str]:
+    if count:
+        yield (
+            f"left to choose, kube-scheduler may keep about {count:,} of the placed pods pending; "
+            "their rules or the pools' limits allow no set of nodes that is sure to hold them"
+        )

@@ -38,6 +38,11 @@ def members(mask: Mask) -> NDArray[np.intp]:
     return np.flatnonzero(np.unpackbits(raw, bitorder="little"))
 
 
+def flags_of(mask: Mask, length: int) -> NDArray[np.bool_]:
+    raw = np.frombuffer(mask.to_bytes((length + 7) // 8, "little"), np.uint8)
+    return np.unpackbits(raw, count=length, bitorder="little").view(np.bool_)
+
+
 def grouped(values: Iterable[K | None], start: int = 0) -> dict[K, Mask]:
     """The targets that have each value, given one value a target from position `start` on."""
     positions = defaultdict(list)

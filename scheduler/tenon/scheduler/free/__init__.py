@@ -1,0 +1,1 @@
+"""Free placement: nodes that hold the pods when kube-scheduler chooses by its default scores."""

@@ -1,0 +1,101 @@
+"""An exact plan's nodes, in groups that can each be bought again in another shape."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tenon.scheduler.compiled import CompiledProblem, PodClass
+from tenon.scheduler.constraints.affinity import Affinity
+from tenon.scheduler.constraints.tallies import Tally
+from tenon.scheduler.packing.cover import Floats
+from tenon.scheduler.placing.state import Binding, SimulatedCluster
+from tenon.scheduler.placing.substitutes import Substitutes
+from tenon.scheduler.targets.masks import Mask
+from tenon.scheduler.targets.nodes import SimulatedNode
+
+
+@dataclass(slots=True, eq=False)
+class Group:
+    """New nodes of one pool that the same offers could replace, or else pods that existing nodes hold."""
+
+    offers: Mask
+    nodes: list[SimulatedNode] = field(default_factory=list)
+    bindings: list[Binding] = field(default_factory=list)
+    # The offers that every tally counts alike, such as one zone's, each with the cost of its nodes.
+    cells: dict[Mask, float] = field(default_factory=lambda: defaultdict(float))
+    # Trials have one in so many of its pods.
+    stride: int = 1
+
+    def sizes(self) -> Floats:
+        return np.array([binding.pod_class.size for binding in self.bindings], np.float64)
+
+    def least_nodes(self) -> int:
+        """As many as keep apart the pods that are apart now."""
+        hosts: dict[Tally, set[SimulatedNode]] = defaultdict(set)
+        for pod_class, node, _ in self.bindings:
+            for rule in pod_class.profile.between_pods:
+                if (
+                    rule.tally.is_local
+                    and not isinstance(rule, Affinity)
+                    and rule.tally in pod_class.profile.feeds
+                ):
+                    hosts[rule.tally].add(node)
+        return max(len(self.cells), *map(len, hosts.values()), 1)
+
+
+def groups_of(compiled: CompiledProblem, state: SimulatedCluster, substitutes: Substitutes) -> list[Group]:
+    offer_table = compiled.offer_table
+    groups: dict[tuple[Mask, bool], Group] = {}
+
+    def group_for(offers: Mask, is_new: bool) -> Group:
+        return groups.get((offers, is_new)) or groups.setdefault((offers, is_new), Group(offers))
+
+    by_node, by_class = {}, {}
+    for node in state.planned:
+        offer = offer_table.offers[node.offer]
+        # Nodes whose pods use a device are a group apart.
+        some_of_each = tuple(min(1, amount) for amount in state.used(node))
+        offers = offer_table.holding(some_of_each, offer_table.pools[offer.pool.name] & state.suitable[node])
+        group = by_node[node] = group_for(offers & offer_table.available | 1 << node.offer, True)
+        group.nodes.append(node)
+        group.cells[substitutes.like(node.offer) & group.offers] += offer.price
+    for binding in state.bindings:
+        if binding.node not in by_node and binding.pod_class not in by_class:
+            offers = offer_table.serving(_one_of_each(binding.pod_class), binding.suitable)
+            by_class[binding.pod_class] = group_for(
+                offers and offers & offer_table.heaviest_tier(offers), False
+            )
+        (by_node.get(binding.node) or by_class[binding.pod_class]).bindings.append(binding)
+    return [group for group in groups.values() if group.bindings]
+
+
+def _one_of_each(pod_class: PodClass) -> tuple[int, ...]:
+    return tuple(min(1, amount) for amount in pod_class.size)
+
+
+def sample(groups: Sequence[Group], most_pods: int) -> list[tuple[PodClass, int]]:
+    """Pods that stand for all, each with the number of its group. Small groups are taken whole."""
+    stride = -(-sum(len(group.bindings) for group in groups) // most_pods)
+    pods = []
+    for number, group in enumerate(groups):
+        members = [binding.pod_class for binding in group.bindings]
+        group.stride = max(1, min(stride, len(members) // (most_pods // 8))) if group.nodes else 1
+        if group.stride > 1:
+            members = _evenly(members, group.stride)
+        pods += [(pod_class, number) for pod_class in members]
+    return pods
+
+
+def _evenly(pods: Iterable[PodClass], stride: int) -> list[PodClass]:
+    """Keeps the shares of each kind of rule, and of each size within it."""
+    counts = Counter(pods)
+
+    def key(pod_class: PodClass) -> tuple[object, ...]:
+        kinds = [(type(rule).__name__, rule.tally.key) for rule in pod_class.profile.between_pods]
+        return kinds, pod_class.size
+
+    return [pod_class for pod_class in sorted(counts, key=key) for _ in range(counts[pod_class])][
+        stride // 2 :: stride
+    ]

@@ -1,0 +1,90 @@
+"""Turns an exact layout into one that holds under kube-scheduler's own choices."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tenon.scheduler.compiled import CompiledProblem, PodClass
+from tenon.scheduler.free.choice import Choice
+from tenon.scheduler.free.columns import NOWHERE
+from tenon.scheduler.free.groups import groups_of
+from tenon.scheduler.free.trials import Trials
+from tenon.scheduler.packing.pack import Packer
+from tenon.scheduler.placing.replay import replay, spent
+from tenon.scheduler.placing.rounds import Rounds, placed_by_priority
+from tenon.scheduler.placing.state import Binding, SimulatedCluster
+from tenon.scheduler.placing.substitutes import Substitutes
+from tenon.scheduler.targets.masks import Mask
+
+# So large a share of the pods may be left pending without a word.
+_NEGLIGIBLE = 0.01
+# Up to so many pods, more orders of arrival are tried for one in which all of them bind.
+_FEW, _ORDERS_FOR_FEW = 300, 4
+
+
+class Layout(NamedTuple):
+    state: SimulatedCluster
+    # How many of its pods kube-scheduler is likely to leave pending.
+    at_risk: int = 0
+
+
+def reshaped(
+    compiled: CompiledProblem, substitutes: Substitutes, packer: Packer, exact: SimulatedCluster
+) -> Layout:
+    pods = [binding.pod_class for binding in exact.bindings]
+    if not pods:
+        return Layout(exact)
+    groups = groups_of(compiled, exact, substitutes)
+    choice = Choice(compiled, substitutes, groups, spent(compiled, exact.planned))
+    chosen = choice.run()
+    pending = sum(
+        candidate.pending * group.stride for group, (candidate, _) in zip(groups, chosen, strict=True)
+    )
+    at_risk = round(pending) if pending > _NEGLIGIBLE * len(pods) else 0
+    if all(candidate.is_exact for candidate, _ in chosen) and pending < max(1, _NEGLIGIBLE * len(pods)):
+        return Layout(exact, at_risk)
+
+    offers = [position for _, own in chosen for position in own]
+    placed = _placed(compiled, choice.trials, pods, offers)
+    # What the model has left pending gets its nodes as the cluster's would, in a second round.
+    state = Rounds(compiled, substitutes, packer, preferences=True, start=placed).run([compiled.pod_classes])
+    is_worse = placed_by_priority(compiled, state) < placed_by_priority(compiled, exact)
+    if is_worse or _short_of_min_values(compiled, substitutes, state) > _short_of_min_values(
+        compiled, substitutes, exact
+    ):
+        return Layout(exact, round(len(pods) - len(placed.bindings)))
+    state.keeps_room = True
+    return Layout(state)
+
+
+def _placed(
+    compiled: CompiledProblem, trials: Trials, pods: Sequence[PodClass], offers: Sequence[int]
+) -> SimulatedCluster:
+    """Where the model puts the pods, as far as the rules themselves agree."""
+    columns, turns = trials.place(pods, offers)
+    for _ in range(_ORDERS_FOR_FEW * (len(pods) <= _FEW)):
+        if turns.stranded.any():
+            columns, turns = min(
+                (columns, turns), trials.place(pods, offers), key=lambda each: each[1].stranded.sum()
+            )
+    nodes = [*trials.existing, *map(compiled.launch, offers)]
+    suitable: dict[object, Mask] = {}
+    bindings = []
+    for pod, column in zip(turns.pods, turns.columns[:, 0].tolist(), strict=True):
+        if column != NOWHERE:
+            node = nodes[column - columns.first_existing]
+            key = (pod.profile, node.offer) if pod.profile.preferences else pod.profile
+            if key not in suitable:
+                suitable[key] = compiled.suiting(pod.profile, node.offer)
+            bindings.append(Binding(pod, node, suitable[key]))
+    while True:
+        used = {binding.node for binding in bindings}
+        state = replay(compiled, [node for node in nodes if node.offer >= 0 and node in used], bindings)
+        if len(state.bindings) == len(bindings):
+            return state
+        bindings = state.bindings
+
+
+def _short_of_min_values(compiled: CompiledProblem, substitutes: Substitutes, state: SimulatedCluster) -> int:
+    min_values = compiled.offer_table.min_values
+    governed = (node for node in state.planned if min_values.governed >> node.offer & 1)
+    return sum(not min_values.allowed(substitutes.of(node, state)) for node in governed)
