@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 import orjson
 
 from tenon.model.frozen import Labels
-from tenon.scheduler.problem import NO_RULES, PodTemplate, PodTerm, Rules, Spread
+from tenon.scheduler.problem import NO_RULES, PER_REPLICA_LABELS, PodTemplate, PodTerm, Rules, Spread
 from tenon.scheduler.reading.fields import INT32, Fields
 from tenon.scheduler.reading.notes import Notes
 from tenon.scheduler.reading.objects import Object, Objects
@@ -28,11 +28,8 @@ _SPEC = frozenset(
 _CONTAINER = frozenset({"resources", "ports", "restartPolicy"})
 _NOT_IN_CONTAINER = POD_ONLY | {"requests", "limits"}
 _NOT_IN_SPEC = frozenset({"nodeAffinity", "podAffinity", "podAntiAffinity", "requests", "limits"})
-_PER_REPLICA = (
-    "statefulset.kubernetes.io/pod-name",
-    "apps.kubernetes.io/pod-index",
-    "batch.kubernetes.io/job-completion-index",
-)
+# kube-scheduler spreads the pods of these by default. A Deployment's and a Rollout's have a ReplicaSet.
+_SPREAD_KINDS = ("Deployment", "Rollout", "ReplicaSet", "StatefulSet", "ReplicationController")
 _NO_NODE = {"nodeName": ""}
 _SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 # Pods of a real cluster all differ in some name, and remembering each would double their memory.
@@ -56,10 +53,11 @@ class TemplateReader:
         self, owner: Object, spec: Fields, labels: Labels, mounts: Sequence[Mount] = ()
     ) -> PodTemplate:
         """`mounts` are those beyond the spec's own."""
-        text = orjson.dumps((owner.namespace, labels, spec.data))
+        is_replica = _is_replica(owner)
+        text = orjson.dumps((owner.namespace, labels, spec.data, is_replica))
         read = None if mounts else self._by_text.get(text)
         if read is None:
-            read = self._read_pending(owner.namespace, spec, labels, mounts)
+            read = self._read_pending(owner.namespace, spec, labels, mounts, is_replica)
             if not mounts:
                 _remember(self._by_text, text, read)
         for note in read.notes:
@@ -79,7 +77,9 @@ class TemplateReader:
             _remember(self._by_text, text, read)
         return read.template
 
-    def _read_pending(self, namespace: str, spec: Fields, labels: Labels, more: Sequence[Mount]) -> _Read:
+    def _read_pending(
+        self, namespace: str, spec: Fields, labels: Labels, more: Sequence[Mount], is_replica: bool
+    ) -> _Read:
         spec.check_spelling(_SPEC)
         spec.check_placing(_NOT_IN_SPEC)
         notes = _unmodelled(spec)
@@ -95,7 +95,10 @@ class TemplateReader:
             blocked = blocked or next((mount.blocked for mount in mounts if mount.blocked), "")
             notes += (mount.note for mount in mounts if mount.note)
         priority = self._priority(spec, notes)
-        return _Read(self._build(namespace, spec, labels, rules, runtime, None, priority, blocked), notes)
+        is_spread = is_replica and not rules.spread
+        return _Read(
+            self._build(namespace, spec, labels, rules, runtime, None, priority, blocked, is_spread), notes
+        )
 
     def _build(
         self,
@@ -107,6 +110,7 @@ class TemplateReader:
         status: Fields | None,
         priority: int = 0,
         blocked: str = "",
+        is_spread: bool = False,
     ) -> PodTemplate:
         containers, inits = spec.children("containers"), spec.children("initContainers")
         if not containers:
@@ -122,9 +126,11 @@ class TemplateReader:
         requests = self._share(read_requests(spec, containers, inits, overhead, status), "requests")
         labels = self._share(labels, "labels")
         # The parts are already one object each, and hashing rules by value is slow.
-        identity = (namespace, id(labels), id(requests), id(rules), priority, blocked)
+        identity = (namespace, id(labels), id(requests), id(rules), priority, blocked, is_spread)
         if identity not in self._shared:
-            self._shared[identity] = PodTemplate(namespace, labels, requests, rules, priority, blocked)
+            self._shared[identity] = PodTemplate(
+                namespace, labels, requests, rules, priority, blocked, is_spread
+            )
         return cast(PodTemplate, self._shared[identity])
 
     def _share(self, value: H, kind: str = "") -> H:
@@ -190,6 +196,14 @@ def _remember(cache: dict[bytes, Any], text: bytes, value: object) -> None:
     cache[text] = value
 
 
+def _is_replica(owner: Object) -> bool:
+    if owner.kind != "Pod":
+        return owner.kind in _SPREAD_KINDS
+    return any(
+        reference.text("kind") in _SPREAD_KINDS for reference in owner.metadata.children("ownerReferences")
+    )
+
+
 def _value(priority_class: Object) -> int:
     return priority_class.root.integer("value", least=-INT32 - 1)
 
@@ -209,7 +223,7 @@ def _per_replica_labels(rules: Rules, own: Labels) -> list[str]:
     keys = {requirement.key for term in terms for requirement in term.selector or ()}
     return [
         f"selects pods by {key}, which the replicas that the plan makes do not carry"
-        for key in _PER_REPLICA
+        for key in PER_REPLICA_LABELS
         if key in keys and key not in own
     ]
 
