@@ -20,6 +20,30 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _PlacementMode:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _PlacementModeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_PlacementMode.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    PLACEMENT_MODE_UNSPECIFIED: _PlacementMode.ValueType  # 0
+    """The same as FREE."""
+    PLACEMENT_MODE_FREE: _PlacementMode.ValueType  # 1
+    """The nodes hold the pods when kube-scheduler chooses among them by its default scores."""
+    PLACEMENT_MODE_EXACT: _PlacementMode.ValueType  # 2
+    """The tightest packing, for pods that are steered to their nodes."""
+
+class PlacementMode(_PlacementMode, metaclass=_PlacementModeEnumTypeWrapper):
+    """Who chooses each pod's node."""
+
+PLACEMENT_MODE_UNSPECIFIED: PlacementMode.ValueType  # 0
+"""The same as FREE."""
+PLACEMENT_MODE_FREE: PlacementMode.ValueType  # 1
+"""The nodes hold the pods when kube-scheduler chooses among them by its default scores."""
+PLACEMENT_MODE_EXACT: PlacementMode.ValueType  # 2
+"""The tightest packing, for pods that are steered to their nodes."""
+Global___PlacementMode: _TypeAlias = PlacementMode  # noqa: Y015
+
 class _Cause:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -65,6 +89,10 @@ class SimulateRequest(_message.Message):
     WITHOUT_ZONES_FIELD_NUMBER: _builtins.int
     MAX_PODS_PER_NODE_FIELD_NUMBER: _builtins.int
     MAX_CPU_PER_NODE_FIELD_NUMBER: _builtins.int
+    PLACEMENT_FIELD_NUMBER: _builtins.int
+    ASSUME_DAEMONS_FIELD_NUMBER: _builtins.int
+    MAX_REPLICAS_FIELD_NUMBER: _builtins.int
+    WORKLOAD_KINDS_FIELD_NUMBER: _builtins.int
     manifests: _builtins.str
     """Kubernetes objects in YAML or JSON. NodePools and EC2NodeClasses among them stand in for the server's
     of the same name, for this call alone.
@@ -77,6 +105,13 @@ class SimulateRequest(_message.Message):
     """The most pods that one new node may hold, DaemonSets aside. 0 for no cap."""
     max_cpu_per_node: _builtins.str
     """The most CPU that the pods of one new node may request, DaemonSets aside. Empty for no cap."""
+    placement: Global___PlacementMode.ValueType
+    assume_daemons: _builtins.bool
+    """Where the input has no DaemonSet and no Node, charge each new node with EKS's own two DaemonSets,
+    aws-node and kube-proxy. Unset means true.
+    """
+    max_replicas: _builtins.bool
+    """Plan for the most replicas that each HorizontalPodAutoscaler and ScaledObject allows."""
     @_builtins.property
     def files(self) -> _containers.RepeatedCompositeFieldContainer[Global___ManifestFile]:
         """More objects, under the names that errors should use."""
@@ -89,6 +124,10 @@ class SimulateRequest(_message.Message):
     def without_zones(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Zones to take away, with their nodes. Nothing is launched there."""
 
+    @_builtins.property
+    def workload_kinds(self) -> _containers.RepeatedCompositeFieldContainer[Global___ManifestFile]:
+        """Tables of where further kinds keep their replicas and pod templates; docs/simulate.md has the form."""
+
     def __init__(
         self,
         *,
@@ -100,12 +139,18 @@ class SimulateRequest(_message.Message):
         without_zones: _abc.Iterable[_builtins.str] | None = ...,
         max_pods_per_node: _builtins.int = ...,
         max_cpu_per_node: _builtins.str = ...,
+        placement: Global___PlacementMode.ValueType = ...,
+        assume_daemons: _builtins.bool | None = ...,
+        max_replicas: _builtins.bool = ...,
+        workload_kinds: _abc.Iterable[Global___ManifestFile] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_assume_daemons", b"_assume_daemons", "assume_daemons", b"assume_daemons"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["files", b"files", "manifests", b"manifests", "max_cpu_per_node", b"max_cpu_per_node", "max_pods_per_node", b"max_pods_per_node", "namespace", b"namespace", "use_cluster", b"use_cluster", "without_nodes", b"without_nodes", "without_zones", b"without_zones"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_assume_daemons", b"_assume_daemons", "assume_daemons", b"assume_daemons", "files", b"files", "manifests", b"manifests", "max_cpu_per_node", b"max_cpu_per_node", "max_pods_per_node", b"max_pods_per_node", "max_replicas", b"max_replicas", "namespace", b"namespace", "placement", b"placement", "use_cluster", b"use_cluster", "without_nodes", b"without_nodes", "without_zones", b"without_zones", "workload_kinds", b"workload_kinds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__assume_daemons: _TypeAlias = _typing.Literal["assume_daemons"]  # noqa: Y015
+    _WhichOneofArgType__assume_daemons: _TypeAlias = _typing.Literal["_assume_daemons", b"_assume_daemons"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__assume_daemons) -> _WhichOneofReturnType__assume_daemons | None: ...
 
 Global___SimulateRequest: _TypeAlias = SimulateRequest  # noqa: Y015
 
@@ -147,12 +192,16 @@ class SimulateResponse(_message.Message):
     WARNINGS_FIELD_NUMBER: _builtins.int
     EXISTING_NODES_FIELD_NUMBER: _builtins.int
     ROLLOUT_FIELD_NUMBER: _builtins.int
+    UNREAD_OBJECTS_FIELD_NUMBER: _builtins.int
+    VOLUME_PRICE_PER_HOUR_FIELD_NUMBER: _builtins.int
     price_per_hour: _builtins.float
     """Of the new nodes."""
     lower_bound_per_hour: _builtins.float
     """No set of new nodes that holds the placed pods costs less."""
     price_is_estimate: _builtins.bool
     """At least one node's price is an estimate."""
+    volume_price_per_hour: _builtins.float
+    """Of the new nodes' root volumes. No other price includes it."""
     @_builtins.property
     def nodes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Node]:
         """The new nodes only."""
@@ -173,6 +222,10 @@ class SimulateResponse(_message.Message):
     def rollout(self) -> Global___RolloutPlan:
         """Set if a given Deployment's pod template differs from the live one's."""
 
+    @_builtins.property
+    def unread_objects(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Objects that may make pods and were not read, each as `KIND NAMESPACE/NAME`. The plan lacks their pods."""
+
     def __init__(
         self,
         *,
@@ -185,10 +238,12 @@ class SimulateResponse(_message.Message):
         warnings: _abc.Iterable[_builtins.str] | None = ...,
         existing_nodes: _abc.Iterable[Global___Node] | None = ...,
         rollout: Global___RolloutPlan | None = ...,
+        unread_objects: _abc.Iterable[_builtins.str] | None = ...,
+        volume_price_per_hour: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["rollout", b"rollout"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["existing_nodes", b"existing_nodes", "lower_bound_per_hour", b"lower_bound_per_hour", "nodes", b"nodes", "placements", b"placements", "price_is_estimate", b"price_is_estimate", "price_per_hour", b"price_per_hour", "rollout", b"rollout", "unschedulable", b"unschedulable", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["existing_nodes", b"existing_nodes", "lower_bound_per_hour", b"lower_bound_per_hour", "nodes", b"nodes", "placements", b"placements", "price_is_estimate", b"price_is_estimate", "price_per_hour", b"price_per_hour", "rollout", b"rollout", "unread_objects", b"unread_objects", "unschedulable", b"unschedulable", "volume_price_per_hour", b"volume_price_per_hour", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -295,6 +350,7 @@ class Node(_message.Message):
     POD_GROUPS_FIELD_NUMBER: _builtins.int
     ALTERNATIVES_FIELD_NUMBER: _builtins.int
     REQUIREMENTS_FIELD_NUMBER: _builtins.int
+    VOLUME_PRICE_PER_HOUR_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     node_pool: _builtins.str
     instance_type: _builtins.str
@@ -302,6 +358,8 @@ class Node(_message.Message):
     capacity_type: _builtins.str
     price_per_hour: _builtins.float
     price_is_estimate: _builtins.bool
+    volume_price_per_hour: _builtins.float
+    """Of its root volume. No other price includes it."""
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """All that it would register with."""
@@ -350,10 +408,11 @@ class Node(_message.Message):
         pod_groups: _abc.Iterable[Global___PodGroup] | None = ...,
         alternatives: _abc.Iterable[Global___Alternative] | None = ...,
         requirements: _abc.Iterable[_common_pb2.Requirement] | None = ...,
+        volume_price_per_hour: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocatable", b"allocatable", "alternatives", b"alternatives", "capacity_type", b"capacity_type", "instance_type", b"instance_type", "labels", b"labels", "name", b"name", "node_pool", b"node_pool", "pod_groups", b"pod_groups", "price_is_estimate", b"price_is_estimate", "price_per_hour", b"price_per_hour", "requirements", b"requirements", "reserved", b"reserved", "resources", b"resources", "taints", b"taints", "zone", b"zone"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocatable", b"allocatable", "alternatives", b"alternatives", "capacity_type", b"capacity_type", "instance_type", b"instance_type", "labels", b"labels", "name", b"name", "node_pool", b"node_pool", "pod_groups", b"pod_groups", "price_is_estimate", b"price_is_estimate", "price_per_hour", b"price_per_hour", "requirements", b"requirements", "reserved", b"reserved", "resources", b"resources", "taints", b"taints", "volume_price_per_hour", b"volume_price_per_hour", "zone", b"zone"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -16,7 +16,8 @@ _CLUSTER_WIDE = {
     "PersistentVolume": ("",),
     "RuntimeClass": ("node.k8s.io",),
     "PriorityClass": ("scheduling.k8s.io",),
-    "StorageClass": ("storage.k8s.io",),
+    **dict.fromkeys(("StorageClass", "CSINode", "CSIDriver"), ("storage.k8s.io",)),
+    **dict.fromkeys(("DeviceClass", "ResourceSlice"), ("resource.k8s.io",)),
 }
 _GROUPS = _CLUSTER_WIDE | {
     "Pod": ("",),
@@ -26,6 +27,9 @@ _GROUPS = _CLUSTER_WIDE | {
     "StatefulSet": _APPS,
     "DaemonSet": _APPS,
     "Job": ("batch",),
+    "LimitRange": ("",),
+    "CSIStorageCapacity": ("storage.k8s.io",),
+    **dict.fromkeys(("ResourceClaim", "ResourceClaimTemplate"), ("resource.k8s.io",)),
 }
 _MAKES_PODS = "this kind is skipped, so the pods that it would make are not in the plan"
 _SKIPPED = {
@@ -33,7 +37,6 @@ _SKIPPED = {
     "ReplicationController": _MAKES_PODS,
     "Rollout": _MAKES_PODS,
     "HorizontalPodAutoscaler": "this kind is skipped, so its workload's replicas are taken as written",
-    "LimitRange": "this kind is skipped, so its default requests are not applied",
 }
 _BY_LOWER_CASE = {kind.lower(): kind for kind in _GROUPS}
 _MAX_NAME = 253

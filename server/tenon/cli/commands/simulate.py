@@ -3,7 +3,7 @@
 import gc
 import io
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from tenon.server.simulation.engine import Progress
     from tenon.v1 import scheduler_pb2 as pb
 
-SOME_UNSCHEDULABLE = 1
+INCOMPLETE_PLAN = 1
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,14 @@ class SimulateOptions:
         0, "The most pods on one new node, DaemonSets aside.", min=0, max=2**31 - 1, metavar="N"
     )
     max_cpu_per_node: str = option("", "The most CPU that they may request together.", metavar="CPU")
+    placement: Literal["free", "exact"] = option(
+        "free", "free: kube-scheduler chooses among the nodes. exact: pods are steered to theirs."
+    )
+    assume_daemons: bool = option(True, "With no DaemonSet and no Node given, count EKS's own two.")
+    max_replicas: bool = option(False, "Plan for the most replicas that autoscalers allow.")
+    workload_kinds: tuple[str, ...] = option(
+        (), "A table of further kinds that make pods. Repeatable.", metavar="PATH"
+    )
 
 
 def register(cli: typer.Typer) -> None:
@@ -63,8 +71,9 @@ def simulate(
             else _run_here(request, aws, kube, progress)
         )
     _print(plan, asked.output)
-    if plan.unschedulable or plan.rollout.peak.unschedulable or plan.rollout.end.unschedulable:
-        raise typer.Exit(SOME_UNSCHEDULABLE)
+    stages = (plan, plan.rollout.peak, plan.rollout.end)
+    if plan.unread_objects or any(stage.unschedulable for stage in stages):
+        raise typer.Exit(INCOMPLETE_PLAN)
 
 
 def _request(inputs: InputOptions, asked: SimulateOptions) -> "pb.SimulateRequest":
@@ -73,15 +82,22 @@ def _request(inputs: InputOptions, asked: SimulateOptions) -> "pb.SimulateReques
 
     if not inputs.filename and not asked.cluster:
         raise InvalidInput("there is nothing to simulate; give -f PATH or --cluster")
-    files = read_files(inputs.filename)
+
+    def files(paths: Iterable[str]) -> list[pb.ManifestFile]:
+        return [pb.ManifestFile(name=_text(name), content=content) for name, content in read_files(paths)]
+
     return pb.SimulateRequest(
-        files=[pb.ManifestFile(name=_text(name), content=content) for name, content in files],
+        files=files(inputs.filename),
         use_cluster=asked.cluster,
         namespace=_text(asked.namespace),
         without_nodes=map(_text, asked.without_node),
         without_zones=map(_text, asked.without_zone),
         max_pods_per_node=asked.max_pods_per_node,
         max_cpu_per_node=_text(asked.max_cpu_per_node),
+        placement=pb.PLACEMENT_MODE_EXACT if asked.placement == "exact" else pb.PLACEMENT_MODE_FREE,
+        assume_daemons=asked.assume_daemons,
+        max_replicas=asked.max_replicas,
+        workload_kinds=files(asked.workload_kinds),
     )
 
 

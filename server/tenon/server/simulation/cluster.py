@@ -44,9 +44,35 @@ RESOURCES: tuple[Resource[Any], ...] = (
     Resource("v1", "persistentvolumeclaims", "PersistentVolumeClaim", as_json),
     Resource("v1", "persistentvolumes", "PersistentVolume", as_json),
 )
+
+
+def _versions(group: str, plural: str, kind: str, *versions: str) -> tuple[Resource[Any], ...]:
+    return tuple(
+        Resource(f"{group}/{version}".lstrip("/"), plural, kind, _unless_deleted)
+        for version in versions or ("v1",)
+    )
+
+
+# A cluster may not serve these, or not let Tenon list them. Of each, the first version served is read.
+OPTIONAL_RESOURCES = (
+    _versions("", "limitranges", "LimitRange"),
+    _versions("", "resourcequotas", "ResourceQuota"),
+    _versions("", "podtemplates", "PodTemplate"),
+    _versions("batch", "cronjobs", "CronJob"),
+    _versions("autoscaling", "horizontalpodautoscalers", "HorizontalPodAutoscaler", "v2"),
+    _versions("keda.sh", "scaledobjects", "ScaledObject", "v1alpha1"),
+    _versions("autoscaling.x-k8s.io", "capacitybuffers", "CapacityBuffer", "v1beta1", "v1alpha1"),
+    _versions("storage.k8s.io", "csinodes", "CSINode"),
+    _versions("storage.k8s.io", "csidrivers", "CSIDriver"),
+    _versions("storage.k8s.io", "csistoragecapacities", "CSIStorageCapacity"),
+    _versions("resource.k8s.io", "deviceclasses", "DeviceClass"),
+    _versions("resource.k8s.io", "resourceslices", "ResourceSlice"),
+    _versions("resource.k8s.io", "resourceclaims", "ResourceClaim"),
+    _versions("resource.k8s.io", "resourceclaimtemplates", "ResourceClaimTemplate"),
+)
 _KARPENTER = (
-    ("karpenter.sh", "nodepools", "NodePool"),
-    ("karpenter.k8s.aws", "ec2nodeclasses", "EC2NodeClass"),
+    _versions("karpenter.sh", "nodepools", "NodePool", "v1", "v1beta1"),
+    _versions("karpenter.k8s.aws", "ec2nodeclasses", "EC2NodeClass", "v1", "v1beta1"),
 )
 # Pickling a batch holds the interpreter, and the server's other calls with it.
 _OBJECTS_A_BATCH = 2000
@@ -93,25 +119,34 @@ class LiveCluster:
 def read_cluster(read: Read | None) -> Iterator[Batch]:
     if read is None:
         raise NotConfigured("reading the cluster needs --kubeconfig PATH or --in-cluster")
+    denied: list[str] = []
     try:
         # All are read before any is sent, so that they are of one moment.
-        for objects in [read(resource) for resource in RESOURCES]:
-            for start in range(0, len(objects), _OBJECTS_A_BATCH):
-                yield Batch(objects[start : start + _OBJECTS_A_BATCH])
-        for group, plural, kind in _KARPENTER:
-            yield _custom_objects(read, group, plural, kind)
+        kinds = [read(resource) for resource in RESOURCES]
+        kinds += [_if_served(read, versions, denied) for versions in OPTIONAL_RESOURCES]
+        manifests = [_if_served(read, versions, denied) for versions in _KARPENTER]
     except KubeRefused as error:
         # The list's snapshot has expired, or the API server is shedding load.
         raise Unavailable(str(error)) from error
+    for objects in kinds:
+        for start in range(0, len(objects), _OBJECTS_A_BATCH):
+            yield Batch(objects[start : start + _OBJECTS_A_BATCH])
+    for objects in manifests:
+        yield Batch(objects, are_manifests=True)
+    if denied:
+        yield Batch(warning=f"Tenon may not list {', '.join(denied)}, so the cluster's own are left out")
 
 
-def _custom_objects(read: Read, group: str, plural: str, kind: str) -> Batch:
-    for version in ("v1", "v1beta1"):
+def _if_served(read: Read, versions: Sequence[Resource[Any]], denied: list[str]) -> Sequence[Any]:
+    """A kind that may not be listed is added to `denied`."""
+    for resource in versions:
         try:
-            return Batch(read(Resource(f"{group}/{version}", plural, kind, _unless_deleted)), True)
+            return read(resource)
         except AccessDenied:
-            return Batch(warning=f"Tenon may not list {plural}.{group}, so the cluster's own are left out")
+            group = resource.api_version.rpartition("/")[0]
+            denied.append(f"{resource.plural}.{group}" if group else resource.plural)
+            break
         except KubeRefused as error:
             if error.status != 404:
                 raise
-    return Batch()
+    return ()

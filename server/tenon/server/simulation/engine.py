@@ -93,9 +93,15 @@ def _question(request: pb.SimulateRequest) -> Question:
             raise InvalidInput(error.problem, field="maxCpuPerNode") from None
         if not max_cpu:
             raise InvalidInput("must be more than zero", field="maxCpuPerNode")
+    if request.placement not in pb.PlacementMode.values():
+        raise InvalidInput(f"{request.placement} is not a placement mode", field="placement")
     return Question(
         request.namespace or "default",
         tuple(request.without_nodes),
         tuple(request.without_zones),
-        Options(request.max_pods_per_node or None, max_cpu),
+        Options(
+            free_placement=request.placement != pb.PLACEMENT_MODE_EXACT,
+            max_pods_per_node=request.max_pods_per_node or None,
+            max_cpu_per_node=max_cpu,
+        ),
     )
