@@ -67,6 +67,8 @@ class InstanceType:
     offerings: tuple[Offering, ...]
     # Why this class can never launch the type, as a clause: "it has no Nitro Enclaves". Else empty.
     unsuitable: str = ""
+    # How many EBS volumes the CSI driver can attach, beside the class's own.
+    attachable_volumes: int = 0
 
     def with_offerings(self, offerings: tuple[Offering, ...]) -> "InstanceType":
         unchanged = len(offerings) == len(self.offerings) and offerings == self.offerings

@@ -206,3 +206,18 @@ def test_the_memory_overhead_is_a_setting():
 def test_a_real_nodes_memory_replaces_the_estimate():
     found = describe(hardware("c6gd.medium"), make_class(), Sizing("r"), observed_memory=1839 * MI)
     assert (found.capacity[MEMORY], found.allocatable[MEMORY]) == (1839 * MI, 1396 * MI)
+
+
+@pytest.mark.parametrize(
+    ("name", "spec", "count"),
+    [
+        pytest.param("m6i.large", {}, 25, id="a shared limit loses the root volume and an interface"),
+        pytest.param("m6id.large", {}, 24, id="a local disk shares it too"),
+        pytest.param("m7i.large", {}, 31, id="a dedicated limit loses only the root volume"),
+        pytest.param("m7i.large", BOTTLEROCKET, 30, id="Bottlerocket has two volumes"),
+        pytest.param("m7i.large", volumes(xvdf="1Gi"), 30, id="a mapping adds to the image's volume"),
+        pytest.param("m7i.large", CUSTOM, 31, id="any image has a root volume"),
+    ],
+)
+def test_attachable_volumes(name, spec, count):
+    assert described(name, **spec).attachable_volumes == count

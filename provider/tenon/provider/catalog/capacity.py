@@ -37,6 +37,9 @@ class NodeSizer:
         # The enclave allocator takes its CPUs offline before the kubelet counts them.
         self._offline_cpus = node_class.enclave_allocator.cpus if node_class.enclave_allocator else 0
         self._volume = _data_volume(node_class)
+        # A mapping replaces the image's own volume of that name, and leaves its others.
+        devices = (*default_block_devices(node_class.family), *node_class.block_devices)
+        self._own_volumes = len({device.device_name for device in devices}) or 1
         self._declared = {**node_class.hugepage_resources, **node_class.extended_resources}
         self._hugepages = sum(node_class.hugepage_resources.values())
         self._kube_reserved = _amounts(kubelet.kube_reserved)
@@ -69,6 +72,12 @@ class NodeSizer:
         kept[MEMORY] += self._memory_threshold.of(capacity[MEMORY]) + self._hugepages
         kept[STORAGE] += self._storage_threshold.of(capacity[STORAGE])
         return kept
+
+    def attachable_volumes(self, hardware: Hardware) -> int:
+        limit = hardware.volume_limit
+        # The VPC CNI attaches a second interface, to keep addresses warm.
+        warm_interfaces = 1 if limit.is_shared else 0
+        return max(0, limit.attachments - self._own_volumes - warm_interfaces)
 
     def _pods(self, hardware: Hardware) -> int:
         pods, per_core = self._kubelet.max_pods, self._kubelet.pods_per_core

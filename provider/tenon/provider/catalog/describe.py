@@ -29,6 +29,7 @@ class Size(NamedTuple):
     allocatable: Resources
     # Why the class can never launch the type. Else empty.
     unsuitable: str
+    attachable_volumes: int
 
 
 class Describer:
@@ -39,9 +40,9 @@ class Describer:
 
     def describe(self, hardware: Hardware, observation: Observation) -> InstanceType:
         """The type without offerings."""
-        capacity, allocatable, unsuitable = self.size(hardware, observation)
+        capacity, allocatable, unsuitable, volumes = self.size(hardware, observation)
         found = type_labels(hardware, self._class.family, self._sizing.region)
-        return InstanceType(hardware.name, found, capacity, allocatable, (), unsuitable)
+        return InstanceType(hardware.name, found, capacity, allocatable, (), unsuitable, volumes)
 
     def size(self, hardware: Hardware, observation: Observation) -> Size:
         memory = observation.memory_capacity or estimated_memory(hardware, self._sizing.memory_overhead)
@@ -53,7 +54,7 @@ class Describer:
         # The capacity stays, since its pod limit goes into the next node's user data.
         for name, amount in (observation.allocatable or {}).items():
             allocatable[name] = min(allocatable[name], amount)
-        return Size(capacity, Resources(allocatable), unsuitable)
+        return Size(capacity, Resources(allocatable), unsuitable, self._sizer.attachable_volumes(hardware))
 
     def _lack(self, hardware: Hardware) -> str:
         for is_met, problem in self._needs:

@@ -9,6 +9,8 @@ from tenon.model import labels
 
 _ARCHITECTURES = {"x86_64": "amd64", "arm64": "arm64"}
 _BOUGHT = (labels.ON_DEMAND, labels.SPOT)
+# The limit of most Nitro types that share it with their interfaces.
+_USUAL_ATTACHMENTS = 27
 
 
 class Device(NamedTuple):
@@ -63,6 +65,21 @@ class LocalDisks(NamedTuple):
         return cls(total, 0 if raw.get("NvmeSupport") == "unsupported" else total, spinning)
 
 
+class VolumeLimit(NamedTuple):
+    """EC2 has already taken off the first network interface, local disks and accelerators."""
+
+    attachments: int
+    # Whether each further network interface takes one of them.
+    is_shared: bool
+
+    @classmethod
+    def from_api(cls, raw: Mapping[str, Any]) -> "VolumeLimit":
+        return cls(
+            raw.get("MaximumEbsAttachments", _USUAL_ATTACHMENTS),
+            raw.get("AttachmentLimitType") != "dedicated",
+        )
+
+
 @dataclass(frozen=True, slots=True)
 class Hardware:
     name: str
@@ -80,6 +97,7 @@ class Hardware:
     memory_mib: int
     # Zero unless EBS optimization is on by default.
     ebs_mbps: int
+    volume_limit: VolumeLimit
     network: Network
     disks: LocalDisks
     gpus: tuple[Device, ...]
@@ -113,6 +131,7 @@ class Hardware:
             cpu_mhz=round(1000 * processor.get("SustainedClockSpeedInGhz", 0)),
             memory_mib=memory_mib,
             ebs_mbps=_ebs_mbps(raw.get("EbsInfo", {})),
+            volume_limit=VolumeLimit.from_api(raw.get("EbsInfo", {})),
             network=Network.from_api(raw.get("NetworkInfo", {})),
             disks=LocalDisks.from_api(raw.get("InstanceStorageInfo", {})),
             gpus=tuple(map(_device, raw.get("GpuInfo", {}).get("Gpus", ()))),

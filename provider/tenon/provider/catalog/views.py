@@ -60,13 +60,13 @@ class Estimates:
     def build(self, name: str, observation: Observation) -> InstanceType:
         market = self.inputs.market
         hardware = market.region.hardware[name]
-        capacity, allocatable, unsuitable = self._describer.size(hardware, observation)
+        capacity, allocatable, unsuitable, volumes = self._describer.size(hardware, observation)
         if not unsuitable and self.inputs.images is not None and not self.image_of(name):
             unsuitable = "none of the class's images suits it"
         if (offerings := market.offerings(hardware, not unsuitable)) is None:
             offerings, unsuitable = (), NO_PRICE
         return InstanceType(
-            name, self.labels[name], _shared(capacity), _shared(allocatable), offerings, unsuitable
+            name, self.labels[name], _shared(capacity), _shared(allocatable), offerings, unsuitable, volumes
         )
 
 
