@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
-from math import fsum
+from itertools import chain, islice
 
 import numpy as np
 
@@ -12,47 +11,50 @@ from tenon.model.quantity import CPU
 from tenon.scheduler.compiled import CompiledProblem
 from tenon.scheduler.constraints.limits import Budget
 from tenon.scheduler.free.groups import Group, sample
-from tenon.scheduler.free.mixes import Mix, Shop
+from tenon.scheduler.free.mixes import Mix
+from tenon.scheduler.free.shop import Shop
 from tenon.scheduler.free.trials import Trials
 from tenon.scheduler.packing.cover import Floats
 from tenon.scheduler.placing.substitutes import Substitutes
 
 # A pod that is left pending counts for this many times the node that it needs, since it also has to wait.
 _PENDING_WEIGHT = 4
+# Past this share of pods left pending a plan hardly holds, and each further percent weighs as 15% of its cost.
+_TOLERATED, _EXCESS_WEIGHT = 0.005, 15
 # Among plans this near in cost, smaller nodes win, down to this many millicores.
 _NEAR, _SMALL_ENOUGH = 1.01, 32_000
-# Larger plans are tried on a sample.
-_MOST_PODS = 1200
 # Pods times nodes times candidates in one order of arrival.
-_MOST_WORK = 7_000_000
-_MOST_CANDIDATES, _FINALISTS = 36, 6
-# Times the count of nodes that the first trial points to.
-_RUNGS = (1.01, 0.99, 1.03, 0.97, 1.055)
+_MOST_WORK = 4_000_000
+_MOST_CANDIDATES = 40
+# Times the cost that the last trial points to.
+_RUNGS = (1.005, 0.99, 1.02, 1.04)
 # Times the requests of the pods that the exact plan's nodes leave pending.
 _ADDED = (1, 2.5)
+_FEW_PODS = 300
 
 
 @dataclass(slots=True, eq=False)
 class Candidate:
-    """One group's new nodes: so many of a mix, or else those of the exact plan, with room added."""
+    """One group's new nodes: so many dollars' worth of a mix, or else those of the exact plan and more room."""
 
     mix: Mix | None = None
-    count: float = 0
+    dollars: float = 0
     added: Floats | None = None
-    # The rest is as the last trial found, at the sample's scale.
+    # The rest is as the last trial found, for the whole group.
     cost: float = 0
     largest: int = 0
     pending: float = 0
     pending_cost: float = 0
     pending_demand: Floats | None = None
+    weighed: float = 0
 
     @property
     def is_exact(self) -> bool:
         return self.mix is None and self.added is None
 
     @property
-    def weighed(self) -> float:
-        return self.cost + _PENDING_WEIGHT * self.pending_cost
+    def size_class(self) -> int:
+        return max(self.largest, _SMALL_ENOUGH)
 
 
 class Choice:
@@ -61,72 +63,72 @@ class Choice:
     ) -> None:
         """`budget` is what the exact plan leaves."""
         self._offer_table, self._substitutes, self._budget = compiled.offer_table, substitutes, budget
-        self._groups, self._pods = groups, sample(groups, _MOST_PODS)
+        self._groups, self._pods = groups, sample(groups)
         self.trials = Trials(compiled, [binding.pod_class for group in groups for binding in group.bindings])
         self._shops: dict[Group, Shop] = {}
+        self._is_sampled = any(group.stride > 1 for group in groups)
         nodes = len(self.trials.existing) + sum(len(group.nodes) / group.stride for group in groups)
-        self._rows = int(np.clip(_MOST_WORK / len(self._pods) / (nodes + 1), 4, _MOST_CANDIDATES))
-        is_sampled = any(group.stride > 1 for group in groups)
-        self._orders = 2 if is_sampled else int(np.clip(4000 / len(self._pods), 1, 16))
+        work = _MOST_WORK / (2 if self._is_sampled else 1)
+        self._rows = int(np.clip(work / len(self._pods) / (nodes + 1), 6, _MOST_CANDIDATES))
+        self._orders = 2 if self._is_sampled else int(np.clip(5000 / len(self._pods), 1, 16))
 
     def run(self) -> list[tuple[Candidate, list[int]]]:
         """For each group, the candidate and its offers."""
-        exact = [Candidate() for _ in self._groups]
-        self._try([[candidate] for candidate in exact], -(-self._orders // 4))
-        if any(candidate.pending or candidate.largest > _SMALL_ENOUGH for candidate in exact):
-            first = [self._first_round(*pair) for pair in zip(self._groups, exact, strict=True)]
-        elif len(self._pods) < _MOST_PODS // 4:
-            # Few pods may have been lucky.
-            self._try([[candidate] for candidate in exact], self._orders)
-            first = [self._first_round(*pair) for pair in zip(self._groups, exact, strict=True)]
-        else:
-            first = [[] for _ in exact]
-        if any(first):
-            self._try([found or [Candidate()] for found in first], -(-self._orders // 4))
-        final = [self._final_round(*each) for each in zip(self._groups, exact, first, strict=True)]
-        if any(len(found) > 1 for found in final):
+        groups, few_orders = self._groups, -(-self._orders // 5)
+        exact = [Candidate() for _ in groups]
+        self._try([[each] for each in exact], self._orders if len(self._pods) < _FEW_PODS else 1)
+        # All mixes, then the better ones at the cost that they turn out to need, then the best at several.
+        tried = list(map(self._mixes, groups, exact))
+        for is_last in (False, True) if any(tried) else ():
+            self._try([own or [each] for own, each in zip(tried, exact, strict=True)], few_orders)
+            tried = [self._next(own, is_last=is_last) for own in tried]
+        final = [
+            [each, *self._grown(group, each), *own]
+            for group, each, own in zip(groups, exact, tried, strict=True)
+        ]
+        if any(len(own) > 1 for own in final):
             self._try(final, self._orders)
-        return [self._chosen(*pair) for pair in zip(self._groups, final, strict=True)]
+        return list(map(self._chosen, groups, final))
 
     def _shop(self, group: Group) -> Shop:
         if group not in self._shops:
             self._shops[group] = Shop(group, self._offer_table, self._substitutes)
         return self._shops[group]
 
-    def _first_round(self, group: Group, exact: Candidate) -> list[Candidate]:
-        if not (exact.pending or exact.largest > _SMALL_ENOUGH or group.stride > 1) or not group.nodes:
+    def _mixes(self, group: Group, exact: Candidate) -> list[Candidate]:
+        if not group.nodes or not (exact.pending or exact.largest > _SMALL_ENOUGH or group.stride > 1):
             return []
         mixes = (mix for mix in self._shop(group).mixes() if self._after(group, Candidate(mix, mix.least)))
-        return [Candidate(mix, mix.likely) for mix in mixes][: self._rows]
+        return [Candidate(mix, mix.likely) for mix in islice(mixes, self._rows)]
 
-    def _final_round(self, group: Group, exact: Candidate, first: list[Candidate]) -> list[Candidate]:
-        found = [exact]
-        if exact.pending and exact.pending_demand is not None and group.offers:
-            found += [Candidate(added=exact.pending_demand * group.stride * times) for times in _ADDED]
-        ranked = sorted(first, key=lambda candidate: candidate.cost + 2 * candidate.pending_cost)
+    def _next(self, tried: list[Candidate], *, is_last: bool) -> list[Candidate]:
+        ranked = sorted(tried, key=lambda each: each.cost + 1.5 * each.pending_cost)
         # The best of each size goes on too, so that a smaller one can win a near tie.
-        by_size = {max(candidate.largest, _SMALL_ENOUGH): candidate for candidate in reversed(ranked)}
-        finalists = list(dict.fromkeys([*ranked[:2], *(each for each in ranked if each in by_size.values())]))
-        finalists = [*finalists, *(each for each in ranked if each not in finalists)][
-            : min(_FINALISTS, self._rows // 3)
+        by_size = {each.size_class: each for each in reversed(ranked)}
+        smaller = [
+            each for each in ranked if each is by_size[each.size_class] and each.largest < ranked[0].largest
         ]
-        counts = [
-            (
-                each.mix,
-                max(each.mix.least, each.count * rung * (1 + each.pending_cost / max(each.cost, 1e-9))),
-            )
-            for rung in _RUNGS
-            for each in finalists
+        most = max(2, self._rows // (len(_RUNGS) + 1) if is_last else self._rows // 2)
+        kept = list(dict.fromkeys([*ranked[: -(-most // 2)], *smaller[: most // 2], *ranked]))[:most]
+        next_tries = (
+            (each.mix, max(each.mix.least, rung * (each.cost + each.pending_cost * (1.5 if is_last else 1))))
+            for rung in (_RUNGS if is_last else (1,))
+            for each in kept
             if each.mix
-        ]
-        ladder = [Candidate(mix, count) for mix, count in dict.fromkeys(counts)]
-        return [*found, *ladder][: max(self._rows, len(found) + 2)]
+            for rung in [rung if each.pending else rung - 0.015]
+        )
+        return [Candidate(mix, dollars) for mix, dollars in dict.fromkeys(next_tries)]
+
+    def _grown(self, group: Group, exact: Candidate) -> list[Candidate]:
+        if not exact.pending or exact.pending_demand is None or not group.offers:
+            return []
+        return [Candidate(added=exact.pending_demand * times) for times in _ADDED]
 
     def _chosen(self, group: Group, candidates: list[Candidate]) -> tuple[Candidate, list[int]]:
         while True:
             least = min(candidate.weighed for candidate in candidates)
             near = (candidate for candidate in candidates if candidate.weighed <= least * _NEAR)
-            best = min(near, key=lambda each: (max(each.largest, _SMALL_ENOUGH), each.weighed))
+            best = min(near, key=lambda each: (each.size_class, each.weighed))
             if budget := self._after(group, best):
                 self._budget = budget
                 return best, self._offers(group, best, 1)
@@ -147,7 +149,7 @@ class Choice:
 
     def _offers(self, group: Group, candidate: Candidate, stride: int) -> list[int]:
         if candidate.mix:
-            return self._shop(group).nodes(candidate.mix, candidate.count / stride)
+            return self._shop(group).nodes(candidate.mix, candidate.dollars, stride)
         own = [node.offer for node in group.nodes]
         if stride > 1:
             own = sorted(own)[stride // 2 :: stride]
@@ -155,25 +157,34 @@ class Choice:
 
     def _try(self, candidates: Sequence[Sequence[Candidate]], orders: int) -> None:
         """Row by row, each group tries its next candidate. One that has run out repeats its last."""
-        offers, listed = self._offer_table.offers, {}
-        for group, own in zip(self._groups, candidates, strict=True):
-            for candidate in own:
-                found = listed[candidate] = self._offers(group, candidate, group.stride)
-                candidate.cost = fsum(offers[position].price for position in found)
-                if candidate.mix is None and group.stride > 1:
-                    # A sample of unlike nodes may be cheaper than its share.
-                    whole = fsum(offers[position].price for position in self._offers(group, candidate, 1))
-                    candidate.cost = max(candidate.cost, whole / group.stride)
-                candidate.largest = max(
-                    (offers[position].type.capacity[CPU] for position in found), default=0
-                )
+        offers, prices = self._offer_table.offers, self._offer_table.prices
+        listed = [
+            [self._offers(group, candidate, group.stride) for candidate in own]
+            for group, own in zip(self._groups, candidates, strict=True)
+        ]
         rows = [
-            list(chain.from_iterable(listed[own[min(row, len(own) - 1)]] for own in candidates))
-            for row in range(max(map(len, candidates)))
+            list(chain.from_iterable(own[min(row, len(own) - 1)] for own in listed))
+            for row in range(max(map(len, listed)))
         ]
         pending = self.trials.pending(self._pods, len(self._groups), rows, orders)
-        for group_number, own in enumerate(candidates):
-            for row, candidate in enumerate(own):
-                candidate.pending = pending.pods[row, group_number]
-                candidate.pending_cost = pending.cost[row, group_number]
-                candidate.pending_demand = pending.demand[row, group_number]
+        for number, (group, own) in enumerate(zip(self._groups, candidates, strict=True)):
+            pods = len(group.bindings)
+            for row, (candidate, found) in enumerate(zip(own, listed[number], strict=True)):
+                candidate.cost = float(prices[found].sum()) * group.stride
+                if candidate.mix is None and group.stride > 1:
+                    # A sample of unlike nodes may be cheaper than its share.
+                    candidate.cost = max(
+                        candidate.cost, float(prices[self._offers(group, candidate, 1)].sum())
+                    )
+                candidate.largest = max(
+                    (offers[position].type.capacity[CPU] for position in set(found)), default=0
+                )
+                candidate.pending = float(pending.pods[row, number]) * group.stride
+                candidate.pending_cost = float(pending.cost[row, number]) * group.stride
+                candidate.pending_demand = pending.demand[row, number] * group.stride
+                excess = max(0, candidate.pending - _TOLERATED * max(pods, 100)) / max(pods, _FEW_PODS)
+                candidate.weighed = (
+                    candidate.cost
+                    + _PENDING_WEIGHT * candidate.pending_cost
+                    + _EXCESS_WEIGHT * excess * own[0].cost
+                )

@@ -15,6 +15,9 @@ from tenon.scheduler.placing.substitutes import Substitutes
 from tenon.scheduler.targets.masks import Mask
 from tenon.scheduler.targets.nodes import SimulatedNode
 
+# More pods than this are tried on a sample of about this many. A group keeps enough to judge it by.
+_WHOLE, _SAMPLE, _LEAST_SAMPLE = 1500, 800, 150
+
 
 @dataclass(slots=True, eq=False)
 class Group:
@@ -25,6 +28,8 @@ class Group:
     bindings: list[Binding] = field(default_factory=list)
     # The offers that every tally counts alike, such as one zone's, each with the cost of its nodes.
     cells: dict[Mask, float] = field(default_factory=lambda: defaultdict(float))
+    # Some pod must go where others already are, or are bound to be. Else any cell is as likely to be needed.
+    has_fixed_cells: bool = False
     # Trials have one in so many of its pods.
     stride: int = 1
 
@@ -68,6 +73,15 @@ def groups_of(compiled: CompiledProblem, state: SimulatedCluster, substitutes: S
                 offers and offers & offer_table.heaviest_tier(offers), False
             )
         (by_node.get(binding.node) or by_class[binding.pod_class]).bindings.append(binding)
+    running = {tally for node in compiled.existing for tally in node.feeds}
+    for group in groups.values():
+        profiles = {binding.pod_class.profile for binding in group.bindings}
+        group.has_fixed_cells = any(
+            rule.tally in running or rule.tally not in profile.feeds and isinstance(rule, Affinity)
+            for profile in profiles
+            for rule in profile.between_pods
+            if not rule.tally.is_local
+        )
     return [group for group in groups.values() if group.bindings]
 
 
@@ -75,13 +89,14 @@ def _one_of_each(pod_class: PodClass) -> tuple[int, ...]:
     return tuple(min(1, amount) for amount in pod_class.size)
 
 
-def sample(groups: Sequence[Group], most_pods: int) -> list[tuple[PodClass, int]]:
+def sample(groups: Sequence[Group]) -> list[tuple[PodClass, int]]:
     """Pods that stand for all, each with the number of its group. Small groups are taken whole."""
-    stride = -(-sum(len(group.bindings) for group in groups) // most_pods)
+    total = sum(len(group.bindings) for group in groups)
+    stride = 1 if total <= _WHOLE else -(-total // _SAMPLE)
     pods = []
     for number, group in enumerate(groups):
         members = [binding.pod_class for binding in group.bindings]
-        group.stride = max(1, min(stride, len(members) // (most_pods // 8))) if group.nodes else 1
+        group.stride = max(1, min(stride, len(members) // _LEAST_SAMPLE)) if group.nodes else 1
         if group.stride > 1:
             members = _evenly(members, group.stride)
         pods += [(pod_class, number) for pod_class in members]

@@ -1,169 +1,172 @@
-"""Ways to buy a group again: nodes of one size, in one shape or two.
+"""Ways to buy a group again, each of which could hold its pods under kube-scheduler's scores.
 
-kube-scheduler gives every node about the same mix of pods, so each must be near that mix's proportions.
+kube-scheduler gives every node about the same mix of pods, so nodes of one size must be near that mix's
+proportions. Small nodes beside a few large ones escape that: they fill first, with the pods that suit them,
+and the large ones take the rest.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import cycle
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
-from tenon.model import labels
 from tenon.model.quantity import CPU
-from tenon.scheduler.free.groups import Group
-from tenon.scheduler.packing.chooser import undominated
 from tenon.scheduler.packing.cover import Floats
-from tenon.scheduler.placing.substitutes import Substitutes
-from tenon.scheduler.targets.masks import Mask, lowest, members, union
-from tenon.scheduler.targets.offer_table import OfferTable, Vector
+from tenon.scheduler.targets.offer_table import OfferTable
 
-_SHARES = np.linspace(0, 0.5, 11)
+_SHARES = np.linspace(0, 1, 21)
 # Nodes fill evenly, so each ends with about this much of a large pod's room unused.
 _LEFT_OVER = 0.45
-# A size that costs this much more than the best on paper is not tried.
-_TOO_DEAR = 1.12
-_MOST_SIZES = 6
-_UNEVEN = 1.15
+# A mix that costs this much more than the best on paper is not tried.
+_TOO_DEAR = 1.15
+# Small nodes have about so many times the CPU of the largest pod.
+_SMALL = (2, 4)
+# Large nodes have about so many cores.
+_LARGE = (192, 96, 48, 32)
+# Times the share of large nodes that is best on paper.
+_AROUND = (1.25, 0.7)
+# The share of the cost that large nodes get beside small ones of the same shape.
+_SAME_SHAPE = 0.35
+
+# Offers, each with its share of the nodes.
+Blend = tuple[tuple[int, float], ...]
 
 
 class Mix(NamedTuple):
-    # Offers of the group's first cell. `share` of the nodes are `second`.
-    first: int
-    second: int
-    share: float
-    # How many nodes cover the pods' requests on paper, and how many are likely to hold them.
+    """So many nodes of one blend, and as many of another as the rest of the money buys."""
+
+    fixed: Blend
+    count: int
+    rest: Blend
+    # In dollars an hour: what covers the pods' requests on paper, and what is likely to hold the pods.
     least: float
     likely: float
-    # Whether the cells get equal numbers of nodes, or the shares that they have in the exact plan.
-    is_even: bool = True
 
 
-@dataclass
-class Shop:
-    """Makes lists of offers for one group."""
+class Demand(NamedTuple):
+    total: Floats
+    # The size of the pod that a unit of each resource is likeliest to be in.
+    typical: Floats
+    largest_cpu: int
+    least_nodes: int
 
-    group: Group
-    offer_table: OfferTable
-    substitutes: Substitutes
 
-    def __post_init__(self) -> None:
-        sizes = self.group.sizes()
-        self._demand = sizes.sum(axis=0)
-        self._largest: Vector = tuple(
-            map(max, zip(*{binding.pod_class.size for binding in self.group.bindings}, strict=True))
-        )
-        # The size of the pod that a unit of each resource is likeliest to be in.
-        self._typical = (sizes**2).sum(axis=0) / np.maximum(self._demand, 1) * (sizes.std(axis=0) > 0)
-        self._least_nodes = self.group.least_nodes()
-        self._cells = list(self.group.cells) or [self.group.offers]
-        self._by_type = self.offer_table.targets.by_value(labels.INSTANCE_TYPE)
+class Mixer:
+    def __init__(self, offer_table: OfferTable, offers: Sequence[int], demand: Demand) -> None:
+        self._rooms, self._prices, self._demand = offer_table.room_table, offer_table.prices, demand
+        self._by_size: dict[int, list[int]] = defaultdict(list)
+        for position in offers:
+            self._by_size[offer_table.offers[position].type.capacity[CPU]].append(position)
 
     def mixes(self) -> list[Mix]:
-        """The likeliest to be cheap come first."""
-        by_size: dict[int, list[int]] = defaultdict(list)
-        for position in self._front():
-            by_size[self.offer_table.offers[position].type.capacity[CPU]].append(position)
-        priced = sorted(sorted(self._of_one_size(offers)) for offers in by_size.values())[:_MOST_SIZES]
-        found = [mix for cost, mix in sorted(sum(priced, [])) if cost <= _TOO_DEAR * priced[0][0][0]]
-        costs = self.group.cells.values()
-        if found and max(costs) * len(costs) > _UNEVEN * sum(costs):
-            return [mix._replace(is_even=is_even) for mix in found for is_even in (True, False)]
-        return found
-
-    def _front(self) -> list[int]:
-        """The offers that no cheaper one beats, that hold any of the pods, and that every cell has."""
-        offer_table = self.offer_table
-        positions = members(offer_table.holding(self._largest, self._cells[0])) if self.group.nodes else []
-        usable = [
-            position
-            for position in map(int, positions)
-            if all(cell & self._by_type[offer_table.offers[position].type.name] for cell in self._cells[1:])
-        ]
-        return [
-            position
-            for position in undominated(np.array(usable, np.intp), offer_table.room_table).tolist()
-            if offer_table.serving(self._full(position), self._cells[0]) >> position & 1
-        ]
-
-    def _full(self, position: int) -> Vector:
-        """About what the pods would take of such a node."""
-        room = self.offer_table.room_table[position]
-        return tuple(
-            (self._demand / max(1, (self._demand / np.maximum(room, 1)).max())).astype(np.int64).tolist()
+        """The kinds take turns, so that any start of the list has some of each."""
+        alike = sorted(
+            {mix for size in self._by_size for mix in self._of_one_size(size)},
+            key=lambda mix: (mix.likely, mix),
         )
-
-    def _of_one_size(self, offers: list[int]) -> Iterator[tuple[float, Mix]]:
-        """The best single shape, the best pair, and a pair halfway between them."""
-        rooms, prices = self.offer_table.room_table[offers], self.offer_table.prices[offers]
-        share = _SHARES[None, None, :]
-        room = rooms[:, None, None] * (1 - share[..., None]) + rooms[None, :, None] * share[..., None]
-        price = prices[:, None, None] * (1 - share) + prices[None, :, None] * share
-        least, likely = (
-            self._needed(room),
-            self._needed(np.maximum(room - _LEFT_OVER * self._typical, room / 2)),
-        )
-        cost = price * likely
-        single = int(cost[:, 0, 0].argmin())
-        first, second, step = map(int, np.unravel_index(cost.argmin(), cost.shape))
-        picks = {
-            (single, single, 0),
-            *(((first, second, step), (first, second, step // 2)) * (first != second)),
-        }
-        for pick in sorted(pick for pick in picks if pick[2] or pick[0] == pick[1]):
-            mix = Mix(offers[pick[0]], offers[pick[1]], float(_SHARES[pick[2]]), least[pick], likely[pick])
-            yield float(cost[pick]), mix
-
-    def _needed(self, room: Floats) -> Floats:
-        needed: Floats = np.maximum((self._demand / np.maximum(room, 1e-9)).max(axis=-1), self._least_nodes)
-        return needed
-
-    def nodes(self, mix: Mix, count: float) -> list[int]:
-        """The offers for so many nodes. A fraction becomes one smaller node."""
-        whole = int(count + 1e-9)
-        cells = self._dealt(whole + 1, is_even=mix.is_even)
-        found = []
-        twins: dict[tuple[int, Mask], Iterator[int]] = {}
-        owed = dict.fromkeys(self._cells, 0.5)
-        for cell in cells[:whole]:
-            owed[cell] += mix.share
-            position = mix.second if owed[cell] >= 1 else mix.first
-            owed[cell] %= 1
-            if (position, cell) not in twins:
-                own = lowest(cell & self._by_type[self.offer_table.offers[position].type.name])
-                twins[position, cell] = cycle(self._in_any_zone(own))
-            found.append(next(twins[position, cell]))
-        if (rest := count - whole) > 1e-6:
-            found += self.holding(
-                np.array(self._full(mix.first)) * min(1, rest * max(1, 1 / count)), cells[-1]
-            )
-        return found
-
-    def holding(self, demand: Floats, among: Mask = 0) -> list[int]:
-        """As few equal nodes as hold the demand, and any one pod, at the lowest price."""
-        offer_table, among = self.offer_table, among or union(self._cells)
-        if not offer_table.serving(self._largest, among):
+        if not alike:
             return []
-        count = 1
-        while not (offers := offer_table.serving(self._at_least(demand / count), among)):
-            count *= 2
-        zones = cycle(self._in_any_zone(lowest(offers)))
-        return [next(zones) for _ in range(count)]
+        is_set_by_count = alike[0].least >= 0.85 * self._price(alike[0].rest) * self._demand.least_nodes
+        is_set_by_count &= self._nodes(self._room(alike[0].rest)) <= 1.15 * self._demand.least_nodes > 2
+        unlike = self._beside_many(alike) if is_set_by_count else self._small_beside_large()
+        found = (mix for turn in zip_longest(alike[:12], unlike) for mix in turn if mix)
+        return [mix for mix in dict.fromkeys(found) if mix.least <= _TOO_DEAR * alike[0].likely]
 
-    def _at_least(self, demand: Floats) -> Vector:
-        return tuple(map(max, self._largest, map(int, demand)))
+    def _of_one_size(self, size: int) -> Iterator[Mix]:
+        """The best single shape, and the best pair."""
+        offers = self._by_size[size]
+        first, second, share = self._best_pair(offers, offers)
+        single = min(offers, key=lambda position: self._one_blend(((position, 1),)).likely)
+        yield self._one_blend(((single, 1),))
+        if first != second and 0 < share < 1:
+            yield self._one_blend(tuple(sorted(((first, 1 - share), (second, share)))))
 
-    def _in_any_zone(self, position: int) -> list[int]:
-        return [twin for twin in self.substitutes.in_other_zones(position) if self.group.offers >> twin & 1]
+    def _small_beside_large(self) -> Iterator[Mix]:
+        cores = self._demand.total[0]
+        smalls = dict.fromkeys(self._size_near(times * self._demand.largest_cpu) for times in _SMALL)
+        larges = dict.fromkeys(self._size_near(min(size * 1000, cores / 2)) for size in _LARGE)
+        pairs = [
+            self._best_pair(self._by_size[small], self._by_size[large])
+            for large in larges
+            for small in smalls
+            if large >= 2 * small
+        ]
+        for factor in (*_AROUND, 1):
+            for small, large, share in pairs:
+                is_one_shape = not 0 < share < 1 or abs(np.log(self._shape(small) / self._shape(large))) < 0.3
+                if is_one_shape:
+                    small = self._shaped_as(large, small) if share == 1 else small
+                    large = self._shaped_as(small, large)
+                # In shares of the cost, which are about those of the nodes' CPU.
+                share = min(0.9, factor * (_SAME_SHAPE if is_one_shape else share))
+                blend = ((small, (1 - share) / self._prices[small]), (large, share / self._prices[large]))
+                least = float((self._demand.total / np.maximum(self._room(blend), 1e-9)).max())
+                count = max(1, round(least * share / self._prices[large]))
+                if (least - count * self._prices[large]) / self._prices[
+                    small
+                ] >= self._demand.least_nodes - count:
+                    yield Mix(((large, 1),), count, ((small, 1),), least, least * 1.02)
 
-    def _dealt(self, count: int, *, is_even: bool) -> Sequence[Mask]:
-        """Every cell gets one node before any gets two."""
-        if is_even or len(self._cells) == 1:
-            return [self._cells[number % len(self._cells)] for number in range(count)]
-        had, found = dict.fromkeys(self._cells, 0), []
-        for _ in range(count):
-            found.append(cell := min(had, key=lambda cell: had[cell] / max(self.group.cells[cell], 1e-9)))
-            had[cell] += 1
-        return found
+    def _beside_many(self, alike: Sequence[Mix]) -> Iterator[Mix]:
+        """Pods that must be apart need many nodes. Any more room is better had in a few large ones."""
+        count, large = self._demand.least_nodes, self._size_near(32_000)
+        for extra in (1, 1.04):
+            for mix in alike[:2]:
+                for position in sorted(self._by_size[large], key=self._prices.__getitem__)[:2]:
+                    fixed = self._price(mix.rest) * round(count * extra)
+                    yield Mix(
+                        mix.rest,
+                        round(count * extra),
+                        ((position, 1),),
+                        max(fixed, mix.least),
+                        mix.likely * 1.06,
+                    )
+
+    def _best_pair(self, firsts: list[int], seconds: list[int]) -> tuple[int, int, float]:
+        """With the second's share of the cost. Between offers of one size, its share of the nodes."""
+        prices = [self._prices[offers] for offers in (firsts, seconds)]
+        rooms = [self._less_left_over(self._rooms[offers]) for offers in (firsts, seconds)]
+        if firsts is not seconds:
+            rooms = [
+                room / np.maximum(price, 1e-9)[:, None] for room, price in zip(rooms, prices, strict=True)
+            ]
+            prices = [np.ones(len(price)) for price in prices]
+        share = _SHARES[None, None, :]
+        room = rooms[0][:, None, None] * (1 - share[..., None]) + rooms[1][None, :, None] * share[..., None]
+        count = (self._demand.total / np.maximum(room, 1e-9)).max(axis=-1)
+        if firsts is seconds:
+            count = np.maximum(count, self._demand.least_nodes)
+        cost = count * (prices[0][:, None, None] * (1 - share) + prices[1][None, :, None] * share)
+        first, second, step = np.unravel_index(cost.argmin(), cost.shape)
+        return firsts[first], seconds[second], round(float(_SHARES[step]), 2)
+
+    def _one_blend(self, blend: Blend) -> Mix:
+        room, price = self._room(blend), self._price(blend)
+        return Mix((), 0, blend, price * self._nodes(room), price * self._nodes(self._less_left_over(room)))
+
+    def _nodes(self, room: Floats) -> float:
+        return max(float((self._demand.total / np.maximum(room, 1e-9)).max()), self._demand.least_nodes)
+
+    def _less_left_over(self, room: Floats) -> Floats:
+        return np.maximum(room - _LEFT_OVER * self._demand.typical, room / 2)
+
+    def _room(self, blend: Blend) -> Floats:
+        room: Floats = np.sum([self._rooms[position] * share for position, share in blend], axis=0)
+        return room
+
+    def _price(self, blend: Blend) -> float:
+        return float(sum(self._prices[position] * share for position, share in blend))
+
+    def _size_near(self, millicores: float) -> int:
+        return min(self._by_size, key=lambda size: (abs(np.log(max(size, 1) / max(millicores, 1))), size))
+
+    def _shape(self, position: int) -> float:
+        return float(max(self._rooms[position, 1], 1) / max(self._rooms[position, 0], 1))
+
+    def _shaped_as(self, model: int, sized_as: int) -> int:
+        offers = next(offers for offers in self._by_size.values() if sized_as in offers)
+        return min(
+            offers, key=lambda position: round(abs(np.log(self._shape(position) / self._shape(model))) / 0.5)
+        )

@@ -36,9 +36,7 @@ def reshaped(
     groups = groups_of(compiled, exact, substitutes)
     choice = Choice(compiled, substitutes, groups, spent(compiled, exact.planned))
     chosen = choice.run()
-    pending = sum(
-        candidate.pending * group.stride for group, (candidate, _) in zip(groups, chosen, strict=True)
-    )
+    pending = sum(candidate.pending for candidate, _ in chosen)
     at_risk = round(pending) if pending > _NEGLIGIBLE * len(pods) else 0
     if all(candidate.is_exact for candidate, _ in chosen) and pending < max(1, _NEGLIGIBLE * len(pods)):
         return Layout(exact, at_risk)
