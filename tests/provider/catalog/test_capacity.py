@@ -149,7 +149,9 @@ def test_what_the_kubelet_keeps_from_pods(family, kubelet, resource, kept):
     ("name", "spec", "resource", "amount"),
     [
         pytest.param("g5.12xlarge", {}, "nvidia.com/gpu", 4, id="GPUs"),
-        pytest.param("g6f.large", {}, "nvidia.com/gpu", None, id="a share of a GPU"),
+        pytest.param("g6f.large", {}, "nvidia.com/gpu", 1, id="a share of a GPU"),
+        pytest.param("i4i.xlarge", {}, POD_ENI, 6, id="fewer branch interfaces than the rule gives"),
+        pytest.param("g4dn.xlarge", {}, POD_ENI, 39, id="more branch interfaces than the rule gives"),
         pytest.param("inf2.24xlarge", {}, "aws.amazon.com/neuron", 6, id="Neuron devices"),
         pytest.param("inf2.24xlarge", {}, "aws.amazon.com/neuroncore", 12, id="Neuron cores"),
         pytest.param("p4d.24xlarge", {}, "vpc.amazonaws.com/efa", 4, id="EFA"),
@@ -221,3 +223,23 @@ def test_a_real_nodes_memory_replaces_the_estimate():
 )
 def test_attachable_volumes(name, spec, count):
     assert described(name, **spec).attachable_volumes == count
+
+
+@pytest.mark.parametrize(
+    ("resource", "with_hardware", "without"),
+    [
+        ("nvidia.com/gpu", "g6f.large", "m6i.xlarge"),
+        ("nvidia.com/mig-1g.5gb", "p4d.24xlarge", "inf2.xlarge"),
+        ("aws.amazon.com/neuroncore", "inf2.xlarge", "g5.xlarge"),
+        ("vpc.amazonaws.com/efa", "c5n.18xlarge", "c5n.large"),
+    ],
+)
+def test_a_vendors_device_can_be_declared_only_on_its_hardware(resource, with_hardware, without):
+    declared = {"extendedResources": {resource: 7}}
+    assert described(with_hardware, **declared).allocatable[resource] == 7
+    assert resource not in described(without, **declared).capacity
+
+
+@pytest.mark.parametrize("resource", ["amd.com/gpu", "habana.ai/gaudi"])
+def test_one_makers_gpu_does_not_stand_for_anothers(resource):
+    assert resource not in described("g5.xlarge", extendedResources={resource: 2}).capacity

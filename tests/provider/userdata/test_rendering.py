@@ -141,7 +141,10 @@ TAINTED = {"taints": [{"key": "gpu", "effect": "NoSchedule"}]}
             {}, {}, CONFIG + "spec: {kubelet: {config: {maxPods: 9}}}", "pod limit", id="own pod limit"
         ),
         pytest.param(
-            {}, {}, CONFIG + "spec: {kubelet: {flags: [--kube-reserved=cpu=1]}}", "kubeReserved", id="reserve"
+            {}, {}, CONFIG + "spec: {kubelet: {flags: [--kube-reserved=cpu=1]}}", None, id="reserve"
+        ),
+        pytest.param(
+            {}, CUSTOM, "join --kubelet-extra-args --kube-reserved=$KEPT", "kubeReserved", id="unread reserve"
         ),
         pytest.param(
             {}, BOTTLEROCKET, "settings.kubernetes.node-taints.a = [':NoExecute']", "taints", id="own taints"

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from tenon.model.caching import MOST_MANIFESTS
-from tenon.model.manifests import NodeClass, plain_class
+from tenon.model.manifests import Kubelet, NodeClass, plain_class
 from tenon.model.quantity import STORAGE, format_amount
 
 _PLAIN_FIELDS = {"ami_family", "instance_store_policy", "enclave_options", "extended_resources", "hugepages"}
@@ -48,6 +48,9 @@ def _volume(ebs: Any) -> dict[str, str] | None:
 def class_sized_as(sizing: str) -> NodeClass:
     """A class that gives every type the capacity which the original gave it."""
     try:
-        return NodeClass.model_validate(json.loads(sizing) | _REQUIRED)
+        fields = json.loads(sizing) | _REQUIRED
+        # Apart, since user data can set what the family's `kubelet` field may not.
+        kubelet = Kubelet.model_validate(fields.pop("kubelet", {}))
+        return NodeClass.model_validate(fields).model_copy(update={"kubelet": kubelet})
     except (ValueError, TypeError):
         return plain_class()

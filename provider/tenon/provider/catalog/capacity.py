@@ -1,7 +1,6 @@
 """What a node of one type and class has, and how much of it is kept from pods."""
 
 from collections.abc import Mapping
-from functools import lru_cache
 from math import ceil
 from typing import Any, NamedTuple
 
@@ -9,15 +8,12 @@ from tenon.model.manifests import AmiFamily, NodeClass
 from tenon.model.manifests.kubelet import share_of
 from tenon.model.manifests.volumes import default_block_devices
 from tenon.model.quantity import CPU, GI, MEMORY, MI, PODS, STORAGE, Resources, parse_amount
+from tenon.provider.catalog.devices import built_in_devices, possible_on
 from tenon.provider.catalog.hardware import Hardware
-from tenon.provider.catalog.labels import TypeName
 
-_GPU_RESOURCES = {"nvidia": "nvidia.com/gpu", "amd": "amd.com/gpu", "habana": "habana.ai/gaudi"}
 _WINDOWS_PODS = 110
 _GRAVITON_RESERVED_MIB = 64
 _UNKNOWN_VOLUME = 20 * GI
-# Interfaces of all kinds, by the least number of vCPUs that has so many.
-_INTERFACE_SLOTS = ((48, 122), (16, 62), (8, 42), (4, 22), (2, 12), (1, 6))
 
 
 def estimated_memory(hardware: Hardware, overhead: float) -> int:
@@ -55,7 +51,8 @@ class NodeSizer:
             PODS: self._pods(hardware),
             STORAGE: _local_array(hardware, self._class) or self._volume,
         }
-        for name, amount in (_devices(hardware, self._is_windows) | self._declared).items():
+        devices = built_in_devices(hardware, self._is_windows) | possible_on(hardware, self._declared)
+        for name, amount in devices.items():
             if amount:
                 found[name] = amount
         return Resources(found)
@@ -137,42 +134,3 @@ class _Threshold(NamedTuple):
 
     def of(self, capacity: int) -> int:
         return self.amount or -(-capacity * self.numerator // self.denominator)
-
-
-# There is room for every type, twice over.
-@lru_cache(maxsize=8192)
-def _devices(hardware: Hardware, is_windows: bool) -> dict[str, int]:
-    neuron = [device for device in hardware.accelerators if device.neuron_cores]
-    found = {
-        "aws.amazon.com/neuron": sum(device.units for device in neuron),
-        "aws.amazon.com/neuroncore": sum(device.units * device.neuron_cores for device in neuron),
-        "vpc.amazonaws.com/efa": hardware.network.efa_interfaces,
-        "vpc.amazonaws.com/pod-eni": _branch_interfaces(hardware),
-    }
-    for gpu in hardware.gpus:
-        if resource := _GPU_RESOURCES.get(gpu.manufacturer):
-            found[resource] = found.get(resource, 0) + gpu.units
-    if is_windows:
-        found["vpc.amazonaws.com/PrivateIPv4Address"] = hardware.network.addresses_per_interface - 1
-    return {name: amount for name, amount in found.items() if amount}
-
-
-def _branch_interfaces(hardware: Hardware) -> int:
-    """An estimate, since the API does not give the number."""
-    name = TypeName.parse(hardware.name)
-    if not hardware.is_nitro or hardware.is_burstable or name.category == "hpc":
-        return 0
-    return max(0, _interface_slots(hardware, name) - hardware.network.interfaces_on_all_cards)
-
-
-def _interface_slots(hardware: Hardware, name: TypeName) -> int:
-    vcpus, is_recent = hardware.vcpus, int(name.generation or 0) >= 6
-    if hardware.is_metal:
-        return 122
-    if name.is_flex and 2 <= vcpus <= 32:
-        vcpus //= 2
-    elif vcpus == 32 and is_recent and hardware.arch == "amd64":
-        return 92
-    elif vcpus == 48 and (not is_recent or hardware.arch == "arm64"):
-        return 62
-    return next(slots for least, slots in _INTERFACE_SLOTS if vcpus >= least)

@@ -25,6 +25,7 @@ from tenon.provider.classes.cache import ClassCache
 from tenon.provider.classes.network import read_zone_ids
 from tenon.provider.classes.resolver import Resolved
 from tenon.provider.settings import ProviderSettings
+from tenon.provider.userdata import as_booted
 
 log = structlog.get_logger()
 
@@ -133,7 +134,7 @@ class Catalog:
             if not zones.keys() <= self.zone_ids.keys():
                 self.zone_ids = FrozenMap(sorted({**self.zone_ids, **zones}.items()))
             full = zones.keys() - {s.zone for s in resolved.subnets if s.id not in shortages.full_subnets}
-            config = NodeConfig(class_hash, class_sized_as(sizing_of(node_class)))
+            config = NodeConfig(class_hash, class_sized_as(sizing_of(as_booted(node_class))))
             observed = {image.id: self.observations.on(image.id, config) for image in resolved.images}
             view = View.of(
                 ViewInputs(self._market(zones, tenancy), node_class, resolved.images, self._sizing),

@@ -11,6 +11,7 @@ from tenon.provider.catalog.capacity import NodeSizer, estimated_memory
 from tenon.provider.catalog.hardware import Hardware
 from tenon.provider.catalog.labels import type_labels
 from tenon.provider.catalog.observed import Observation
+from tenon.provider.userdata import as_booted
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +35,7 @@ class Size(NamedTuple):
 
 class Describer:
     def __init__(self, node_class: NodeClass, sizing: Sizing) -> None:
+        node_class = as_booted(node_class)
         self._class, self._sizing = node_class, sizing
         self._sizer = NodeSizer(node_class, sizing.reserved_enis)
         self._needs = list(_needs(node_class, sizing))

@@ -29,6 +29,7 @@ from tenon.provider.launch.limits import Limits
 from tenon.provider.launch.subnets import SubnetChooser, in_roomy_zones
 from tenon.provider.launch.template_specs import RequestedNode, SharedTemplateSpec, TemplateGrouping, split
 from tenon.provider.settings import ProviderSettings
+from tenon.provider.userdata import as_booted
 
 
 def _candidates(
@@ -96,7 +97,7 @@ class FleetRequests:
         requested = RequestedNode(own_labels, (*pool.taints, *pool.startup_taints))
         described_labels = FrozenMap({**own_labels, labels.TENANCY: tenancy})
         description = NodeDescription(
-            described_labels, pool.taints, sizing_of(node_class), has_efa, claim.has_inline_pool
+            described_labels, pool.taints, sizing_of(as_booted(node_class)), has_efa, claim.has_inline_pool
         )
         launch_tags = LaunchTags(
             name=claim.name,

@@ -74,8 +74,10 @@ def _kubelet(node_class: NodeClass, cluster: Cluster, setup: NodeSetup, parts: l
     check_kubelet(node_class, _defaults(cluster) | cleared | kept, " ".join(own.words + scripts))
     config |= cleared | {"clusterDNS": node.cluster_dns(node_class, cluster)}
     # A flag beats the configuration file, so only a later flag is sure to beat a setting of the user's.
+    # It also replaces a whole mapping, so it is not used where merging does as well.
+    merged = {key for key in FLAGS if isinstance(config.get(key), dict) and FLAGS[key] not in own.words}
     contested = node.config_flags(
-        config | {TAINTS: setup.taints}, (key for key in FLAGS if key in own.settings)
+        config | {TAINTS: setup.taints}, (key for key in FLAGS if key in own.settings - merged)
     )
     config[TAINTS] = [
         {"key": taint.key, "effect": taint.effect} | ({"value": taint.value} if taint.value else {})

@@ -49,8 +49,12 @@ def render(node_class: NodeClass, cluster: Cluster, setup: NodeSetup) -> str:
 
 def own_settings(node_class: NodeClass) -> set[str]:
     """The kubelet settings that the class's own user data gives, named as in the kubelet's configuration."""
-    kubernetes = _table(_table(_read(node_class.user_data), "settings"), "kubernetes")
+    kubernetes = kubernetes_settings(node_class.user_data)
     return {key for key, name in (_SETTINGS | {TAINTS: "node-taints"}).items() if kubernetes.get(name)}
+
+
+def kubernetes_settings(user_data: str) -> dict[str, Any]:
+    return _table(_table(_read(user_data), "settings"), "kubernetes")
 
 
 def _read(user_data: str) -> dict[str, Any]:

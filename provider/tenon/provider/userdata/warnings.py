@@ -5,24 +5,22 @@ from collections.abc import Iterator
 from tenon.model import labels
 from tenon.model.manifests import AmiFamily, NodeClass, NodePool
 from tenon.provider.userdata import al2023, bottlerocket
+from tenon.provider.userdata.booted import uncounted_settings
 from tenon.provider.userdata.node import TAINTS, Unmergeable
 
 _OWN_SETTINGS = {AmiFamily.AL2023: al2023.own_settings, AmiFamily.BOTTLEROCKET: bottlerocket.own_settings}
-_SIZING = (
-    "podsPerCore",
-    "kubeReserved",
-    "systemReserved",
-    "evictionHard",
-    "reservedSystemCPUs",
-    "maxPodsExpression",
-)
 _UNREGISTERED = "karpenter.sh/unregistered"
 
 
 def registration_warnings(pool: NodePool, node_class: NodeClass) -> list[str]:
     """For a pool and its class as `Manifests.bind` gives them."""
     is_custom = node_class.family is AmiFamily.CUSTOM
-    of_class = _custom(pool, node_class) if is_custom else _merged(node_class)
+    of_class = list(_custom(pool, node_class) if is_custom else _merged(node_class))
+    if uncounted := uncounted_settings(node_class):
+        names = ", ".join(uncounted)
+        of_class.append(
+            f"Tenon cannot read its {names}, so allocatable does not count that; use spec.kubelet"
+        )
     found = [f"EC2NodeClass/{node_class.name}: spec.userData: {problem}" for problem in of_class]
     own_keys = (key for key in pool.labels if labels.ALIASES.get(key, key) not in labels.WELL_KNOWN)
     if refused := sorted(key for key in own_keys if not labels.kubelet_may_set(key)):
@@ -54,5 +52,5 @@ def _merged(node_class: NodeClass) -> Iterator[str]:
         yield "its taints are replaced by the pool's; put them on the NodePool"
     if "maxPods" in own:
         yield "its pod limit is replaced by the one that Tenon promises; set spec.kubelet.maxPods instead"
-    if uncounted := [key for key in _SIZING if key in own]:
-        yield f"allocatable does not count its {', '.join(uncounted)}; use spec.kubelet instead"
+    if "maxPodsExpression" in own:
+        yield "allocatable does not count its maxPodsExpression; use spec.kubelet instead"

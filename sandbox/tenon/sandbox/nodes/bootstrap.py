@@ -128,6 +128,7 @@ def _bottlerocket(settings: Record, machine: Record) -> Boot:
     kubelet.kube_reserved |= given.get("kube-reserved", {})
     kubelet.system_reserved |= given.get("system-reserved", {})
     kubelet.eviction_hard |= given.get("eviction-hard", {})
+    kubelet.apply_flags(["--reserved-cpus", given.get("reserved-cpus", "")])
     for end in kubelet.image_gc:
         kubelet.image_gc[end] = int(given.get(f"image-gc-{end}-threshold-percent", kubelet.image_gc[end]))
     for key, values in given.get("node-taints", {}).items():

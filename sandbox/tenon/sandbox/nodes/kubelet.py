@@ -1,6 +1,7 @@
 """What a kubelet is started with, and how it reads its flags."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -55,7 +56,8 @@ class KubeletSettings:
         self.taints = list(config.get("registerWithTaints", self.taints))
 
     def apply_flags(self, words: list[str]) -> None:
-        """A flag wins over the configuration, and replaces a whole map."""
+        """A flag wins over the configuration, and replaces a whole map. A repeated one adds to it."""
+        maps: defaultdict[str, dict[str, str]] = defaultdict(dict)
         for name, value in options(words):
             match name:
                 case "--node-labels":
@@ -73,11 +75,11 @@ class KubeletSettings:
                 case "--kube-reserved-cgroup" | "--system-reserved-cgroup":
                     self.config = {**self.config, f"{name.split('-')[2]}ReservedCgroup": value}
                 case "--kube-reserved":
-                    self.kube_reserved = _pairs(value, "=")
+                    self.kube_reserved = maps[name] = maps[name] | _pairs(value, "=")
                 case "--system-reserved":
-                    self.system_reserved = _pairs(value, "=")
+                    self.system_reserved = maps[name] = maps[name] | _pairs(value, "=")
                 case "--eviction-hard":
-                    self.eviction_hard = _pairs(value, "<")
+                    self.eviction_hard = maps[name] = maps[name] | _pairs(value, "<")
 
     def check(self) -> None:
         if problem := next(self._invalid_combinations(), None):

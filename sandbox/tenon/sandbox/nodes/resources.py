@@ -100,7 +100,7 @@ def _devices(instance: Ec2Instance, machine: Record, boot: Boot, enclave_cpus: i
     labels = boot.kubelet.labels
     for gpu in machine.get("GpuInfo", {}).get("Gpus", ()):
         if name := _GPUS.get(gpu["Manufacturer"]):
-            devices[name] += gpu["Count"]
+            devices[name] += gpu["Count"] or 1  # A share of a GPU shows as one.
     for chip in machine.get("NeuronInfo", {}).get("NeuronDevices", ()):
         devices["aws.amazon.com/neuron"] += chip["Count"]
         devices["aws.amazon.com/neuroncore"] += chip["Count"] * chip["CoreInfo"]["Count"]
