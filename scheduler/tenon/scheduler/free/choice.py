@@ -18,9 +18,9 @@ from tenon.scheduler.packing.cover import Floats
 from tenon.scheduler.placing.substitutes import Substitutes
 
 # A pod that is left pending counts for this many times the node that it needs, since it also has to wait.
-_PENDING_WEIGHT = 4
+_PENDING_WEIGHT = 6
 # Past this share of pods left pending a plan hardly holds, and each further percent weighs as 15% of its cost.
-_TOLERATED, _EXCESS_WEIGHT = 0.005, 15
+_TOLERATED, _EXCESS_WEIGHT = 0.007, 15
 # Among plans this near in cost, smaller nodes win, down to this many millicores.
 _NEAR, _SMALL_ENOUGH = 1.01, 32_000
 # Pods times nodes times candidates in one order of arrival.

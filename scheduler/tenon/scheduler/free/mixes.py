@@ -26,7 +26,7 @@ _SMALL = (2, 4)
 # Large nodes have about so many cores.
 _LARGE = (192, 96, 48, 32)
 # Times the share of large nodes that is best on paper.
-_AROUND = (1.25, 0.7)
+_AROUND = (1.3, 0.8, 1.7)
 # The share of the cost that large nodes get beside small ones of the same shape.
 _SAME_SHAPE = 0.35
 
@@ -55,10 +55,12 @@ class Demand(NamedTuple):
 
 class Mixer:
     def __init__(self, offer_table: OfferTable, offers: Sequence[int], demand: Demand) -> None:
+        """The offers come cheapest first."""
         self._rooms, self._prices, self._demand = offer_table.room_table, offer_table.prices, demand
         self._by_size: dict[int, list[int]] = defaultdict(list)
-        for position in offers:
-            self._by_size[offer_table.offers[position].type.capacity[CPU]].append(position)
+        self._size_of = {position: offer_table.offers[position].type.capacity[CPU] for position in offers}
+        for position, size in self._size_of.items():
+            self._by_size[size].append(position)
 
     def mixes(self) -> list[Mix]:
         """The kinds take turns, so that any start of the list has some of each."""
@@ -86,43 +88,44 @@ class Mixer:
     def _small_beside_large(self) -> Iterator[Mix]:
         cores = self._demand.total[0]
         smalls = dict.fromkeys(self._size_near(times * self._demand.largest_cpu) for times in _SMALL)
-        larges = dict.fromkeys(self._size_near(min(size * 1000, cores / 2)) for size in _LARGE)
-        pairs = [
-            self._best_pair(self._by_size[small], self._by_size[large])
-            for large in larges
-            for small in smalls
-            if large >= 2 * small
-        ]
-        for factor in (*_AROUND, 1):
-            for small, large, share in pairs:
-                is_one_shape = not 0 < share < 1 or abs(np.log(self._shape(small) / self._shape(large))) < 0.3
-                if is_one_shape:
-                    small = self._shaped_as(large, small) if share == 1 else small
-                    large = self._shaped_as(small, large)
-                # In shares of the cost, which are about those of the nodes' CPU.
-                share = min(0.9, factor * (_SAME_SHAPE if is_one_shape else share))
-                blend = ((small, (1 - share) / self._prices[small]), (large, share / self._prices[large]))
-                least = float((self._demand.total / np.maximum(self._room(blend), 1e-9)).max())
-                count = max(1, round(least * share / self._prices[large]))
-                if (least - count * self._prices[large]) / self._prices[
-                    small
-                ] >= self._demand.least_nodes - count:
+        larges = dict.fromkeys(self._size_near(min(size * 1000, cores / 3)) for size in _LARGE)
+        pairs = [self._pair(small, large) for large in larges for small in smalls if large >= 2 * small]
+        for factor in _AROUND:
+            for small, large, usual in pairs:
+                share, prices = min(0.9, factor * usual), np.maximum(self._prices[[small, large]], 1e-9)
+                dollar = ((small, (1 - share) / prices[0]), (large, share / prices[1]))
+                least = float((self._demand.total / np.maximum(self._room(dollar), 1e-9)).max())
+                count = max(1, round(least * share / prices[1]))
+                if (least - count * prices[1]) / prices[0] >= self._demand.least_nodes - count:
                     yield Mix(((large, 1),), count, ((small, 1),), least, least * 1.02)
+
+    def _pair(self, small_size: int, large_size: int) -> tuple[int, int, float]:
+        """The small offer, the large one and its share of the cost. The commoner shape is the small one."""
+        small, large, share = self._best_pair(self._by_size[small_size], self._by_size[large_size])
+        if share > 0.5:
+            small, large, share = (
+                self._shaped_as(large, small_size),
+                self._shaped_as(small, large_size),
+                1 - share,
+            )
+        if share == 0 or self._unlikeness(small, large) == 0:
+            return small, self._shaped_as(small, large_size), _SAME_SHAPE
+        return small, large, share
 
     def _beside_many(self, alike: Sequence[Mix]) -> Iterator[Mix]:
         """Pods that must be apart need many nodes. Any more room is better had in a few large ones."""
-        count, large = self._demand.least_nodes, self._size_near(32_000)
-        for extra in (1, 1.04):
+        count = self._demand.least_nodes
+        for smaller in (0.15, 0, 0.3):
             for mix in alike[:2]:
-                for position in sorted(self._by_size[large], key=self._prices.__getitem__)[:2]:
-                    fixed = self._price(mix.rest) * round(count * extra)
-                    yield Mix(
-                        mix.rest,
-                        round(count * extra),
-                        ((position, 1),),
-                        max(fixed, mix.least),
-                        mix.likely * 1.06,
-                    )
+                main = max(mix.rest, key=lambda part: part[1])[0]
+                half = self._shaped_as(main, self._size_near(self._size_of[main] / 2))
+                blend = (
+                    *((position, share * (1 - smaller)) for position, share in mix.rest),
+                    (half, smaller),
+                )
+                for large in sorted(self._by_size[self._size_near(32_000)], key=self._prices.__getitem__)[:2]:
+                    least = max(self._price(blend) * count, mix.least)
+                    yield Mix(blend, count, ((large, 1),), least, max(least, mix.likely * 1.08))
 
     def _best_pair(self, firsts: list[int], seconds: list[int]) -> tuple[int, int, float]:
         """With the second's share of the cost. Between offers of one size, its share of the nodes."""
@@ -162,11 +165,10 @@ class Mixer:
     def _size_near(self, millicores: float) -> int:
         return min(self._by_size, key=lambda size: (abs(np.log(max(size, 1) / max(millicores, 1))), size))
 
-    def _shape(self, position: int) -> float:
-        return float(max(self._rooms[position, 1], 1) / max(self._rooms[position, 0], 1))
+    def _unlikeness(self, one: int, other: int) -> int:
+        """About how many times the memory for each core doubles from one to the other."""
+        cpu, memory = np.maximum(self._rooms[[one, other], :2], 1).T
+        return round(abs(float(np.log2(memory[0] / cpu[0] * cpu[1] / memory[1]))))
 
-    def _shaped_as(self, model: int, sized_as: int) -> int:
-        offers = next(offers for offers in self._by_size.values() if sized_as in offers)
-        return min(
-            offers, key=lambda position: round(abs(np.log(self._shape(position) / self._shape(model))) / 0.5)
-        )
+    def _shaped_as(self, model: int, size: int) -> int:
+        return min(self._by_size[size], key=lambda position: self._unlikeness(position, model))

@@ -73,7 +73,7 @@ class Trials:
         )
 
     def _cost(self, pod: PodClass) -> float:
-        """The pod's share of the cheapest node for it, or all of that if its like cannot share one."""
+        """The pod's share of the cheapest node for it, and at least half if its like cannot share one."""
         offer_table, profile = self._compiled.offer_table, pod.profile
         offers = offer_table.serving(pod.size, self._compiled.allowed(profile) & offer_table.everything)
         if not offers:
@@ -83,7 +83,5 @@ class Trials:
             isinstance(rule, Avoidance) and rule.tally.is_local and rule.tally in profile.feeds
             for rule in profile.pod_rules
         )
-        share = (
-            1 if is_alone else (np.array(pod.size) / np.maximum(offer_table.room_table[position], 1)).max()
-        )
-        return float(share * offer_table.prices[position])
+        share = (np.array(pod.size) / np.maximum(offer_table.room_table[position], 1)).max()
+        return float(max(share, is_alone / 2) * offer_table.prices[position])
