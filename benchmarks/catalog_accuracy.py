@@ -40,6 +40,7 @@ _TARGETS = {
     MEMORY: 907,
     labels.CPU_CLOCK: 865,
     labels.NETWORK_BANDWIDTH: 840,
+    "nvidia.com/gpu": 908,
     "vpc.amazonaws.com/pod-eni": 860,
 }
 _UNPUBLISHED = {labels.REGION, labels.TENANCY, *labels.CAPABILITIES} - {labels.FLEX}

@@ -59,3 +59,12 @@ def make_class(name="default", **spec):
 
 def make_pool(name="default", **fields):
     return make_manifests(pool_manifest(name, **fields)).pools[name]
+
+
+def overlay_manifest(name, *requirements, **spec):
+    return {
+        "apiVersion": "karpenter.sh/v1alpha1",
+        "kind": "NodeOverlay",
+        "metadata": {"name": name},
+        "spec": {"requirements": list(requirements)} | spec,
+    }

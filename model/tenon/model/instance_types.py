@@ -10,6 +10,8 @@ from tenon.model.labels import CAPACITY_TYPE, ZONE, ZONE_ID
 from tenon.model.quantity import Resources
 from tenon.model.requirements import Operator, Requirement
 
+_NOTHING = Resources()
+
 
 class CapacityPool(NamedTuple):
     """What EC2 runs out of, and warns about."""
@@ -32,6 +34,8 @@ class Offering:
     # EC2 recently had none, or warned about it. This passes; `InstanceType.unsuitable` does not.
     exhausted: bool = False
     available: bool = True
+    # A NodeOverlay set the price, so EC2 does not know it.
+    price_is_overlaid: bool = False
 
     def __post_init__(self) -> None:
         if self.count == 0 and self.available:
@@ -69,6 +73,8 @@ class InstanceType:
     unsuitable: str = ""
     # How many EBS volumes the CSI driver can attach, beside the class's own.
     attachable_volumes: int = 0
+    # What NodeOverlays have set of the capacity.
+    overlaid_capacity: Resources = _NOTHING
 
     def with_offerings(self, offerings: tuple[Offering, ...]) -> "InstanceType":
         unchanged = len(offerings) == len(self.offerings) and offerings == self.offerings

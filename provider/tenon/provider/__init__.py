@@ -6,6 +6,7 @@ from tenon.provider.catalog.estimate import estimate_price
 from tenon.provider.catalog.hardware import Hardware
 from tenon.provider.catalog.labels import TypeName
 from tenon.provider.catalog.observed import NodeReport
+from tenon.provider.catalog.overlays import overlaid
 from tenon.provider.catalog.price_file import parse_prices
 from tenon.provider.catalog.views import NO_PRICE, View
 from tenon.provider.classes.images import Image
@@ -61,6 +62,7 @@ __all__ = [
     "export_metrics",
     "fail",
     "ok",
+    "overlaid",
     "parse_prices",
     "run_check",
     "session_from_environment",

@@ -111,7 +111,7 @@ def build_server(options: ServeOptions, clock: Clock | None = None) -> Server:
         DrainService(cloud, deletions),
         InterruptionService(ledger, gate, stopping, handled=handled),
         SchedulerService(_workers(options, manager, cluster), cloud, store, clock),
-        ExternalGrpcService(groups, cloud.catalog),
+        ExternalGrpcService(groups, cloud.catalog, store),
         NodeGroupService(groups, store),
         *([SandboxService(aws.sandbox, clock)] if aws.sandbox else []),
     ):

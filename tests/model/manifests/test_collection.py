@@ -93,7 +93,7 @@ def test_a_misspelt_kind_is_not_skipped(kind):
         make_manifests(pool_manifest() | {"kind": kind})
 
 
-@pytest.mark.parametrize("kind", ["NodeClaim", "NodeOverlay", "Provisioner", "AWSNodeTemplate"])
+@pytest.mark.parametrize("kind", ["NodeClaim", "Provisioner", "AWSNodeTemplate"])
 def test_karpenters_other_kinds_are_skipped(kind):
     assert make_manifests(pool_manifest() | {"kind": kind}) == Manifests()
 

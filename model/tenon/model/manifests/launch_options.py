@@ -86,7 +86,7 @@ def _whole_pages(totals: Mapping[str, int]) -> Mapping[str, int]:
     return totals
 
 
-def _is_extended(name: str) -> bool:
+def is_extended(name: str) -> bool:
     return "/" in name and labels.is_key(name) and not labels.in_domain(name, "kubernetes.io")
 
 
@@ -95,6 +95,6 @@ Hugepages = Annotated[
     Mapping[Literal["64Ki", "2Mi", "32Mi", "1Gi"], _Whole], AfterValidator(_whole_pages), frozen
 ]
 ExtendedResources = Annotated[
-    Mapping[Annotated[Text, must(_is_extended, "an extended resource, like example.com/device")], _Whole],
+    Mapping[Annotated[Text, must(is_extended, "an extended resource, like example.com/device")], _Whole],
     frozen,
 ]

@@ -36,10 +36,14 @@ class Metadata(Schema):
 
 def read_envelope(document: Document, group: str) -> tuple[Metadata, bool]:
     """Return the metadata, and whether the manifest is v1beta1."""
-    version = document.data.get("apiVersion")
-    if version not in (f"{group}/v1", f"{group}/v1beta1"):
-        raise document.error(["apiVersion"], f"must be {group}/v1 or {group}/v1beta1")
+    metadata = read_metadata(document, f"{group}/v1", f"{group}/v1beta1")
+    return metadata, document.data["apiVersion"] != f"{group}/v1"
+
+
+def read_metadata(document: Document, *versions: str) -> Metadata:
+    if document.data.get("apiVersion") not in versions:
+        raise document.error(["apiVersion"], f"must be {' or '.join(versions)}")
     for key in map(str, document.data):
         if key not in _TOP_LEVEL:
             raise document.error([key], "unknown field" + did_you_mean(key, _TOP_LEVEL))
-    return validated(Metadata, document, "metadata"), version != f"{group}/v1"
+    return validated(Metadata, document, "metadata")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, InstanceOf, model_validator
 
 from tenon.model import labels
 from tenon.model.documents import Document
@@ -19,6 +19,7 @@ from tenon.model.manifests.launch_options import (
     MetadataOptions,
 )
 from tenon.model.manifests.metadata import read_envelope
+from tenon.model.manifests.node_overlay import NodeOverlay
 from tenon.model.manifests.schema import (
     Count,
     FieldError,
@@ -178,6 +179,8 @@ class _BetaSpec(_Spec):
 
 class NodeClass(_Spec):
     name: str
+    # Those that hold for the pool that `Manifests.bind` gave this class to, strongest first. Never hashed.
+    overlays: tuple[InstanceOf[NodeOverlay], ...] = Field((), exclude=True)
 
     @classmethod
     def from_document(cls, document: Document) -> "NodeClass":

@@ -93,6 +93,15 @@ class NodePool:
             kubelet=node.kubelet,
         )
 
+    def fixed_labels(self) -> dict[str, str]:
+        """The labels that every node of the pool has, whatever its claim asks for."""
+        required = {
+            requirement.key: requirement.values[0]
+            for requirement in self.requirements
+            if requirement.operator is Operator.IN and len(requirement.values) == 1
+        }
+        return {**required, **self.labels, labels.NODE_POOL: self.name, labels.NODE_CLASS: self.node_class}
+
     def drift_fields(self) -> dict[str, Any]:
         """What a node must be replaced to change. Requirements drift by its labels instead."""
         fields = {

@@ -11,7 +11,7 @@ import structlog
 from tenon.model.clock import Clock
 from tenon.model.errors import TenonError
 from tenon.model.frozen import FrozenMap
-from tenon.model.manifests import NodeClass, plain_class
+from tenon.model.manifests import NodeClass, NodeOverlay, plain_class
 from tenon.model.manifests.sizing import class_sized_as, sizing_of
 from tenon.provider.aws.clients import Clients
 from tenon.provider.catalog.describe import Describer, Sizing
@@ -62,7 +62,7 @@ class Catalog:
         # Each is keyed by its whole input, so no two classes can share an answer by mistake.
         self._markets: WeakValueDictionary[Hashable, Market] = WeakValueDictionary()
         self._views: ClassCache[dict[str, _KeptView]] = ClassCache(_SPARE_CLASSES)
-        self._plain_views: dict[str, View] = {}
+        self._plain_views: dict[tuple[str, bool], View] = {}
 
     def load(self, ipv6: bool = False) -> None:
         self._sizing = replace(self._sizing, ipv6=ipv6)
@@ -144,16 +144,19 @@ class Catalog:
             self._views.put(node_class, by_tenancy | {tenancy: _KeptView(view, sources)})
             return view
 
-    def plain_view(self, tenancy: str = "default") -> View:
+    def plain_view(self, tenancy: str = "default", overlays: tuple[NodeOverlay, ...] = ()) -> View:
         """The catalog as a plain AL2023 class sees it, in every zone that has a subnet."""
         zones = self.zone_ids or FrozenMap(
             dict.fromkeys(sorted(frozenset().union(*self.region.zones_by_type.values())), "")
         )
+        node_class = plain_class().model_copy(update={"overlays": overlays})
+        # Views with overlays take turns in a place of their own, and leave the usual one be.
+        key = (tenancy, bool(overlays))
         with self._lock:
-            view = self._plain_views[tenancy] = View.of(
-                ViewInputs(self._market(zones, tenancy), plain_class(), None, self._sizing),
+            view = self._plain_views[key] = View.of(
+                ViewInputs(self._market(zones, tenancy), node_class, None, self._sizing),
                 Corrections({}, self.unavailable.current(), frozenset()),
-                self._plain_views.get(tenancy),
+                self._plain_views.get(key),
             )
             return view
 

@@ -19,6 +19,7 @@ from tenon.provider.catalog.hardware import Hardware
 from tenon.provider.catalog.labels import region_labels
 from tenon.provider.catalog.market import Market
 from tenon.provider.catalog.observed import ImageObservations, Observation
+from tenon.provider.catalog.overlays import overlaid
 from tenon.provider.catalog.unavailable import ANY, Shortages
 from tenon.provider.classes.images import Image, image_for
 
@@ -65,9 +66,10 @@ class Estimates:
             unsuitable = "none of the class's images suits it"
         if (offerings := market.offerings(hardware, not unsuitable)) is None:
             offerings, unsuitable = (), NO_PRICE
-        return InstanceType(
+        found = InstanceType(
             name, self.labels[name], _shared(capacity), _shared(allocatable), offerings, unsuitable, volumes
         )
+        return overlaid(found, hardware, self.inputs.node_class.overlays)
 
 
 @lru_cache(maxsize=12_000, typed=True)

@@ -15,6 +15,7 @@ from tenon.model.taints import Taint
 from tenon.provider.catalog.catalog import Catalog
 from tenon.provider.catalog.hardware import Hardware
 from tenon.provider.catalog.observed import NodeConfig, NodeReport, Observation
+from tenon.provider.catalog.overlays import with_capacity
 from tenon.provider.instances.tags import NodeDescription
 
 # A report under these shares of the estimate is a broken kubelet's. The kubelet's default of 110 pods is a
@@ -108,14 +109,13 @@ class NodeSpecs:
         node_labels, amounts = {labels.INSTANCE_TYPE: pool.instance_type}, [Resources()] * 4
         if hardware := entry.hardware:
             describer = self._catalog.describer(config.sized_as)
-            described = describer.describe(hardware, entry.observation)
+            added = description.overlaid_capacity(pool.instance_type)
+            described, estimated, at_most = (
+                with_capacity(describer.describe(hardware, observation), added)
+                for observation in (entry.observation, Observation(), Observation(hardware.memory_mib * MI))
+            )
             node_labels = dict(described.labels)
-            amounts = [
-                described.capacity,
-                described.allocatable,
-                describer.size(hardware, Observation()).allocatable,
-                describer.size(hardware, Observation(hardware.memory_mib * MI)).allocatable,
-            ]
+            amounts = [described.capacity, described.allocatable, estimated.allocatable, at_most.allocatable]
         node_labels |= {
             **description.labels,
             labels.ZONE: pool.zone,

@@ -9,6 +9,7 @@ from dataclasses import astuple, dataclass, field
 from typing import Any
 
 from tenon.model.frozen import FrozenMap, Labels
+from tenon.model.quantity import Resources
 from tenon.model.taints import Taint
 
 FORMAT_VERSION = "1"
@@ -28,6 +29,8 @@ DESCRIPTION_PREFIX = "tenon:node/"
 # On the fleet alone: random, and never read.
 REQUEST = "tenon:request"
 MARK_PREFIX = "tenon:mark/"
+
+ANY_TYPE = "*"
 
 _VALUE_LENGTH = 256
 _FLEET_VALUE = re.compile(r"([0-9]+)/([0-9]+)(?:/([0-9]+))?")
@@ -56,6 +59,11 @@ class NodeDescription:
     sizing: str = "{}"
     has_efa: bool = False
     has_inline_pool: bool = False
+    # What NodeOverlays set of the capacity, by instance type or for ANY_TYPE.
+    overlaid: FrozenMap[str, Resources] = field(default_factory=FrozenMap)
+
+    def overlaid_capacity(self, instance_type: str) -> Resources:
+        return self.overlaid.get(instance_type) or self.overlaid.get(ANY_TYPE) or Resources()
 
     def packed(self) -> str:
         fields = {
@@ -64,6 +72,7 @@ class NodeDescription:
             "sizing": json.loads(self.sizing),
             "efa": self.has_efa,
             **({"inline": True} if self.has_inline_pool else {}),
+            **({"overlaid": self.overlaid} if self.overlaid else {}),
         }
         text = json.dumps(fields, separators=(",", ":"), sort_keys=True)
         return base64.b64encode(zlib.compress(text.encode(), 9)).decode()
@@ -79,8 +88,14 @@ class NodeDescription:
                 json.dumps(fields["sizing"], sort_keys=True),
                 bool(fields["efa"]),
                 bool(fields.get("inline")),
+                FrozenMap(
+                    {
+                        name: Resources({resource: int(amount) for resource, amount in amounts.items()})
+                        for name, amounts in fields.get("overlaid", {}).items()
+                    }
+                ),
             )
-        except (ValueError, TypeError, KeyError, AttributeError, RecursionError, zlib.error):
+        except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError, zlib.error):
             return cls()
 
 

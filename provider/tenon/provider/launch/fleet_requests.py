@@ -21,14 +21,14 @@ from tenon.provider.classes.network import Subnet
 from tenon.provider.classes.profiles import Profiles, bare_name
 from tenon.provider.classes.resolver import Resolver
 from tenon.provider.instances.drift import class_hash, pool_hash
-from tenon.provider.instances.tags import LaunchTags, NodeDescription
+from tenon.provider.instances.tags import ANY_TYPE, LaunchTags, NodeDescription
 from tenon.provider.launch import choice
 from tenon.provider.launch.fleet import FleetRequest
 from tenon.provider.launch.interfaces import addressable
 from tenon.provider.launch.limits import Limits
 from tenon.provider.launch.subnets import SubnetChooser, in_roomy_zones
 from tenon.provider.launch.template_specs import RequestedNode, SharedTemplateSpec, TemplateGrouping, split
-from tenon.provider.settings import ProviderSettings
+from tenon.provider.settings import OnDemandStrategy, ProviderSettings, SpotStrategy
 from tenon.provider.userdata import as_booted
 
 
@@ -36,6 +36,14 @@ def _candidates(
     view: View, requirements: tuple[Requirement, ...], resources: Resources, avoid: frozenset[tuple[str, str]]
 ) -> list[InstanceType]:
     return available(capable(view.types, requirements, resources), avoid)
+
+
+def _overlaid_capacity(types: Sequence[InstanceType]) -> FrozenMap[str, Resources]:
+    """The tags are written before EC2 chooses among the types, so they have to serve for each."""
+    by_type = {offered.name: offered.overlaid_capacity for offered in types}
+    if len(set(by_type.values())) == 1:
+        by_type = {ANY_TYPE: types[0].overlaid_capacity}
+    return FrozenMap({name: added for name, added in by_type.items() if added})
 
 
 class FleetRequests:
@@ -97,7 +105,12 @@ class FleetRequests:
         requested = RequestedNode(own_labels, (*pool.taints, *pool.startup_taints))
         described_labels = FrozenMap({**own_labels, labels.TENANCY: tenancy})
         description = NodeDescription(
-            described_labels, pool.taints, sizing_of(as_booted(node_class)), has_efa, claim.has_inline_pool
+            described_labels,
+            pool.taints,
+            sizing_of(as_booted(node_class)),
+            has_efa,
+            claim.has_inline_pool,
+            _overlaid_capacity(shortlists[capacity_type]),
         )
         launch_tags = LaunchTags(
             name=claim.name,
@@ -113,9 +126,15 @@ class FleetRequests:
         )
         if not (overrides := split(shortlists[capacity_type], grouping, shared, requested)):
             return None
-        settings = self._settings
-        strategy = settings.spot_strategy if capacity_type == labels.SPOT else settings.on_demand_strategy
-        return FleetRequest(shared, capacity_type, strategy.value, overrides, subnets, launch_tags)
+        strategy = self._strategy(capacity_type, shortlists[capacity_type])
+        return FleetRequest(shared, capacity_type, strategy, overrides, subnets, launch_tags)
+
+    def _strategy(self, capacity_type: str, types: Sequence[InstanceType]) -> str:
+        """EC2 knows only its own prices, so overlaid ones have to reach it as priorities."""
+        spot, on_demand = self._settings.spot_strategy, self._settings.on_demand_strategy
+        if any(offering.price_is_overlaid for offered in types for offering in offered.offerings):
+            spot, on_demand = SpotStrategy.CAPACITY_OPTIMIZED_PRIORITIZED, OnDemandStrategy.PRIORITIZED
+        return spot.value if capacity_type == labels.SPOT else on_demand.value
 
     def _with_addresses(
         self,

@@ -122,5 +122,7 @@ def _price(instance_type: "pb.InstanceType", capacity_type: str) -> str:
         for o in instance_type.offerings
         if o.capacity_type == capacity_type
     ]
-    price, is_estimate = min(prices, default=(0, False))
-    return f"{'~' if is_estimate else ''}{price:.4f}" if price else ""
+    if not prices:
+        return ""
+    price, is_estimate = min(prices)
+    return f"{'~' if is_estimate else ''}{price:.4f}"

@@ -99,6 +99,8 @@ def _row(group: "pb.NodeGroup") -> list[str]:
     from tenon.v1.node_groups_pb2 import NodeGroupState
 
     others = len(group.instance_types) - _TYPES_SHOWN
+    # An overlay can make a group free. One that the pools no longer make has no price.
+    is_priced = group.price_per_hour or group.state != NodeGroupState.NODE_GROUP_STATE_RETIRED
     return [
         group.id,
         NodeGroupState.Name(group.state).removeprefix("NODE_GROUP_STATE_").lower().replace("_", "-"),
@@ -107,6 +109,6 @@ def _row(group: "pb.NodeGroup") -> list[str]:
         group.allocatable.get("cpu", "0"),
         f"{parse_amount('memory', group.allocatable.get('memory', '0')) / GI:.1f}Gi",
         group.allocatable.get("pods", "0"),
-        f"{'~' if group.price_is_estimate else ''}{group.price_per_hour:.4f}" if group.price_per_hour else "",
+        f"{'~' if group.price_is_estimate else ''}{group.price_per_hour:.4f}" if is_priced else "",
         ",".join([*group.instance_types[:_TYPES_SHOWN], *([f"+{others}"] if others > 0 else [])]),
     ]

@@ -14,7 +14,7 @@ def register(cli: typer.Typer) -> None:
 
 @with_options
 def validate(inputs: InputOptions) -> None:
-    """Check NodePools and EC2NodeClasses, without calling AWS."""
+    """Check NodePools, EC2NodeClasses and NodeOverlays, without calling AWS."""
     from tenon.server.inputs.files import read_files
     from tenon.server.inputs.manifests import read_manifests, warnings_about
 
@@ -24,8 +24,12 @@ def validate(inputs: InputOptions) -> None:
     orphans = [pool for pool in manifests.pools.values() if pool.node_class not in manifests.classes]
     warn(f"NodePool/{p.name} names EC2NodeClass/{p.node_class}, which is not in these files" for p in orphans)
     warn(warnings_about(manifests))
-    if not manifests.pools and not manifests.classes:
+    if not manifests.pools and not manifests.classes and not manifests.overlays:
         warn(["these files hold no NodePool or EC2NodeClass"])
-    for kind, names in (("NodePool", manifests.pools), ("EC2NodeClass", manifests.classes)):
+    for kind, names in (
+        ("NodePool", manifests.pools),
+        ("EC2NodeClass", manifests.classes),
+        ("NodeOverlay", manifests.overlays),
+    ):
         for name in names:
             print(f"{kind}/{name} is valid")

@@ -124,7 +124,9 @@ def _offers(origin: Origin, view: View, types: Sequence[InstanceType]) -> _Offer
     raid0 = origin.node_class.raid0 and not origin.node_class.family.is_windows
     found: dict[Labels, dict[Shape, list[str]]] = defaultdict(lambda: defaultdict(list))
     for instance_type in _capable(origin, view, types):
-        shape = Shape.of(view.hardware[instance_type.name], raid0)
+        shape = Shape.of(view.hardware[instance_type.name], raid0).with_overlaid(
+            instance_type.overlaid_capacity
+        )
         for offering in instance_type.offerings:
             found[offering.labels][shape].append(instance_type.name)
     varied = [requirement for requirement in origin.requirements if requirement.min_values > 1]

@@ -142,7 +142,8 @@ class Group:
         of_offering = {key: value for key, value in self.offering_labels.items() if value}
         found = {**shared, **of_offering, **self.origin.labels, **self._own_labels}
         # A node has EFA only if its launch asks for it, and branch interfaces only in some clusters.
-        absent = {EFA, _POD_ENI} - (self.origin.node_class.extended_resources.keys() & {_POD_ENI})
+        declared = {*self.origin.node_class.extended_resources, *self.types[0].overlaid_capacity}
+        absent = {EFA, _POD_ENI} - (declared & {_POD_ENI})
         return Template(
             FrozenMap({key: value for key, value in found.items() if self.origin.reaches_node(key)}),
             self.pool.taints,

@@ -79,7 +79,7 @@ def climb(shapes: frozenset[Shape], ladder: Ladder, accelerated: bool) -> frozen
     lines = defaultdict(list)
     for shape in shapes:
         if bool(shape.model) == accelerated:
-            lines[shape.arch, shape.model].append(shape)
+            lines[shape.arch, shape.model, shape.overlaid].append(shape)
     chosen: set[Shape] = set()
     for line in lines.values():
         if accelerated:

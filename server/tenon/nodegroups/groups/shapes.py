@@ -1,13 +1,17 @@
 """What the instance types of one group have in common.
 
 Cluster Autoscaler takes any real node of a group for a sample of the next, so all of a group's types must
-look alike to a pod. A shape follows from its type's hardware alone, whatever else the catalog holds.
+look alike to a pod. A shape follows from its type's hardware and overlays, whatever else the catalog
+holds.
 """
 
+import hashlib
+import json
 import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from tenon.model.quantity import Resources
 from tenon.provider import Hardware, TypeName
 
 _LONGEST_MODEL = 16
@@ -29,6 +33,8 @@ class Shape(NamedTuple):
     devices: int
     # Zero unless the class makes the local disks its ephemeral storage.
     array_gb: int
+    # A digest of the capacity that NodeOverlays set. Empty if they set none.
+    overlaid: str = ""
 
     @classmethod
     @lru_cache(maxsize=8192)  # Every type, twice over.
@@ -51,6 +57,12 @@ class Shape(NamedTuple):
             array_gb=hardware.disks.nvme_gb if raid0 else 0,
         )
 
+    def with_overlaid(self, capacity: Resources) -> "Shape":
+        if not capacity:
+            return self
+        digest = hashlib.sha256(json.dumps(capacity, sort_keys=True).encode()).hexdigest()
+        return self._replace(overlaid=digest[:6])
+
     @property
     def name(self) -> str:
         """Part of the stored group id, and a label value: `amd64-4c-16g-58p-ne-1xa10g.22-250d`."""
@@ -63,5 +75,6 @@ class Shape(NamedTuple):
             "".join(letter for letter, has in zip("nefbm", traits, strict=True) if has),
             f"{self.devices}x{self.model}" if self.model else "",
             f"{self.array_gb}d" if self.array_gb else "",
+            f"o{self.overlaid}" if self.overlaid else "",
         )
         return "-".join(filter(None, parts))

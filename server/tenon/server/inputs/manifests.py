@@ -1,4 +1,4 @@
-"""Reads and checks the NodePools and EC2NodeClasses in files or in a request's text."""
+"""Reads and checks the NodePools, EC2NodeClasses and NodeOverlays in files or in a request's text."""
 
 import json
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ from functools import lru_cache
 from tenon.model.documents import Document, parse_documents
 from tenon.model.errors import InvalidInput, NodeClassNotReady
 from tenon.model.manifests import Manifests
-from tenon.model.manifests.collection import CLASS_KIND, POOL_KIND
+from tenon.model.manifests.collection import CLASS_KIND, KINDS, POOL_KIND
 from tenon.provider import check_user_data, warnings_for
 from tenon.server.inputs.files import File, read_files
 
@@ -55,10 +55,10 @@ def _check_pool(name: str, manifests: Manifests) -> None:
 
 
 def as_inline(paths: Iterable[str]) -> str:
-    """The files' pools and classes as a request's text. Checked here, where errors can name a file."""
+    """The files' manifests as a request's text. Checked here, where errors can name a file."""
     documents = _documents(read_files(paths))
     _checked(documents)
-    kept = [document.data for document in documents if document.kind in (POOL_KIND, CLASS_KIND)]
+    kept = [document.data for document in documents if document.kind in KINDS]
     return json.dumps({"kind": "List", "items": kept}, default=str) if kept else ""
 
 

@@ -40,7 +40,8 @@ class InstanceTypes:
             requirements = combined(None, given)
             # Refuses a mistyped key, which would otherwise select everything.
             pool_labels(None, requirements)
-            return self._reply(self._cloud.catalog.plain_view(tenancy_for(requirements)), requirements, True)
+            view = self._cloud.catalog.plain_view(tenancy_for(requirements), manifests.overlays_for({}))
+            return self._reply(view, requirements, True)
         pool, node_class = manifests.bind(request.node_pool)
         requirements = combined(pool, given)
         pool_labels(pool, requirements)

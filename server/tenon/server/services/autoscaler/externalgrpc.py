@@ -6,6 +6,7 @@ from tenon.externalgrpc import externalgrpc_pb2 as pb
 from tenon.nodegroups.controller import NodeGroups
 from tenon.nodegroups.groups.group import GPU_LABEL
 from tenon.provider import Catalog
+from tenon.server.inputs.store import ManifestStore
 from tenon.server.rpc.registry import Context
 from tenon.server.rpc.service import Service
 from tenon.server.services.autoscaler import pricing
@@ -21,7 +22,8 @@ class ExternalGrpcService(Service):
     URGENT = ("NodeGroupDeleteNodes",)
     FROM_MEMORY = set(DESCRIPTOR.methods_by_name).difference(URGENT)
 
-    def __init__(self, groups: NodeGroups, catalog: Catalog) -> None:
+    def __init__(self, groups: NodeGroups, catalog: Catalog, store: ManifestStore) -> None:
+        self._store = store
         self._groups, self._scaler, self._catalog = groups, groups.scaler, catalog
 
     def Refresh(self, _request: pb.RefreshRequest, _: Context) -> pb.RefreshResponse:
@@ -80,7 +82,9 @@ class ExternalGrpcService(Service):
         self, request: pb.PricingNodePriceRequest, _: Context
     ) -> pb.PricingNodePriceResponse:
         hours = pricing.hours_of(request)
-        per_hour = pricing.node_price_per_hour(request.node, self._scaler.snapshot(), self._catalog)
+        per_hour = pricing.node_price_per_hour(
+            request.node, self._scaler.snapshot(), self._catalog, self._store.current
+        )
         return pb.PricingNodePriceResponse(price=per_hour * hours)
 
     def PricingPodPrice(self, request: pb.PricingPodPriceRequest, _: Context) -> pb.PricingPodPriceResponse:

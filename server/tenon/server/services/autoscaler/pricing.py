@@ -8,10 +8,11 @@ from tenon.externalgrpc import kubernetes_pb2 as kube
 from tenon.model import labels
 from tenon.model.documents import Document
 from tenon.model.errors import InvalidInput, NotFound
+from tenon.model.manifests import Manifests
 from tenon.model.quantity import CPU, GI, MEMORY
 from tenon.nodegroups.groups.group import NVIDIA_GPU, Group
 from tenon.nodegroups.scaling.snapshot import GroupSnapshot
-from tenon.provider import Catalog
+from tenon.provider import Catalog, overlaid
 from tenon.scheduler.reading.fields import Fields
 from tenon.scheduler.reading.notes import Notes
 from tenon.scheduler.reading.requests import read_requests
@@ -32,7 +33,9 @@ def hours_of(request: pb.PricingNodePriceRequest | pb.PricingPodPriceRequest) ->
     return seconds / 3600
 
 
-def node_price_per_hour(node: pb.ExternalGrpcNode, snapshot: GroupSnapshot, catalog: Catalog) -> float:
+def node_price_per_hour(
+    node: pb.ExternalGrpcNode, snapshot: GroupSnapshot, catalog: Catalog, manifests: Manifests
+) -> float:
     """A group's sample node stands for its next one, so it has the group's price and not its own type's."""
     status = snapshot.find(node.annotations.get(GROUP_ANNOTATION, "")) or snapshot.holding(node.providerID)
     if status and isinstance(status.like, Group):
@@ -40,11 +43,12 @@ def node_price_per_hour(node: pb.ExternalGrpcNode, snapshot: GroupSnapshot, cata
     found: Mapping[str, str] = status.template.labels if status else node.labels
     known = {labels.CAPACITY_TYPE: labels.ON_DEMAND, **found}
     known.pop(labels.ZONE_ID, None)  # The catalog may not know it; the zone's name says the same.
+    view, overlays = catalog.plain_view(), manifests.overlays_for(found)
     prices = [
         offering.price_per_hour
-        for instance_type in catalog.plain_view().types
+        for instance_type in view.types
         if instance_type.name == found.get(labels.INSTANCE_TYPE)
-        for offering in instance_type.offerings
+        for offering in overlaid(instance_type, view.hardware[instance_type.name], overlays).offerings
         if all(known.get(key, value) == value for key, value in offering.labels.items())
     ]
     if not prices:
