@@ -22,7 +22,7 @@ LISTED = {
     "node.k8s.io": ["runtimeclasses"],
     "scheduling.k8s.io": ["priorityclasses"],
     "storage.k8s.io": ["storageclasses"],
-    "karpenter.sh": ["nodepools"],
+    "karpenter.sh": ["nodeoverlays", "nodepools"],
     "karpenter.k8s.aws": ["ec2nodeclasses"],
 }
 RBAC = "rbac.authorization.k8s.io"

@@ -73,6 +73,7 @@ OPTIONAL_RESOURCES = (
 _KARPENTER = (
     _versions("karpenter.sh", "nodepools", "NodePool", "v1", "v1beta1"),
     _versions("karpenter.k8s.aws", "ec2nodeclasses", "EC2NodeClass", "v1", "v1beta1"),
+    _versions("karpenter.sh", "nodeoverlays", "NodeOverlay", "v1alpha1"),
 )
 # Pickling a batch holds the interpreter, and the server's other calls with it.
 _OBJECTS_A_BATCH = 2000
