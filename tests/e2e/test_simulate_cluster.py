@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 from tenon.model import labels
+from tenon.server.simulation.cluster import RESOURCES
 from tenon.v1 import scheduler_pb2 as pb
 from tenon.v1.scheduler_pb2_grpc import SchedulerServiceStub
 from tests.scheduler.reading.objects import as_yaml, container, node, owned_by, pod, workload
@@ -16,13 +17,20 @@ from tests.support.programs import eventually, require
 from tests.support.server import running_server, tenon
 
 LISTED = {
-    "": ["namespaces", "nodes", "pods", "persistentvolumes", "persistentvolumeclaims"],
+    "": [
+        *("namespaces", "nodes", "pods", "persistentvolumes", "persistentvolumeclaims"),
+        *("limitranges", "podtemplates", "resourcequotas"),
+    ],
+    "autoscaling": ["horizontalpodautoscalers"],
+    "autoscaling.x-k8s.io": ["capacitybuffers"],
+    "keda.sh": ["scaledobjects"],
+    "resource.k8s.io": ["deviceclasses", "resourceclaims", "resourceclaimtemplates", "resourceslices"],
     "apps": ["daemonsets", "deployments", "replicasets", "statefulsets"],
-    "batch": ["jobs"],
+    "batch": ["cronjobs", "jobs"],
     "node.k8s.io": ["runtimeclasses"],
     "scheduling.k8s.io": ["priorityclasses"],
-    "storage.k8s.io": ["storageclasses"],
     "karpenter.sh": ["nodeoverlays", "nodepools"],
+    "storage.k8s.io": ["csidrivers", "csinodes", "csistoragecapacities", "storageclasses"],
     "karpenter.k8s.aws": ["ec2nodeclasses"],
 }
 RBAC = "rbac.authorization.k8s.io"
@@ -68,7 +76,7 @@ def web_pods(image="app"):
 
 @pytest.fixture(scope="module")
 def cluster():
-    with control_plane(rbac=True, users=["tenon", "nobody"]) as api:
+    with control_plane(rbac=True, users=["tenon", "nobody", "narrow"]) as api:
         rules = [
             {"apiGroups": [group], "resources": kinds, "verbs": ["list"]} for group, kinds in LISTED.items()
         ]
@@ -136,7 +144,9 @@ def test_given_pods_use_the_room_that_is_left_and_new_nodes_pay_for_daemons(simu
 
 def test_a_new_image_is_a_rollout(simulate):
     plan = simulate(workload(pods=web_pods("app:2")))
-    assert list(plan.rollout.deployments) == [pb.Rollout(deployment="default/web", replicas=3, max_surge=1)]
+    assert list(plan.rollout.deployments) == [
+        pb.Rollout(kind="Deployment", deployment="default/web", replicas=3, max_surge=1)
+    ]
     assert Counter(each.zone for each in plan.nodes) == Counter(ZONES.values())
     assert (len(plan.rollout.peak.placements), len(plan.rollout.peak.nodes)) == (1, 1)
     assert (sorted(each.node for each in plan.rollout.end.placements), len(plan.rollout.end.nodes)) == (
@@ -158,7 +168,7 @@ def test_kubectls_output_gives_the_same_plan_as_the_cluster(cluster, simulate, f
     command += ["get", "nodes,all", "-A", "--show-managed-fields", "-o", form]
     dump = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     from_dump = simulate(manifests=dump, use_cluster=False, without_zones=["us-east-1b"])
-    assert len(from_dump.placements) == 1
+    assert len(from_dump.placements) + len(from_dump.unschedulable) == 1
     assert from_dump == simulate(without_zones=["us-east-1b"])
 
 
@@ -166,6 +176,22 @@ def test_a_missing_permission_is_named(cluster):
     done = tenon("simulate", "--sandbox", "--cluster", "--kubeconfig", cluster.kubeconfig_for("nobody"))
     assert done.returncode == 3
     assert 'cannot list resource "namespaces"' in done.stderr
+
+
+def test_kinds_beyond_the_essential_ones_are_left_out_with_one_warning(cluster):
+    rules = [
+        {"apiGroups": ["*"], "resources": [resource.plural for resource in RESOURCES], "verbs": ["list"]}
+    ]
+    cluster.must("POST", f"/apis/{RBAC}/v1/clusterroles", {"metadata": {"name": "narrow"}, "rules": rules})
+    binding = {
+        "metadata": {"name": "narrow"},
+        "roleRef": {"kind": "ClusterRole", "name": "narrow"},
+        "subjects": [{"kind": "User", "name": "narrow"}],
+    }
+    cluster.must("POST", f"/apis/{RBAC}/v1/clusterrolebindings", binding)
+    access = "--sandbox", "--cluster", "--kubeconfig", cluster.kubeconfig_for("narrow")
+    [warning] = json.loads(tenon("simulate", *access, "-o", "json").stdout)["warnings"]
+    assert warning.startswith("Tenon may not list limitranges, resourcequotas, podtemplates, cronjobs.batch")
 
 
 def define(cluster, group, plural, kind):

@@ -122,11 +122,13 @@ class SimulateRequest(_message.Message):
 
     @_builtins.property
     def without_zones(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Zones to take away, with their nodes. Nothing is launched there."""
+        """Zones that fail. Nothing is launched there. Their nodes stay, unreachable, and still count as spread
+        domains; their pods become pending.
+        """
 
     @_builtins.property
     def workload_kinds(self) -> _containers.RepeatedCompositeFieldContainer[Global___ManifestFile]:
-        """Tables of where further kinds keep their replicas and pod templates; docs/simulate.md has the form."""
+        """Tables of where further kinds keep their replicas and pod templates; docs/workloads.md has the form."""
 
     def __init__(
         self,
@@ -220,7 +222,7 @@ class SimulateResponse(_message.Message):
 
     @_builtins.property
     def rollout(self) -> Global___RolloutPlan:
-        """Set if a given Deployment's pod template differs from the live one's."""
+        """Set if the pod template of a given Deployment, StatefulSet or DaemonSet differs from the live one's."""
 
     @_builtins.property
     def unread_objects(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -555,7 +557,7 @@ class RolloutPlan(_message.Message):
     def deployments(self) -> _containers.RepeatedCompositeFieldContainer[Global___Rollout]: ...
     @_builtins.property
     def peak(self) -> Global___SimulateResponse:
-        """Each Deployment has its replicas and its surge: as few old pods as it must keep, and the rest new."""
+        """Each workload has its replicas and its surge: as few old pods as it must keep, and the rest new."""
 
     @_builtins.property
     def end(self) -> Global___SimulateResponse:
@@ -584,12 +586,15 @@ class Rollout(_message.Message):
     REPLICAS_FIELD_NUMBER: _builtins.int
     MAX_SURGE_FIELD_NUMBER: _builtins.int
     MAX_UNAVAILABLE_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
     deployment: _builtins.str
     """NAMESPACE/NAME."""
     replicas: _builtins.int
     max_surge: _builtins.int
     """Both in pods."""
     max_unavailable: _builtins.int
+    kind: _builtins.str
+    """Of the workload that `deployment` names: Deployment, StatefulSet or DaemonSet."""
     def __init__(
         self,
         *,
@@ -597,10 +602,11 @@ class Rollout(_message.Message):
         replicas: _builtins.int = ...,
         max_surge: _builtins.int = ...,
         max_unavailable: _builtins.int = ...,
+        kind: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["deployment", b"deployment", "max_surge", b"max_surge", "max_unavailable", b"max_unavailable", "replicas", b"replicas"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["deployment", b"deployment", "kind", b"kind", "max_surge", b"max_surge", "max_unavailable", b"max_unavailable", "replicas", b"replicas"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

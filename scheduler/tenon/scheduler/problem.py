@@ -184,7 +184,7 @@ class Problem:
     # Labels by namespace. The solver adds `kubernetes.io/metadata.name`, also for those left out.
     namespaces: FrozenMap[str, Labels] = field(default_factory=FrozenMap)
     options: Options = Options()
-    # Zones taken away: nothing is launched there, and they are no spread domain. Their nodes are left out.
+    # Zones taken away: nothing is launched there, and they are a spread domain only through their nodes.
     lost_zones: frozenset[str] = frozenset()
     # Found while reading. The plan repeats them ahead of its own.
     warnings: tuple[str, ...] = ()

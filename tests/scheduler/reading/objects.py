@@ -8,7 +8,10 @@ from tenon.scheduler.reading import Question, read_scenario
 
 VERSIONS = {
     **dict.fromkeys(("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"), "apps/v1"),
-    "Job": "batch/v1",
+    **dict.fromkeys(("Job", "CronJob"), "batch/v1"),
+    "HorizontalPodAutoscaler": "autoscaling/v2",
+    "ScaledObject": "keda.sh/v1alpha1",
+    "CapacityBuffer": "autoscaling.x-k8s.io/v1beta1",
     "RuntimeClass": "node.k8s.io/v1",
     "PriorityClass": "scheduling.k8s.io/v1",
     "StorageClass": "storage.k8s.io/v1",

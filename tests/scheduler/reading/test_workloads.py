@@ -149,6 +149,48 @@ def test_only_a_change_of_meaning_is_a_rollout(pods, is_rollout):
     assert bool(scenario(workload(pods=pods), live=live()).rollouts) == is_rollout
 
 
-def test_a_changed_stateful_set_is_warned_of():
-    found = problem(workload("StatefulSet", pods=CHANGED), live=[workload("StatefulSet")])
-    assert "its template has changed" in found.warnings[0]
+@pytest.mark.parametrize("kind", ["StatefulSet", "DaemonSet"])
+def test_a_change_that_waits_for_pods_to_be_deleted_is_warned_of(kind):
+    found = scenario(workload(kind, pods=CHANGED, updateStrategy={"type": "OnDelete"}), live=[workload(kind)])
+    assert found.rollouts == ()
+    assert "its template has changed" in found.problem.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("pace", "replicas", "peak", "end", "old_at_end"),
+    [
+        pytest.param({}, 3, ["web-2"], ["web-2", "web-1", "web-0"], 0, id="one at a time, from the top"),
+        pytest.param({"partition": 2}, 3, ["web-2"], ["web-2"], 2, id="down to the partition"),
+        pytest.param({"maxUnavailable": 2}, 2, ["web-1", "web-0"], ["web-1", "web-0"], 0, id="scaled down"),
+        pytest.param({"partition": 2}, 4, ["web-3", "web-2"], ["web-3", "web-2"], 2, id="scaled up"),
+    ],
+)
+def test_a_changed_stateful_set_replaces_its_pods_under_their_names(pace, replicas, peak, end, old_at_end):
+    running = [member(f"web-{n}", "StatefulSet", "web") for n in range(3)]
+    changed = workload("StatefulSet", pods=CHANGED, replicas=replicas, updateStrategy={"rollingUpdate": pace})
+    found = scenario(changed, live=[node(), workload("StatefulSet", replicas=3), *running])
+    assert (pending(found.peak), pending(found.end), pending(found.problem)) == (peak, end, end)
+    assert len(found.end.nodes[0].pods) == old_at_end
+    assert {new.template.requests["cpu"] for new in found.end.pending} == {1000}
+
+
+@pytest.mark.parametrize(
+    ("pods", "pace", "overlap", "peak", "end"),
+    [
+        pytest.param({}, {}, (0, 2), (1, 1), (0, 2), id="one node at a time"),
+        pytest.param({}, {"maxSurge": 1, "maxUnavailable": 0}, (2, 2), (2, 1), (0, 2), id="surge"),
+        pytest.param(
+            {"nodeSelector": {"kubernetes.io/hostname": "n2"}}, {}, (0, 1), (1, 1), (0, 1), id="narrowed"
+        ),
+    ],
+)
+def test_a_changed_daemon_set_replaces_its_pod_on_each_node(pods, pace, overlap, peak, end):
+    running = [pod(f"on-{name}", owned_by("DaemonSet", "web"), nodeName=name) for name in ("n1", "n2")]
+    changed = workload("DaemonSet", pods=CHANGED | pods, updateStrategy={"rollingUpdate": pace})
+    found = scenario(changed, live=[node("n1"), node("n2"), workload("DaemonSet"), *running])
+    counts = [
+        (sum(len(existing.pods) for existing in moment.nodes), len(moment.pending))
+        for moment in (found.problem, found.peak, found.end)
+    ]
+    assert counts == [overlap, peak, end]
+    assert found.end.pending[-1].template.rules.node_affinity[0].fields[0].values == ("n2",)

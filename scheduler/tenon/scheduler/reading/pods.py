@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tenon.model.frozen import Labels
 from tenon.scheduler.problem import PodTemplate
+from tenon.scheduler.reading.fields import Fields
 from tenon.scheduler.reading.notes import Notes
 from tenon.scheduler.reading.objects import Object, Objects
 from tenon.scheduler.reading.revisions import TEMPLATE_HASH
@@ -29,6 +30,8 @@ class Member(NamedTuple):
     terminating: bool = False
     # The keys of the claims that it mounts.
     claims: tuple[str, ...] = ()
+    # Set only for a pod that is yet to be made.
+    spec: Fields | None = None
 
 
 def read_pods(
@@ -42,7 +45,7 @@ def read_pods(
             continue
         spec, labels, terminating = pod.spec, pod.metadata.labels("labels"), pod.is_deleted
         node = spec.text("nodeName")
-        references = _references(pod)
+        references = references_of(pod)
         if node in lost_nodes:
             if any(kind in _NODE_BOUND_OWNERS for kind, _ in references):
                 continue
@@ -66,10 +69,10 @@ def read_pods(
 
 def owner_of(objects: Objects, owned: Object) -> Owner | None:
     """The workload in the input that owns this object directly."""
-    return _first_present(objects, _references(owned))
+    return _first_present(objects, references_of(owned))
 
 
-def _references(owned: Object) -> list[Owner]:
+def references_of(owned: Object) -> list[Owner]:
     references = owned.metadata.children("ownerReferences")
     return [
         (reference.text("kind"), f"{owned.namespace}/{reference.text('name')}") for reference in references

@@ -10,12 +10,19 @@ from tenon.model.errors import InvalidInput
 from tenon.model.frozen import FrozenMap
 from tenon.model.manifests.schema import did_you_mean
 from tenon.scheduler.problem import ExistingNode, Options, PendingPod, PodTemplate, PoolOffer, Problem
+from tenon.scheduler.reading.autoscalers import Autoscalers
+from tenon.scheduler.reading.buffers import buffer_pods
+from tenon.scheduler.reading.daemon_rollouts import daemon_pods, roll_out_daemon_set
+from tenon.scheduler.reading.eks_daemons import ASSUMED, EKS_DAEMONS
+from tenon.scheduler.reading.kinds import read_kinds
 from tenon.scheduler.reading.nodes import read_node
 from tenon.scheduler.reading.notes import Notes
-from tenon.scheduler.reading.objects import Objects
+from tenon.scheduler.reading.objects import Object, Objects
+from tenon.scheduler.reading.operators import Operators
+from tenon.scheduler.reading.outages import evicted_pods, unreachable
 from tenon.scheduler.reading.pods import Member, read_pods
-from tenon.scheduler.reading.revisions import revision_of
-from tenon.scheduler.reading.rollouts import Change, Moments, Rollout, roll_out
+from tenon.scheduler.reading.quotas import Quotas
+from tenon.scheduler.reading.rollouts import Change, Moments, Rollout, roll_out, roll_out_stateful_set
 from tenon.scheduler.reading.templates import TemplateReader
 from tenon.scheduler.reading.volumes import Storage
 from tenon.scheduler.reading.workloads import Workloads
@@ -30,6 +37,12 @@ class Question:
     without_nodes: tuple[str, ...] = ()
     without_zones: tuple[str, ...] = ()
     options: Options = field(default_factory=Options)
+    # Count EKS's own DaemonSets if the input has no DaemonSet and no Node.
+    assume_daemons: bool = False
+    # Take each autoscaled workload at its maximum.
+    max_replicas: bool = False
+    # Further entries for the table of kinds.
+    workload_kinds: tuple[Document, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +57,8 @@ class Scenario:
     # Set only if there are rollouts, all of which are taken to run at once.
     peak: Problem | None = None
     end: Problem | None = None
+    # The objects that may make pods and were not read, each as `KIND NAMESPACE/NAME`.
+    unread: tuple[str, ...] = ()
 
 
 def read_scenario(
@@ -57,27 +72,38 @@ def read_scenario(
     `pools` is iterated last, so that a fault in the objects is found without waiting for a catalog.
     """
     question, notes = question or Question(), Notes()
-    objects = Objects(given, live, question.namespace, notes)
+    kinds = read_kinds(question.workload_kinds)
+    objects = Objects(given, live, question.namespace, notes, kinds)
     nodes = [read_node(node, notes) for _, node in sorted(objects.of("Node").items())]
     lost = _lost_nodes(nodes, question)
     zones = {node.labels[labels.ZONE] for node in nodes if labels.ZONE in node.labels}
-    nodes = [node for node in nodes if node.name not in lost]
+    failed = lost.difference(question.without_nodes)
+    working = {node.name: node for node in nodes if node.name not in lost}
+    nodes = [*working.values(), *(unreachable(node) for node in nodes if node.name in failed)]
     storage = Storage(objects, lost)
     templates = TemplateReader(objects, storage, notes)
     pods = list(read_pods(objects, templates, storage, lost, notes))
-    workloads = Workloads(objects, templates, storage, pods)
-    rollouts = _add_missing_pods(workloads, pods, notes)
+    autoscalers = Autoscalers(objects, question.max_replicas, notes)
+    workloads = Workloads(objects, templates, storage, pods, autoscalers)
+    daemon_rollouts = _daemon_rollouts(objects, workloads, pods, working, notes)
+    rollouts = _add_missing_pods(workloads, pods, notes) | daemon_rollouts
+    pods += Operators(objects, kinds, workloads, autoscalers, notes).missing_pods(pods)
+    pods += buffer_pods(objects, workloads, templates, notes)
+    pods += evicted_pods(objects, templates, failed)
     moments = [_changed(pods, changes) for changes in zip(*rollouts.values(), strict=True)] or [pods]
+    moments = list(map(Quotas(objects).admitted, moments))
     _note_shared_claims(moments[0], storage, notes)
     namespaces = objects.of("Namespace").items()
+    daemon_sets = tuple(workloads.daemon_sets())
+    assumes_daemons = question.assume_daemons and not objects.of("DaemonSet") and not objects.of("Node")
     empty = Problem(
         pending=(),
         nodes=tuple(nodes),
-        daemon_sets=tuple(workloads.daemon_sets()),
+        daemon_sets=EKS_DAEMONS if assumes_daemons else daemon_sets,
         namespaces=FrozenMap({name: namespace.metadata.labels("labels") for name, namespace in namespaces}),
         options=question.options,
         lost_zones=frozenset(question.without_zones),
-        warnings=notes.lines(),
+        warnings=notes.lines() + ((ASSUMED,) if assumes_daemons and pods else ()),
         pools=tuple(pools),
     )
     if question.without_zones:
@@ -93,7 +119,8 @@ def read_scenario(
     owners = {pod.key: pod.owner[1] for pod in pending if pod.owner}
     claims = {pod.key: pod.claims for pod in pending if pod.claims}
     problem, *later = (_filled(empty, moment, storage.exclusive) for moment in moments)
-    return Scenario(problem, owners, claims, tuple(rollouts), *later)
+    peak, end = later or (None, None)
+    return Scenario(problem, owners, claims, tuple(rollouts), peak, end, tuple(sorted(notes.unread)))
 
 
 def _lost_nodes(nodes: list[ExistingNode], question: Question) -> frozenset[str]:
@@ -114,14 +141,40 @@ def _add_missing_pods(workloads: Workloads, pods: list[Member], notes: Notes) ->
     """The pods of rollouts are returned instead, since they differ from moment to moment."""
     rollouts = []
     for workload in workloads.independent():
-        live = workloads.live_version(workload)
-        if live and revision_of(live) != revision_of(workload):
-            if workload.kind == "Deployment":
-                rollouts.append(roll_out(workload, workloads))
-                continue
-            notes.add(workload.title, "its template has changed, but its running pods are left as they are")
-        pods += workloads.make(workload, workloads.wanted(workload) - len(workloads.members(workload)))
+        if _is_rolled_out(workload, workloads, notes):
+            roll = roll_out if workload.kind == "Deployment" else roll_out_stateful_set
+            rollouts.append(roll(workload, workloads))
+        else:
+            pods += workloads.make(workload, workloads.wanted(workload) - len(workloads.members(workload)))
     return dict(rollouts)
+
+
+def _daemon_rollouts(
+    objects: Objects,
+    workloads: Workloads,
+    pods: list[Member],
+    nodes: Mapping[str, ExistingNode],
+    notes: Notes,
+) -> dict[Rollout, Moments]:
+    changed = [
+        daemon
+        for _, daemon in sorted(objects.of("DaemonSet").items())
+        if _is_rolled_out(daemon, workloads, notes)
+    ]
+    running = daemon_pods(objects, pods) if changed else {}
+    return dict(roll_out_daemon_set(daemon, running[daemon.key], nodes, workloads) for daemon in changed)
+
+
+def _is_rolled_out(workload: Object, workloads: Workloads, notes: Notes) -> bool:
+    if not workloads.is_changed(workload):
+        return False
+    strategy = workload.spec.child("updateStrategy").choice(
+        "type", ("RollingUpdate", "OnDelete"), "RollingUpdate"
+    )
+    if workload.kind in ("ReplicaSet", "Job") or strategy == "OnDelete":
+        notes.add(workload.title, "its template has changed, but its running pods are left as they are")
+        return False
+    return True
 
 
 def _changed(pods: list[Member], changes: tuple[Change, ...]) -> list[Member]:

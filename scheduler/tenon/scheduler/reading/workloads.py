@@ -1,11 +1,12 @@
 """The pods that Deployments, ReplicaSets, StatefulSets and Jobs have yet to make."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from hashlib import sha256
 from itertools import count, islice
 
 from tenon.model.frozen import Labels
 from tenon.scheduler.problem import DaemonSet
+from tenon.scheduler.reading.autoscalers import Autoscalers
 from tenon.scheduler.reading.fields import Fields
 from tenon.scheduler.reading.objects import Object, Objects
 from tenon.scheduler.reading.pods import WORKLOAD_KINDS, Member, Owner, owner_of
@@ -21,8 +22,14 @@ _SPEC = frozenset({"replicas", "template", "parallelism", "volumeClaimTemplates"
 
 class Workloads:
     def __init__(
-        self, objects: Objects, templates: TemplateReader, storage: Storage, pods: list[Member]
+        self,
+        objects: Objects,
+        templates: TemplateReader,
+        storage: Storage,
+        pods: list[Member],
+        autoscalers: Autoscalers,
     ) -> None:
+        self._autoscalers, self._asked = autoscalers, 0
         self._objects, self._templates, self._storage = objects, templates, storage
         self._taken = set(objects.of("Pod"))
         self._live = {(old.kind, old.key): old for _, old in objects.replaced}
@@ -42,16 +49,22 @@ class Workloads:
             for _, workload in sorted(self._objects.of(kind).items())
             if not workload.is_deleted and not owner_of(self._objects, workload)
         ]
-        total = 0
         for workload in found:
-            total += self.wanted(workload)
-            if total > MAX_PODS:
-                problem = f"with this, the workloads ask for {total:,} pods; the limit is {MAX_PODS:,}"
-                raise workload.spec.error(problem, "parallelism" if workload.kind == "Job" else "replicas")
+            self.count_towards_limit(workload, self.wanted(workload))
         return found
+
+    def count_towards_limit(self, workload: Object, pods: int) -> None:
+        self._asked += pods
+        if self._asked > MAX_PODS:
+            problem = f"with this, the workloads ask for {self._asked:,} pods; the limit is {MAX_PODS:,}"
+            raise workload.spec.error(problem, *filter(workload.spec.has, ("parallelism", "replicas")))
 
     def live_version(self, workload: Object) -> Object | None:
         return self._live.get((workload.kind, workload.key))
+
+    def is_changed(self, workload: Object) -> bool:
+        live = self.live_version(workload)
+        return live is not None and revision_of(live) != revision_of(workload)
 
     def members(self, workload: Object) -> list[Member]:
         return self._members.get((workload.kind, workload.key), [])
@@ -60,8 +73,8 @@ class Workloads:
         if workload.kind == "Job":
             return _job_size(workload)
         # A manifest leaves `replicas` out to let an autoscaler set it.
-        live = self.live_version(workload)
-        return workload.spec.integer("replicas", live.spec.integer("replicas", 1) if live else 1)
+        written = workload if workload.spec.has("replicas") else self.live_version(workload)
+        return self._autoscalers.replicas(workload, written.spec.integer("replicas", 1) if written else None)
 
     def labels(self, workload: Object) -> Labels:
         """The template's, and those that the controller gives to all its pods alike."""
@@ -69,6 +82,8 @@ class Workloads:
         match workload.kind:
             case "Deployment":
                 return Labels({TEMPLATE_HASH: self._template_hash(workload)} | own)
+            case "StatefulSet" if self.is_changed(workload):
+                return Labels({_REVISION: f"{workload.name}-{revision_of(workload)}"} | own)
             case "StatefulSet":
                 running = (pod.template.labels.get(_REVISION) for pod in self.members(workload))
                 revision = workload.status.text("updateRevision") or next(filter(None, running), None)
@@ -79,20 +94,27 @@ class Workloads:
                 )
         return own
 
-    def make(self, workload: Object, how_many: int) -> list[Member]:
-        """New pods, under names that are not in use."""
+    def make(self, workload: Object, how_many: int, successors: Sequence[str] = ()) -> list[Member]:
+        """New pods, under names that are not in use, then one more under each name in `successors`."""
         spec, labels = _pod_spec(workload), self.labels(workload)
         owner, node = (workload.kind, workload.key), spec.text("nodeName")
         keys = list(islice(self._free_names(workload), max(0, how_many)))
         self._taken.update(keys)
+        # A pod that replaces a terminating one has another name in the plan, but that one's claims.
+        running = {pod.key for pod in self.members(workload)}
+        identities = [
+            *islice((key for key in _names(workload) if key not in running), len(keys)),
+            *successors,
+        ]
+        keys += successors
         if not keys:
             return []
         claims = workload.spec.children("volumeClaimTemplates")
         if claims and not node:
-            return list(self._with_claims(workload, keys, labels, claims))
+            return list(self._with_claims(workload, keys, identities, labels, claims))
         template = (self._templates.bound if node else self._templates.pending)(workload, spec, labels)
         mounted = claim_keys(workload.namespace, spec)
-        return [Member(key, template, node, owner, False, mounted) for key in keys]
+        return [Member(key, template, node, owner, False, mounted, spec) for key in keys]
 
     def daemon_sets(self) -> Iterator[DaemonSet]:
         for key, daemon in sorted(self._objects.of("DaemonSet").items()):
@@ -113,18 +135,15 @@ class Workloads:
         return sha256(f"{deployment.key} {revision}".encode()).hexdigest()[:10]
 
     def _with_claims(
-        self, workload: Object, keys: list[str], labels: Labels, claims: list[Fields]
+        self, workload: Object, keys: list[str], identities: list[str], labels: Labels, claims: list[Fields]
     ) -> Iterator[Member]:
         named = {claim.child("metadata").required_text("name"): claim.child("spec") for claim in claims}
         fresh = {name: self._storage.mount_new(claim_spec, name) for name, claim_spec in named.items()}
         spec, namespace = _pod_spec(workload), workload.namespace
         # A claim template takes the place of the pod's volume of the same name.
         spec = spec.without_items("volumes", named)
-        running = {pod.key for pod in self.members(workload)}
-        # A pod that replaces a terminating one has another name in the plan, but that one's claims.
-        identities = (key.partition("/")[2] for key in _names(workload) if key not in running)
         templates, shared = {}, claim_keys(namespace, spec)
-        for key, identity in zip(keys, identities, strict=False):
+        for key, identity in zip(keys, (key.partition("/")[2] for key in identities), strict=True):
             mounts: tuple[Mount, ...] = tuple(
                 self._storage.mount(namespace, f"{name}-{identity}", name)
                 if f"{namespace}/{name}-{identity}" in self._storage.claims
@@ -135,7 +154,9 @@ class Workloads:
                 templates[mounts] = self._templates.pending(workload, spec, labels, mounts)
             # Under the plan's name, since a successor never runs beside the pod whose claims it gets.
             mounted = (*shared, *(f"{namespace}/{name}-{key.partition('/')[2]}" for name in named))
-            yield Member(key, templates[mounts], owner=(workload.kind, workload.key), claims=mounted)
+            yield Member(
+                key, templates[mounts], owner=(workload.kind, workload.key), claims=mounted, spec=spec
+            )
 
 
 def _names(workload: Object) -> Iterator[str]:
@@ -150,13 +171,15 @@ def _pod_spec(workload: Object) -> Fields:
     return template.child("spec")
 
 
-def _job_size(job: Object) -> int:
-    conditions = job.status.children("conditions")
-    ended = any(
+def has_ended(job: Object) -> bool:
+    return any(
         condition.text("type") in ("Complete", "Failed") and condition.text("status") == "True"
-        for condition in conditions
+        for condition in job.status.children("conditions")
     )
-    if ended or job.spec.flag("suspend"):
+
+
+def _job_size(job: Object) -> int:
+    if has_ended(job) or job.spec.flag("suspend"):
         return 0
     parallelism, succeeded = job.spec.integer("parallelism", 1), job.status.integer("succeeded")
     if job.spec.has("completions"):

@@ -34,7 +34,7 @@ def simulate(
     progress: Progress = lambda *_: None,
 ) -> pb.SimulateResponse:
     scenario, warnings = _read(request, resolve, cluster, progress)
-    reply = pb.SimulateResponse(warnings=warnings)
+    reply = pb.SimulateResponse(warnings=warnings, unread_objects=scenario.unread)
 
     def plan(into: pb.SimulateResponse, problem: Problem, doing: str) -> None:
         progress(doing, 0, len(problem.pending))
@@ -47,6 +47,7 @@ def simulate(
     for rollout in scenario.rollouts:
         reply.rollout.deployments.add(
             deployment=rollout.deployment,
+            kind=rollout.kind,
             replicas=rollout.replicas,
             max_surge=min(rollout.max_surge, rollout.replicas),
             max_unavailable=rollout.max_unavailable,
@@ -103,5 +104,12 @@ def _question(request: pb.SimulateRequest) -> Question:
             free_placement=request.placement != pb.PLACEMENT_MODE_EXACT,
             max_pods_per_node=request.max_pods_per_node or None,
             max_cpu_per_node=max_cpu,
+        ),
+        assume_daemons=request.assume_daemons or not request.HasField("assume_daemons"),
+        max_replicas=request.max_replicas,
+        workload_kinds=tuple(
+            entry
+            for index, file in enumerate(request.workload_kinds)
+            for entry in parse_documents(file.content, file.name or f"workloadKinds[{index}]")
         ),
     )
