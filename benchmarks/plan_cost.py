@@ -29,7 +29,8 @@ from tenon.model.pools.matching import narrowed
 from tenon.model.quantity import CPU, MEMORY, PODS
 from tenon.scheduler.packing.chooser import OfferChooser
 from tenon.scheduler.packing.first_fit import first_fit
-from tenon.scheduler.reading import read_scenario
+from tenon.scheduler.reading import Question, read_scenario
+from tenon.scheduler.problem import Options
 from tenon.scheduler.solve import solve
 from tenon.server.aws import open_aws
 from tenon.server.options.aws import AwsOptions
@@ -41,6 +42,28 @@ SIZES = ((100, 20), (1000, 10), (5000, 3), (20_000, 1))
 SMALL_SIZES = ((100, 2), (1000, 1))
 # First fit takes quadratic time.
 MOST_FOR_FIRST_FIT = 5000
+
+
+class Planner:
+    """Reads objects, pools among them, into problems on the sandbox's whole catalog."""
+
+    def __init__(self, prices, placement):
+        isolate()
+        self._aws = open_aws(AwsOptions(sandbox=True, prices=prices))
+        self._aws.cloud.load_catalog()
+        self._question = Question(options=Options(free_placement=placement == "free"))
+
+    def problem(self, objects):
+        documents = [Document(obj) for obj in objects]
+        pools, _ = resolve_pools(self._aws.cloud, Manifests.from_documents(documents), self._aws.defaults)
+        return read_scenario(documents, pools, self._question).problem
+
+
+def add_options(parser):
+    parser.add_argument(
+        "--prices", default="", metavar="CSV", help="real on-demand prices; estimates without"
+    )
+    parser.add_argument("--placement", choices=("free", "exact"), default="free")
 
 
 def workload_pools(prices):

@@ -25,6 +25,7 @@ class PlannedNode:
     capacity_type: str
     price_per_hour: float
     price_is_estimate: bool
+    volume_price_per_hour: float
     labels: Labels
     taints: tuple[Taint, ...]
     allocatable: Resources

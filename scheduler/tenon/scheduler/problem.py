@@ -12,6 +12,7 @@ from tenon.model.instance_types import InstanceType
 from tenon.model.quantity import Resources
 from tenon.model.requirements import Requirement
 from tenon.model.taints import Taint, Toleration
+from tenon.model.volume_prices import volumes_per_hour
 
 if TYPE_CHECKING:
     from tenon.model.manifests import NodeClass, NodePool
@@ -163,6 +164,11 @@ class PoolOffer:
     instance_types: tuple[InstanceType, ...]
     # Why the pool can launch nothing, as a clause: "class `gpu` selects no subnet". Else empty.
     not_ready: str = ""
+
+    @property
+    def volume_price_per_hour(self) -> float:
+        """Of each node's own EBS volumes."""
+        return volumes_per_hour(self.node_class.block_devices) if self.node_class else 0
 
 
 @dataclass(frozen=True, slots=True)

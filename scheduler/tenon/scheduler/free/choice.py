@@ -27,7 +27,9 @@ _NEAR, _SMALL_ENOUGH = 1.01, 32_000
 _MOST_WORK = 4_000_000
 _MOST_CANDIDATES = 40
 # Times the cost that the last trial points to.
-_RUNGS = (1.005, 0.99, 1.02, 1.04)
+_RUNGS, _LESS = (1.005, 0.99, 1.02, 1.04), 0.015
+# Times the exact plan's cost.
+_WORTH_SEARCHING = 1.07
 # Times the requests of the pods that the exact plan's nodes leave pending.
 _ADDED = (1, 2.5)
 _FEW_PODS = 300
@@ -51,6 +53,11 @@ class Candidate:
     @property
     def is_exact(self) -> bool:
         return self.mix is None and self.added is None
+
+    @property
+    def needed(self) -> float:
+        """About what it would cost with room for all its pods."""
+        return self.cost + 1.5 * self.pending_cost
 
     @property
     def size_class(self) -> int:
@@ -79,9 +86,10 @@ class Choice:
         self._try([[each] for each in exact], self._orders if len(self._pods) < _FEW_PODS else 1)
         # All mixes, then the better ones at the cost that they turn out to need, then the best at several.
         tried = list(map(self._mixes, groups, exact))
-        for is_last in (False, True) if any(tried) else ():
-            self._try([own or [each] for own, each in zip(tried, exact, strict=True)], few_orders)
-            tried = [self._next(own, is_last=is_last) for own in tried]
+        for step in (self._better, self._neighbours, self._ladder) if any(tried) else ():
+            if any(not candidate.cost for own in tried for candidate in own):
+                self._try([own or [each] for own, each in zip(tried, exact, strict=True)], few_orders)
+            tried = list(map(step, groups, exact, tried))
         final = [
             [each, *self._grown(group, each), *own]
             for group, each, own in zip(groups, exact, tried, strict=True)
@@ -98,26 +106,27 @@ class Choice:
     def _mixes(self, group: Group, exact: Candidate) -> list[Candidate]:
         if not group.nodes or not (exact.pending or exact.largest > _SMALL_ENOUGH or group.stride > 1):
             return []
-        mixes = (mix for mix in self._shop(group).mixes() if self._after(group, Candidate(mix, mix.least)))
+        mixes = (
+            mix for mix in self._shop(group).mixer.mixes() if self._after(group, Candidate(mix, mix.least))
+        )
         return [Candidate(mix, mix.likely) for mix in islice(mixes, self._rows)]
 
-    def _next(self, tried: list[Candidate], *, is_last: bool) -> list[Candidate]:
-        ranked = sorted(tried, key=lambda each: each.cost + 1.5 * each.pending_cost)
-        # The best of each size goes on too, so that a smaller one can win a near tie.
-        by_size = {each.size_class: each for each in reversed(ranked)}
-        smaller = [
-            each for each in ranked if each is by_size[each.size_class] and each.largest < ranked[0].largest
-        ]
-        most = max(2, self._rows // (len(_RUNGS) + 1) if is_last else self._rows // 2)
-        kept = list(dict.fromkeys([*ranked[: -(-most // 2)], *smaller[: most // 2], *ranked]))[:most]
-        next_tries = (
-            (each.mix, max(each.mix.least, rung * (each.cost + each.pending_cost * (1.5 if is_last else 1))))
-            for rung in (_RUNGS if is_last else (1,))
-            for each in kept
-            if each.mix
-            for rung in [rung if each.pending else rung - 0.015]
+    def _better(self, _group: Group, _exact: Candidate, tried: list[Candidate]) -> list[Candidate]:
+        return _at((1,), 1, _best(tried, max(2, self._rows // 2)))
+
+    def _neighbours(self, group: Group, exact: Candidate, tried: list[Candidate]) -> list[Candidate]:
+        """Only where much is still to be gained."""
+        best = _best(tried, max(2, self._rows // 4))
+        if not best or self._is_sampled or min(each.needed for each in best) < _WORTH_SEARCHING * exact.cost:
+            return tried
+        dollars, mixer = 0.99 * min(each.needed for each in best), self._shop(group).mixer
+        near = dict.fromkeys(
+            mix for each in _best(tried, len(tried)) if each.mix for mix in mixer.neighbours(each.mix)
         )
-        return [Candidate(mix, dollars) for mix, dollars in dict.fromkeys(next_tries)]
+        return [*best, *(Candidate(mix, dollars) for mix in near)][: self._rows] if near else tried
+
+    def _ladder(self, _group: Group, _exact: Candidate, tried: list[Candidate]) -> list[Candidate]:
+        return _at(_RUNGS, 1.5, _best(tried, max(2, self._rows // (len(_RUNGS) + 1))))
 
     def _grown(self, group: Group, exact: Candidate) -> list[Candidate]:
         if not exact.pending or exact.pending_demand is None or not group.offers:
@@ -188,3 +197,23 @@ class Choice:
                     + _PENDING_WEIGHT * candidate.pending_cost
                     + _EXCESS_WEIGHT * excess * own[0].cost
                 )
+
+
+def _best(tried: list[Candidate], most: int) -> list[Candidate]:
+    """The best of each smaller size goes on too, so that it can win a near tie."""
+    ranked = sorted(tried, key=lambda each: each.needed)
+    by_size = {each.size_class: each for each in reversed(ranked)}
+    smaller = [
+        each for each in ranked if each is by_size[each.size_class] and each.largest < ranked[0].largest
+    ]
+    return list(dict.fromkeys([*ranked[: -(-most // 2)], *smaller[: most // 2], *ranked]))[:most]
+
+
+def _at(rungs: Sequence[float], weight: float, tried: list[Candidate]) -> list[Candidate]:
+    """The same mixes, with more money for the pods that each left pending, or with less if it left none."""
+    sums = (
+        (each.mix, (rung - _LESS * (not each.pending)) * (each.cost + weight * each.pending_cost))
+        for rung in rungs
+        for each in tried
+    )
+    return [Candidate(mix, max(mix.least, dollars)) for mix, dollars in dict.fromkeys(sums) if mix]

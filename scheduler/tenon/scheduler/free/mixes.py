@@ -76,6 +76,18 @@ class Mixer:
         found = (mix for turn in zip_longest(alike[:12], unlike) for mix in turn if mix)
         return [mix for mix in dict.fromkeys(found) if mix.least <= _TOO_DEAR * alike[0].likely]
 
+    def neighbours(self, mix: Mix) -> Iterator[Mix]:
+        """Of small nodes beside large ones: fewer or more of the large, and a size up or down of either."""
+        if len(mix.fixed) == len(mix.rest) == 1:
+            large, small, step = mix.fixed[0][0], mix.rest[0][0], max(1, mix.count // 5)
+            yield from (mix._replace(count=count) for count in (mix.count + step, mix.count - step) if count)
+            for factor in (0.5, 2):
+                other = self._shaped_as(small, self._size_near(self._size_of[small] * factor))
+                yield mix._replace(rest=((other, 1),))
+                other = self._shaped_as(large, self._size_near(self._size_of[large] * factor))
+                count = round(mix.count * self._size_of[large] / self._size_of[other])
+                yield mix._replace(fixed=((other, 1),), count=max(1, count))
+
     def _of_one_size(self, size: int) -> Iterator[Mix]:
         """The best single shape, and the best pair."""
         offers = self._by_size[size]

@@ -18,7 +18,7 @@ from tenon.scheduler.targets.masks import Mask
 # So large a share of the pods may be left pending without a word.
 _NEGLIGIBLE = 0.01
 # Up to so many pods, more orders of arrival are tried for one in which all of them bind.
-_FEW, _ORDERS_FOR_FEW = 300, 4
+_FEW, _ORDERS_FOR_FEW = 1500, 3
 
 
 class Layout(NamedTuple):

@@ -1,6 +1,7 @@
 """Turns a mix and a sum of money into one group's new nodes."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import cycle
 
 import numpy as np
@@ -31,10 +32,11 @@ class Shop:
         is_uneven = group.has_fixed_cells and costs and max(costs) * len(costs) > _UNEVEN * sum(costs)
         self._weights = [max(cost, 1e-9) for cost in costs] if is_uneven else [1.0] * len(self._cells)
 
-    def mixes(self) -> list[Mix]:
+    @cached_property
+    def mixer(self) -> Mixer:
         typical = (self._sizes**2).sum(axis=0) / np.maximum(self._total, 1) * (self._sizes.std(axis=0) > 0)
         demand = Demand(self._total, typical, self._largest[0], self._group.least_nodes())
-        return Mixer(self._offer_table, self._front(), demand).mixes()
+        return Mixer(self._offer_table, self._front(), demand)
 
     def nodes(self, mix: Mix, dollars: float, stride: int) -> list[int]:
         """The offers of one in `stride` of the nodes. What buys no whole node buys a smaller one."""

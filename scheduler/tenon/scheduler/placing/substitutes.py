@@ -6,6 +6,7 @@ from tenon.scheduler.placing.state import SimulatedCluster
 from tenon.scheduler.targets.masks import Mask, members
 from tenon.scheduler.targets.nodes import SimulatedNode
 from tenon.scheduler.targets.offer_table import Vector
+from tenon.scheduler.targets.offers import is_zone_key
 
 
 class Substitutes:
@@ -18,7 +19,7 @@ class Substitutes:
             for mask in (tally.counted(offer_table.targets), tally.daemon_offers)
         )
         self._sides = list(dict.fromkeys(masks))
-        self._alike: dict[int, Mask] = {}
+        self._alike: dict[tuple[int, bool], Mask] = {}
         self._twins: dict[int, list[int]] = {}
 
     def of(self, node: SimulatedNode, state: SimulatedCluster) -> Mask:
@@ -47,18 +48,18 @@ class Substitutes:
             ]
         return self._twins[position]
 
-    def like(self, position: int) -> Mask:
+    def like(self, position: int, *, in_any_zone: bool = False) -> Mask:
         """The available offers of the same pool that every tally would count as it counts this one."""
-        if position not in self._alike:
+        if (position, in_any_zone) not in self._alike:
             offer_table, offer = self._offer_table, self._offer_table.offers[position]
             mask = offer_table.pools[offer.pool.name] & offer_table.available
             for key in self._keys:
-                if (value := offer.label(key)) is not None:
+                if (value := offer.label(key)) is not None and not (in_any_zone and is_zone_key(key)):
                     mask &= offer_table.targets.by_value(key)[value]
             for side in self._sides:
                 mask &= side if side >> position & 1 else ~side
-            self._alike[position] = mask
-        return self._alike[position]
+            self._alike[position, in_any_zone] = mask
+        return self._alike[position, in_any_zone]
 
 
 def _without_zone(node_labels: dict[str, str]) -> dict[str, str]:

@@ -94,12 +94,15 @@ def _sizes(group: _PodSet) -> Floats:
 def _cheapest_cover(compiled: CompiledProblem, blocks: list[tuple[Mask, Floats]]) -> float:
     offer_table = compiled.offer_table
     masks = [offers for offers, _ in blocks]
+    # The bound is for the instances alone.
+    prices = np.array([offer.offering.price_per_hour for offer in offer_table.offers])
+    parts = (members(part) for part in split(union(masks), masks))
     columns = np.concatenate(
-        [undominated(members(part), offer_table.room_table) for part in split(union(masks), masks)]
+        [undominated(part[prices[part].argsort(kind="stable")], offer_table.room_table) for part in parts]
     )
     rooms = np.vstack([offer_table.room_table[columns].T, np.ones(len(columns))])
     supply = np.vstack([rooms * [mask >> offer & 1 for offer in columns.tolist()] for mask in masks])
     demand = np.concatenate([demand for _, demand in blocks])
     # Nodes come whole, so room beyond the entire demand is of no use. This matters only to small plans.
-    worth = Cover(offer_table.prices[columns], np.minimum(supply, demand[:, None])).solve(demand)[1]
+    worth = Cover(prices[columns], np.minimum(supply, demand[:, None])).solve(demand)[1]
     return float(worth @ demand) * _ROUNDING

@@ -13,18 +13,23 @@ from tenon.model.labels import is_custom
 from tenon.model.quantity import Resources
 from tenon.model.requirements import Requirement
 from tenon.scheduler.compiled import CompiledProblem
+from tenon.scheduler.constraints.node_affinity import meeting_all
 from tenon.scheduler.placing.replay import spent
 from tenon.scheduler.placing.state import SimulatedCluster
 from tenon.scheduler.placing.substitutes import Substitutes
 from tenon.scheduler.plan import Alternative, PlannedNode
+from tenon.scheduler.report.open_zones import OpenZones
 from tenon.scheduler.targets.index import LOCAL_KEYS
 from tenon.scheduler.targets.masks import Mask, lowest
 from tenon.scheduler.targets.nodes import SimulatedNode
-from tenon.scheduler.targets.offers import COPIED, Offer
+from tenon.scheduler.targets.offer_table import Vector
+from tenon.scheduler.targets.offers import COPIED, Offer, is_zone_key
 
 # Enough for a diverse spot fleet. More are listed only where minValues needs them.
 _ALTERNATIVES = 14
 _LONGEST_PREFIX = 55
+# Types of one size and shape differ a little in what they reserve.
+_KEPT_ROOM = 0.97
 
 _Choices = tuple[tuple[Alternative, ...], tuple[Requirement, ...]]
 
@@ -39,8 +44,9 @@ class NodeReporter:
         )
         self._budget = spent(compiled, state.planned)
         self._per_pool = Counter(self._offer_table.offers[node.offer].pool.name for node in state.planned)
-        self._peers: dict[int, Mask] = {}
-        self._choices: dict[tuple[int, Mask], _Choices] = {}
+        self._open_zones = OpenZones(compiled, state)
+        self._peers: dict[tuple[int, bool], Mask] = {}
+        self._choices: dict[tuple[int, Mask, Mask], _Choices] = {}
         self.warnings: list[str] = []
 
     def planned(self) -> dict[SimulatedNode, PlannedNode]:
@@ -73,9 +79,14 @@ class NodeReporter:
     def _described(self, node: SimulatedNode, name: str) -> PlannedNode:
         offer_table, offer = self._offer_table, self._offer_table.offers[node.offer]
         self._compiled.progress.tick()
+        like = self._substitutes.like(node.offer, in_any_zone=True) & self._open_zones.of(node)
+        anywhere = offer_table.holding(self._needed(node), like & self._state.suitable[node])
         substitutes = self._substitutes.of(node, self._state) & self._in_same_place(node.offer)
-        if (key := (node.offer, substitutes)) not in self._choices:
-            self._choices[key] = self._choose(offer, substitutes)
+        if offer_table.min_values.allowed(substitutes & anywhere):
+            substitutes &= anywhere
+        if (key := (node.offer, substitutes, anywhere)) not in self._choices:
+            others, narrow = self._choose(offer, substitutes)
+            self._choices[key] = others, self._with_open_zones(node.offer, narrow, anywhere)
         alternatives, requirements = self._choices[key]
         if not offer_table.min_values.allowed(substitutes):
             self.warnings.append(
@@ -99,8 +110,9 @@ class NodeReporter:
             offer.type.name,
             offer.offering.zone,
             offer.offering.capacity_type,
-            offer.price,
+            offer.offering.price_per_hour,
             offer.offering.price_is_estimate,
+            offer.price - offer.offering.price_per_hour,
             Labels(node_labels),
             offer.taints,
             offer.type.allocatable,
@@ -108,6 +120,32 @@ class NodeReporter:
             daemons,
             alternatives,
             requirements,
+        )
+
+    def _needed(self, node: SimulatedNode) -> Vector:
+        """What a type must have room for to stand in for the node."""
+        used = self._state.used(node)
+        if not self._state.keeps_room:
+            return used
+        return (*(max(used[axis], int(node.room[axis] * _KEPT_ROOM)) for axis in (0, 1)), *used[2:])
+
+    def _with_open_zones(
+        self, position: int, requirements: tuple[Requirement, ...], usable: Mask
+    ) -> tuple[Requirement, ...]:
+        """Allow each zone in which all that the requirements could launch would do. All zones need no word."""
+        offer_table, targets = self._offer_table, self._offer_table.targets
+        if any(map(is_zone_key, offer_table.min_values.keys(1 << position))):
+            return requirements  # They have their choice of zones already.
+        pool = offer_table.pools[offer_table.offers[position].pool.name]
+        rest = tuple(requirement for requirement in requirements if requirement.key != labels.ZONE)
+        launched = meeting_all(targets, rest) & pool & self._in_same_place(position, in_any_zone=True)
+        closed = targets.domains(labels.ZONE, launched & offer_table.available & ~usable)
+        if not launched & closed and not self._compiled.problem.lost_zones:
+            return rest
+        zones = targets.values(labels.ZONE, launched & ~closed)
+        return tuple(
+            replace(own, values=tuple(sorted({*own.values, *zones}))) if own.key == labels.ZONE else own
+            for own in requirements
         )
 
     def _keeping_min_values(self, node: SimulatedNode) -> Mask:
@@ -122,12 +160,12 @@ class NodeReporter:
                 used, found = grown, left
         return found
 
-    def _in_same_place(self, position: int) -> Mask:
+    def _in_same_place(self, position: int, *, in_any_zone: bool = False) -> Mask:
         """The offers that differ from this one in type alone, or also where minValues asks for a choice."""
-        if position not in self._peers:
+        if (position, in_any_zone) not in self._peers:
             targets, offer = self._offer_table.targets, self._offer_table.offers[position]
             varied = {COPIED.get(key, key) for key in self._offer_table.min_values.keys(1 << position)}
-            if varied & labels.ZONE_KEYS:
+            if in_any_zone or varied & labels.ZONE_KEYS:
                 varied |= labels.ZONE_KEYS
             custom = (r.key for r in offer.pool.requirements if is_custom(r.key))
             mask = self._offer_table.everything
@@ -135,8 +173,8 @@ class NodeReporter:
                 mask &= (
                     targets.by_value(key)[offer.place[key]] if key in offer.place else ~targets.having(key)
                 )
-            self._peers[position] = mask
-        return self._peers[position]
+            self._peers[position, in_any_zone] = mask
+        return self._peers[position, in_any_zone]
 
     def _choose(self, offer: Offer, substitutes: Mask) -> _Choices:
         offer_table = self._offer_table
@@ -168,4 +206,6 @@ class NodeReporter:
             ),
             *(Requirement.one_of(key, offer.place[key]) for key in sorted(custom)),
         )
-        return tuple(Alternative(other.type.name, other.price) for other in others), requirements
+        return tuple(
+            Alternative(other.type.name, other.offering.price_per_hour) for other in others
+        ), requirements

@@ -31,6 +31,7 @@ class Offer:
     offering: Offering
     # The labels that do not come from the type. Offers that agree on them share one dict.
     place: dict[str, str]
+    # What the choice goes by: the instance and its volumes.
     price: float
     taints: tuple[Taint, ...]
     cordoned: bool = False
@@ -71,6 +72,10 @@ def owner_labels(pool: "NodePool") -> dict[str, str]:
     return {labels.NODE_POOL: pool.name, labels.NODE_CLASS: pool.node_class}
 
 
+def is_zone_key(key: str) -> bool:
+    return COPIED.get(key, key) in labels.ZONE_KEYS
+
+
 def is_sold(offering: Offering) -> bool:
     return offering.available or offering.exhausted
 
@@ -87,6 +92,7 @@ def _offers(source: PoolOffer, label_usage: LabelUsage, lost_zones: frozenset[st
         of_place = is_custom(key) or key in owners or key in offered
         (on_place if of_place else on_type).append(Requirement(key, requirement.operator, requirement.values))
     customs = label_sets(pool, label_usage, offered)
+    volumes = source.volume_price_per_hour
     places: dict[Labels, list[dict[str, str]]] = {}
     for instance_type in source.instance_types:
         if instance_type.unsuitable or not all_match(on_type, instance_type.labels):
@@ -100,4 +106,6 @@ def _offers(source: PoolOffer, label_usage: LabelUsage, lost_zones: frozenset[st
                     place for place in candidates if all_match(on_place, place)
                 ]
             for place in allowed:
-                yield Offer(pool, instance_type, offering, place, offering.price_per_hour, pool.taints)
+                yield Offer(
+                    pool, instance_type, offering, place, offering.price_per_hour + volumes, pool.taints
+                )

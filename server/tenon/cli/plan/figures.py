@@ -101,6 +101,12 @@ def monthly(plan: pb.SimulateResponse) -> str:
     return dollars(plan.price_per_hour * HOURS_PER_MONTH, plan.price_is_estimate, 2)
 
 
+def volumes(plan: pb.SimulateResponse) -> str:
+    """Always an estimate, since EBS's prices are not read from AWS."""
+    hourly = plan.volume_price_per_hour
+    return f"{dollars(hourly, True)} an hour, {dollars(hourly * HOURS_PER_MONTH, True, 2)} a month"
+
+
 def gap(plan: pb.SimulateResponse) -> str:
     """How far the plan is from its lower bound. Empty if there is none."""
     if not plan.lower_bound_per_hour:

@@ -118,6 +118,8 @@ def _summary(plan: pb.SimulateResponse) -> Iterator[str]:
         return
     hourly = dollars(plan.price_per_hour, plan.price_is_estimate)
     yield f"Cost: {hourly} an hour, {figures.monthly(plan)} a month."
+    if plan.volume_price_per_hour:
+        yield f"Root volumes: a further {figures.volumes(plan)}, at us-east-1's list prices."
     if gap := figures.gap(plan):
         bound = dollars(plan.lower_bound_per_hour, plan.price_is_estimate)
         yield f"Lower bound: {bound} an hour; {gap}."

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from math import fsum
 
 from tenon.model import labels
 from tenon.model.quantity import PODS, Resources
@@ -27,6 +28,7 @@ class _Group:
 def fill_reply(reply: pb.SimulateResponse, plan: Plan, problem: Problem, scenario: Scenario) -> None:
     reply.price_per_hour = round(plan.price_per_hour, 9)
     reply.lower_bound_per_hour = min(round(plan.lower_bound, 9), reply.price_per_hour)
+    reply.volume_price_per_hour = round(fsum(node.volume_price_per_hour for node in plan.nodes), 9)
     reply.price_is_estimate = any(node.price_is_estimate for node in plan.nodes)
     reply.warnings.extend(plan.warnings)
     reply.warnings.extend(_crowded_with_volumes(plan, scenario.claims))
@@ -63,6 +65,7 @@ def _fill_new(message: pb.Node, node: PlannedNode) -> None:
     message.name, message.node_pool, message.instance_type = node.name, node.node_pool, node.instance_type
     message.zone, message.capacity_type = node.zone, node.capacity_type
     message.price_per_hour, message.price_is_estimate = node.price_per_hour, node.price_is_estimate
+    message.volume_price_per_hour = round(node.volume_price_per_hour, 9)
     message.labels.update(node.labels)
     message.allocatable.update(_formatted(node.allocatable))
     message.resources.update(_formatted(node.resources))
