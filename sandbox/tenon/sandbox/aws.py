@@ -24,6 +24,7 @@ from tenon.sandbox.ec2.network import Vpc
 from tenon.sandbox.ec2.tags import Tags
 from tenon.sandbox.ec2.templates import Ec2LaunchTemplates
 from tenon.sandbox.faults import Faults
+from tenon.sandbox.geography import HOME, Geography
 from tenon.sandbox.nodes.api import NodeApi
 from tenon.sandbox.nodes.registrar import Registrar
 from tenon.sandbox.service import SystemClock, TimeSource, handlers
@@ -61,8 +62,14 @@ class Sandbox:
         *,
         clock: TimeSource | None = None,
         seed: int = 0,
+        geography: Geography = HOME,
+        lists_spot_prices: bool = True,
     ) -> None:
-        """`prices` are on-demand prices by type. Fleets use `estimate` for a type that has none."""
+        """`prices` are on-demand prices by type. Fleets use `estimate` for a type that has none.
+
+        Another `geography` is for planning: launches, events and Nodes know only the usual one.
+        """
+        self._region = geography.region
         self._clock = clock = clock or SystemClock()
         self._lock = threading.RLock()
         self._background = ExitStack()
@@ -73,9 +80,9 @@ class Sandbox:
         self._sqs = Sqs(clock, self.faults)
         self._events = EventBridge(clock, self._sqs.deliver)
         self._instances = Ec2Instances(clock, consistency, self._events.state_change)
-        network, images, iam = Vpc(), Ec2Images(clock), Iam(clock, consistency)
+        network, images, iam = Vpc(geography), Ec2Images(clock), Iam(clock, consistency)
         self._ssm = Ssm(images)
-        catalog = Ec2Catalog(prices or {}, estimate or crude_price, clock)
+        catalog = Ec2Catalog(prices or {}, estimate or crude_price, clock, geography, lists_spot_prices)
         templates = Ec2LaunchTemplates(clock, consistency)
         launcher = Ec2Launcher(network, images, self._instances, iam, self.faults, clock)
         fleets = Fleets(templates, network, catalog, launcher, self.faults, clock)
@@ -100,7 +107,7 @@ class Sandbox:
         self.layer = Layer(services, self._lock, self.faults, self.calls, TokenBuckets(clock, self.faults))
 
     def session(self) -> boto3.Session:
-        return session_for(partial(self.layer.respond, in_process=True))
+        return session_for(partial(self.layer.respond, in_process=True), self._region)
 
     def instances(self, state: str | None = None) -> list[Ec2Instance]:
         """The instances, oldest first and recently terminated ones included. No lag applies."""

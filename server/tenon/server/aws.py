@@ -22,6 +22,7 @@ from tenon.provider import (
     session_from_environment,
 )
 from tenon.sandbox import seed
+from tenon.sandbox.geography import HOME, Geography
 from tenon.server.inputs.files import read_file
 from tenon.server.options.aws import AwsOptions, LaunchOptions
 from tenon.server.options.serve import ServeOptions
@@ -46,8 +47,17 @@ class Aws:
     defaults: Manifests
 
 
-def open_aws(options: AwsOptions, launch: LaunchOptions | None = None, *, clock: Clock | None = None) -> Aws:
-    """Calls nothing yet; see `Cloud.load`, or `Cloud.load_catalog` for a command that launches nothing."""
+def open_aws(
+    options: AwsOptions,
+    launch: LaunchOptions | None = None,
+    *,
+    clock: Clock | None = None,
+    geography: Geography = HOME,
+) -> Aws:
+    """Calls nothing yet; see `Cloud.load`, or `Cloud.load_catalog` for a command that launches nothing.
+
+    `geography` is the sandbox's.
+    """
     clock, launch = clock or Clock(), launch or LaunchOptions()
     cluster = _cluster(options)
     settings = ProviderSettings(
@@ -62,7 +72,8 @@ def open_aws(options: AwsOptions, launch: LaunchOptions | None = None, *, clock:
         return Aws(
             Cloud(Clients(session_from_environment(), clock), clock, settings, cluster), None, Manifests()
         )
-    sandbox = open_sandbox(settings.prices, clock)
+    # Its spot prices are invented. Given none, the provider shows the same figures as estimates.
+    sandbox = open_sandbox(settings.prices, clock, geography, lists_spot_prices=False)
     defaults = default_manifests(seed.DISCOVERY_TAGS, seed.ROLE)
     cluster = replace(
         cluster,

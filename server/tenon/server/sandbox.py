@@ -5,16 +5,23 @@ from typing import TYPE_CHECKING, Any
 
 from tenon.model.clock import Clock
 from tenon.provider import Hardware, estimate_price
+from tenon.sandbox.geography import HOME, Geography
 
 if TYPE_CHECKING:
     from tenon.sandbox.aws import Sandbox
     from tenon.sandbox.nodes.api import NodeApi
 
 
-def open_sandbox(prices: Mapping[str, float] | None, clock: Clock) -> "Sandbox":
+def open_sandbox(
+    prices: Mapping[str, float] | None,
+    clock: Clock,
+    geography: Geography = HOME,
+    *,
+    lists_spot_prices: bool = True,
+) -> "Sandbox":
     from tenon.sandbox.aws import Sandbox
 
-    return Sandbox(prices, _estimate, clock=clock)
+    return Sandbox(prices, _estimate, clock=clock, geography=geography, lists_spot_prices=lists_spot_prices)
 
 
 def connect_nodes(kubeconfig: str) -> "NodeApi":

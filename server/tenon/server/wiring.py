@@ -43,6 +43,7 @@ from tenon.server.services.drain import DrainService
 from tenon.server.services.interruptions import InterruptionService
 from tenon.server.services.sandbox import SandboxService
 from tenon.server.services.scheduler import SchedulerService
+from tenon.server.simulation.offers import Clouds
 from tenon.server.simulation.workers import Workers
 
 
@@ -110,7 +111,7 @@ def build_server(options: ServeOptions, clock: Clock | None = None) -> Server:
         CloudProviderService(cloud, store, takes_manifests=options.access.inline_manifests),
         DrainService(cloud, deletions),
         InterruptionService(ledger, gate, stopping, handled=handled),
-        SchedulerService(_workers(options, manager, cluster), cloud, store, clock),
+        SchedulerService(_workers(options, manager, cluster), Clouds(options.aws, lambda: aws), store, clock),
         ExternalGrpcService(groups, cloud.catalog, store),
         NodeGroupService(groups, store),
         *([SandboxService(aws.sandbox, clock)] if aws.sandbox else []),

@@ -8,6 +8,7 @@ import orjson
 from tenon.sandbox import seed
 from tenon.sandbox.ec2 import hardware
 from tenon.sandbox.ec2.filters import Fields, matcher, pick
+from tenon.sandbox.geography import Geography
 from tenon.sandbox.service import AwsError, Record, TimeSource, action, page_size, paged
 
 _TYPE_FIELDS: Fields[Record] = {
@@ -30,16 +31,20 @@ _ZONE_FIELDS: Fields[Record] = {
     "region-name": lambda zone: zone["RegionName"],
     "opt-in-status": lambda zone: zone["OptInStatus"],
 }
-_LOCATIONS = {
-    "availability-zone": {zone: zone for zone in seed.ZONE_IDS},
-    "availability-zone-id": dict(seed.ZONE_IDS),
-    "region": dict.fromkeys(seed.ZONE_IDS, seed.REGION),
-}
+_LOCATION_TYPES = ("availability-zone", "availability-zone-id", "region")
 _PRODUCT = "Linux/UNIX"
 
 
 class Ec2Catalog:
-    def __init__(self, prices: Mapping[str, float], estimate: hardware.Estimate, clock: TimeSource) -> None:
+    def __init__(
+        self,
+        prices: Mapping[str, float],
+        estimate: hardware.Estimate,
+        clock: TimeSource,
+        geography: Geography,
+        lists_spot_prices: bool,
+    ) -> None:
+        self._geography, self._lists_spot_prices = geography, lists_spot_prices
         self._prices = prices
         self._estimate = estimate
         self._priced_at = clock.now().replace(microsecond=0)
@@ -57,11 +62,11 @@ class Ec2Catalog:
     @action
     def describe_instance_type_offerings(self, params: Record) -> Record:
         kind = params.get("LocationType", "region")
-        if kind not in _LOCATIONS:
+        if kind not in _LOCATION_TYPES:
             raise AwsError("InvalidParameterValue", f"The location type '{kind}' is not valid.")
         return paged(
             "InstanceTypeOfferings",
-            _matching_offerings(kind, _query(params)),
+            _matching_offerings(self._geography, kind, _query(params)),
             params,
             page_size(params, 1000),
             lambda pair: {"InstanceType": pair[0], "LocationType": kind, "Location": pair[1]},
@@ -70,18 +75,18 @@ class Ec2Catalog:
     @action
     def describe_availability_zones(self, params: Record) -> Record:
         common = {
-            "RegionName": seed.REGION,
+            "RegionName": self._geography.region,
             "ZoneType": "availability-zone",
             "State": "available",
             "OptInStatus": "opt-in-not-required",
         }
-        zones = {name: {"ZoneName": name, "ZoneId": id_, **common} for name, id_ in seed.ZONE_IDS.items()}
+        zones = {name: {"ZoneName": name, "ZoneId": id_, **common} for name, id_ in self._geography.zones}
         named = pick(zones, params.get("ZoneNames"), "InvalidParameterValue")
         return {"AvailabilityZones": list(filter(matcher(params, _ZONE_FIELDS), named))}
 
     @action
     def describe_spot_price_history(self, params: Record) -> Record:
-        types = hardware.instance_types()
+        types = hardware.instance_types() if self._lists_spot_prices else {}
         wanted = {
             name
             for name in params.get("InstanceTypes") or self._prices
@@ -95,7 +100,11 @@ class Ec2Catalog:
             "product-description": lambda _: _PRODUCT,
         }
         zone = params.get("AvailabilityZone")
-        pools = [pool for pool in hardware.offerings() if pool[0] in wanted and zone in (None, pool[1])]
+        pools = [
+            pool
+            for pool in hardware.offerings(self._geography)
+            if pool[0] in wanted and zone in (None, pool[1])
+        ]
         pools = list(filter(matcher(params, fields), pools)) if "Filters" in params else pools
         return paged("SpotPriceHistory", pools, params, page_size(params, 1000), self._spot_price)
 
@@ -104,7 +113,7 @@ class Ec2Catalog:
         return {
             "InstanceType": instance_type,
             "AvailabilityZone": zone,
-            "AvailabilityZoneId": seed.ZONE_IDS[zone],
+            "AvailabilityZoneId": self._geography.zone_ids[zone],
             "ProductDescription": _PRODUCT,
             "SpotPrice": f"{self.price(instance_type, 'spot'):.6f}",
             "Timestamp": self._priced_at,
@@ -124,10 +133,15 @@ def _matching_types(query: bytes) -> list[Record]:
 
 
 @lru_cache(maxsize=8)
-def _matching_offerings(location_type: str, query: bytes) -> list[tuple[str, str]]:
+def _matching_offerings(geography: Geography, location_type: str, query: bytes) -> list[tuple[str, str]]:
     fields: Fields[tuple[str, str]] = {
         "instance-type": lambda pair: pair[0],
         "location": lambda pair: pair[1],
     }
-    located = dict.fromkeys((name, _LOCATIONS[location_type][zone]) for name, zone in hardware.offerings())
+    locations = {
+        "availability-zone": {zone: zone for zone in geography.zone_ids},
+        "availability-zone-id": geography.zone_ids,
+        "region": dict.fromkeys(geography.zone_ids, geography.region),
+    }[location_type]
+    located = dict.fromkeys((name, locations[zone]) for name, zone in hardware.offerings(geography))
     return list(filter(matcher(orjson.loads(query), fields), located))

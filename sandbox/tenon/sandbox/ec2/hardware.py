@@ -2,14 +2,14 @@
 
 import gzip
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import orjson
 
-from tenon.sandbox import seed
+from tenon.sandbox.geography import HOME, Geography
 from tenon.sandbox.service import Record
 
 Estimate = Callable[[Mapping[str, Any]], float]
@@ -21,11 +21,17 @@ def instance_types() -> Mapping[str, Record]:
     return dict(_resource("instance_types.json.gz"))
 
 
-@cache
-def offerings() -> Mapping[tuple[str, str], None]:
-    """The (type, zone) pairs on offer, as an ordered set."""
-    listed = _resource(f"instance_type_offerings/availability-zone/{seed.REGION}.json.gz")
-    return dict.fromkeys((entry["InstanceType"], entry["Location"]) for entry in listed)
+@lru_cache(maxsize=4)
+def offerings(geography: Geography = HOME) -> Mapping[tuple[str, str], None]:
+    """The (type, zone) pairs on offer, as an ordered set. A zone that moto lacks has all of its region's."""
+    try:
+        listed = _resource(f"instance_type_offerings/availability-zone/{geography.region}.json.gz")
+    except FileNotFoundError:
+        listed = _resource(f"instance_type_offerings/availability-zone/{HOME.region}.json.gz")
+    pairs = [(entry["InstanceType"], entry["Location"]) for entry in listed]
+    unknown = sorted(geography.zone_ids.keys() - {zone for _, zone in pairs})
+    pairs += [(name, zone) for name in dict(pairs) for zone in unknown]
+    return dict.fromkeys(pair for pair in pairs if pair[1] in geography.zone_ids)
 
 
 def architectures(record: Mapping[str, Any]) -> list[str]:

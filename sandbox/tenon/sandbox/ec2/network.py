@@ -8,6 +8,7 @@ from ipaddress import IPv4Network
 from tenon.sandbox import seed
 from tenon.sandbox.ec2 import tags
 from tenon.sandbox.ec2.filters import Fields, matcher, pick
+from tenon.sandbox.geography import Geography
 from tenon.sandbox.service import AwsError, Record, action, page_size, paged, stable_id
 
 _RESERVED_FIRST = 4  # EC2 keeps a subnet's first four addresses, and its last.
@@ -20,6 +21,7 @@ class Ec2Subnet:
     id: str
     vpc: str
     zone: str
+    zone_id: str
     block: IPv4Network
     tags: Mapping[str, str]
     _taken: set[str] = field(default_factory=set)
@@ -52,7 +54,7 @@ class Ec2Subnet:
             "OwnerId": seed.ACCOUNT,
             "State": "available",
             "AvailabilityZone": self.zone,
-            "AvailabilityZoneId": seed.ZONE_IDS[self.zone],
+            "AvailabilityZoneId": self.zone_id,
             "CidrBlock": str(self.block),
             "AvailableIpAddressCount": self.free_addresses,
             "MapPublicIpOnLaunch": False,
@@ -82,7 +84,7 @@ _SUBNET_FIELDS: Fields[Ec2Subnet] = {
     "subnet-id": lambda subnet: subnet.id,
     "vpc-id": lambda subnet: subnet.vpc,
     "availability-zone": lambda subnet: subnet.zone,
-    "availability-zone-id": lambda subnet: seed.ZONE_IDS[subnet.zone],
+    "availability-zone-id": lambda subnet: subnet.zone_id,
     "state": lambda _: "available",
 }
 _GROUP_FIELDS: Fields[SecurityGroup] = {
@@ -93,11 +95,12 @@ _GROUP_FIELDS: Fields[SecurityGroup] = {
 
 
 class Vpc:
-    def __init__(self) -> None:
+    def __init__(self, geography: Geography) -> None:
+        self._geography = geography
         self._subnets: dict[str, Ec2Subnet] = {}
         self._groups: dict[str, SecurityGroup] = {}
         self._serial = itertools.count()
-        for index, zone in enumerate(seed.ZONES):
+        for index, zone in enumerate(geography.with_subnets):
             labels = {**seed.DISCOVERY_TAGS, "Name": f"sandbox-{zone}"}
             self._add_subnet(seed.VPC, zone, IPv4Network(f"10.{100 + index}.0.0/16"), labels)
         self._add_group(seed.VPC, "sandbox", {**seed.DISCOVERY_TAGS, "Name": "sandbox"})
@@ -125,8 +128,8 @@ class Vpc:
 
     @action
     def create_subnet(self, params: Record) -> Record:
-        zone = params.get("AvailabilityZone", seed.ZONES[0])
-        if zone not in seed.ZONE_IDS:
+        zone = params.get("AvailabilityZone", self._geography.with_subnets[0])
+        if zone not in self._geography.zone_ids:
             raise AwsError("InvalidParameterValue", f"The zone '{zone}' does not exist.")
         try:
             block = IPv4Network(params.get("CidrBlock", ""))
@@ -153,7 +156,8 @@ class Vpc:
         return {}
 
     def _add_subnet(self, vpc: str, zone: str, block: IPv4Network, labels: Mapping[str, str]) -> Ec2Subnet:
-        subnet = Ec2Subnet(stable_id("subnet", str(next(self._serial))), vpc, zone, block, labels)
+        subnet_id = stable_id("subnet", str(next(self._serial)))
+        subnet = Ec2Subnet(subnet_id, vpc, zone, self._geography.zone_ids[zone], block, labels)
         self._subnets[subnet.id] = subnet
         return subnet
 

@@ -32,7 +32,7 @@ def preparsed(result: Record) -> Response:
     return Response(200, {"Content-Type": _PREPARSED}, pickle.dumps(result))
 
 
-def session_for(respond: Responder) -> boto3.Session:
+def session_for(respond: Responder, region: str = seed.REGION) -> boto3.Session:
     """A session whose requests go to a function, and never to a socket."""
 
     def send(request: AWSPreparedRequest, **_: object) -> AWSResponse:
@@ -47,7 +47,7 @@ def session_for(respond: Responder) -> boto3.Session:
     hooks: dict[str, Any] = {"before-send": send, "before-parse": _unpack_preparsed}
     for event, hook in hooks.items():
         core.register(event, hook)
-    session = boto3.Session(botocore_session=core)
+    session = boto3.Session(botocore_session=core, region_name=region)
     core.register_component("data_loader", loader())
     return session
 

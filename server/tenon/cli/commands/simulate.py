@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from tenon.scheduler.problem import PoolOffer
     from tenon.server.simulation.cluster import Batch
     from tenon.server.simulation.engine import Progress
+    from tenon.server.simulation.locations import Locations
     from tenon.v1 import scheduler_pb2 as pb
 
 INCOMPLETE_PLAN = 1
@@ -123,14 +124,21 @@ def _run_here(
     from tenon.server.simulation import engine
     from tenon.server.simulation.cluster import read_cluster
 
-    def resolve(live: "Manifests", given: "Manifests") -> tuple[list["PoolOffer"], list[str]]:
-        from tenon.server.aws import open_aws
-        from tenon.server.simulation.offers import resolve_pools
+    def resolve(
+        live: "Manifests", given: "Manifests", locations: "Locations"
+    ) -> tuple[list["PoolOffer"], list[str]]:
+        from tenon.server.aws import Aws, open_aws
+        from tenon.server.simulation.offers import Clouds
 
-        aws, manifests = open_aws(options), live.overlaid(given)
-        if manifests.pools or aws.defaults.pools:
-            aws.cloud.load_catalog()
-        return resolve_pools(aws.cloud, manifests, aws.defaults)
+        manifests = live.overlaid(given)
+
+        def own() -> Aws:
+            aws = open_aws(options)
+            if manifests.pools or aws.defaults.pools:
+                aws.cloud.load_catalog()
+            return aws
+
+        return Clouds(options, own).resolve(manifests, locations)
 
     def cluster() -> Iterator["Batch"]:
         client = kube.connect()

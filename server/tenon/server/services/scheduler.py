@@ -4,12 +4,12 @@ from prometheus_client import Gauge, Histogram
 
 from tenon.model.clock import Clock
 from tenon.model.manifests import Manifests
-from tenon.provider import Cloud
 from tenon.scheduler.problem import PoolOffer
 from tenon.server.inputs.store import ManifestStore
 from tenon.server.rpc.registry import Context
 from tenon.server.rpc.service import Service
-from tenon.server.simulation.offers import resolve_pools
+from tenon.server.simulation.locations import Locations
+from tenon.server.simulation.offers import Clouds
 from tenon.server.simulation.workers import Workers
 from tenon.v1 import scheduler_pb2 as pb
 
@@ -25,8 +25,8 @@ class SchedulerService(Service):
     DESCRIPTOR = pb.DESCRIPTOR.services_by_name["SchedulerService"]
     ANY_REPLICA = RAW = ("Simulate",)
 
-    def __init__(self, workers: Workers, cloud: Cloud, store: ManifestStore, clock: Clock) -> None:
-        self._workers, self._cloud, self._store, self._clock = workers, cloud, store, clock
+    def __init__(self, workers: Workers, clouds: Clouds, store: ManifestStore, clock: Clock) -> None:
+        self._workers, self._clouds, self._store, self._clock = workers, clouds, store, clock
         RUNNING.set_function(lambda: workers.running)
 
     def Simulate(self, request: bytes, _: Context) -> bytes:
@@ -35,7 +35,9 @@ class SchedulerService(Service):
         SECONDS.observe(self._clock.monotonic() - began)
         return reply
 
-    def _resolve(self, live: Manifests, given: Manifests) -> tuple[list[PoolOffer], list[str]]:
+    def _resolve(
+        self, live: Manifests, given: Manifests, locations: Locations
+    ) -> tuple[list[PoolOffer], list[str]]:
         # The server would launch with its own pool, so that wins over a Karpenter's of the same name.
         manifests = live.overlaid(self._store.given).overlaid(given)
-        return resolve_pools(self._cloud, manifests, self._store.defaults)
+        return self._clouds.resolve(manifests, locations)

@@ -13,14 +13,15 @@ from tenon.scheduler.problem import Options, PoolOffer, Problem
 from tenon.scheduler.reading import Question, Scenario, read_scenario
 from tenon.scheduler.solve import solve
 from tenon.server.simulation.cluster import Batch, LiveCluster
+from tenon.server.simulation.locations import Locations, locations_of
 from tenon.server.simulation.reply import fill_reply
 from tenon.v1 import scheduler_pb2 as pb
 
 # Each may need a view of the catalog, which the server builds and keeps.
 MAX_POOLS = 500
 
-# Takes the cluster's manifests and the given ones. Returns the pools' offers, and warnings about them.
-ResolvePools = Callable[[Manifests, Manifests], tuple[list[PoolOffer], list[str]]]
+# Takes the cluster's manifests, the given ones and where the Nodes are. Returns offers and warnings.
+ResolvePools = Callable[[Manifests, Manifests, Locations], tuple[list[PoolOffer], list[str]]]
 # Gives the live cluster's objects.
 ReadCluster = Callable[[], Iterable[Batch]]
 # Takes what is being done, and how much of it is done out of how much. The total is 0 if it is not known.
@@ -74,7 +75,7 @@ def _read(
 
     def pools() -> Iterator[PoolOffer]:
         progress("Loading instance types", 0, 0)
-        offers, about_pools = resolve(live.manifests, given)
+        offers, about_pools = resolve(live.manifests, given, locations_of([*live.documents, *documents]))
         warnings.extend(about_pools)
         yield from offers
 

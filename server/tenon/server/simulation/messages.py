@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 from tenon.model.manifests import Manifests
 from tenon.scheduler.problem import PoolOffer
+from tenon.server.simulation.locations import Locations
 
 
 class NeedOffers(NamedTuple):
     live: Manifests
     given: Manifests
+    locations: Locations
 
 
 class NeedCluster(NamedTuple):

@@ -1,12 +1,19 @@
 """What each NodePool can launch. This is the part of a simulation that needs the provider."""
 
+from collections.abc import Callable
+from functools import lru_cache
+
 from tenon.model.errors import NodeClassNotReady
 from tenon.model.manifests import Manifests
 from tenon.model.pools.matching import combined
 from tenon.provider import Cloud
+from tenon.sandbox.geography import HOME, Geography
 from tenon.scheduler.problem import PoolOffer
+from tenon.server.aws import Aws, open_aws
 from tenon.server.inputs.manifests import warnings_about
 from tenon.server.inputs.store import with_defaults
+from tenon.server.options.aws import AwsOptions
+from tenon.server.simulation.locations import Locations, geography_for
 
 
 def resolve_pools(
@@ -32,3 +39,23 @@ def _offer(cloud: Cloud, manifests: Manifests, name: str) -> PoolOffer:
         return PoolOffer(pool, node_class, cloud.view(node_class, combined(pool, ())).types)
     except NodeClassNotReady as error:
         return PoolOffer(pool, node_class, (), str(error))
+
+
+class Clouds:
+    """Chooses the provider to plan with. A sandbox is opened anew for Nodes that are beyond its own zones."""
+
+    def __init__(self, options: AwsOptions, own: Callable[[], Aws]) -> None:
+        """`own` gives the provider that the options ask for, with its catalog loaded."""
+        self._options, self._own = options, own
+        self._elsewhere = lru_cache(maxsize=2)(self._open)
+
+    def resolve(self, manifests: Manifests, locations: Locations) -> tuple[list[PoolOffer], list[str]]:
+        geography, of_nodes = geography_for(locations) if self._options.sandbox else (HOME, [])
+        aws = self._own() if geography == HOME else self._elsewhere(geography)
+        offers, of_pools = resolve_pools(aws.cloud, manifests, aws.defaults)
+        return offers, of_nodes + of_pools
+
+    def _open(self, geography: Geography) -> Aws:
+        aws = open_aws(self._options, geography=geography)
+        aws.cloud.load_catalog()
+        return aws

@@ -21,6 +21,7 @@ from tenon.scheduler.problem import PoolOffer
 from tenon.server.logs import frames_of
 from tenon.server.simulation.cluster import Batch
 from tenon.server.simulation.engine import simulate
+from tenon.server.simulation.locations import Locations
 from tenon.server.simulation.messages import Done, Fault, NeedCluster, NeedOffers, Offers
 from tenon.v1.scheduler_pb2 import SimulateRequest
 
@@ -80,9 +81,9 @@ def _ask_for_cluster(server: Connection) -> list[Batch]:
 
 
 def _ask_for_offers(
-    server: Connection, live: Manifests, given: Manifests
+    server: Connection, live: Manifests, given: Manifests, locations: Locations
 ) -> tuple[list[PoolOffer], list[str]]:
-    server.send(NeedOffers(live, given))
+    server.send(NeedOffers(live, given, locations))
     answer: Offers | TenonError = server.recv()
     if isinstance(answer, TenonError):
         raise answer
