@@ -104,3 +104,12 @@ def test_types_with_a_device_have_groups_of_their_own():
     promised = {(*(t.name for t in group.types), group.template.allocatable[FUSE]) for group in found}
     assert promised == {("m5.large", 8), ("m6i.large", 0)}
     assert all(group.manifests.bind("default")[1].overlays for group in found)
+
+
+def test_pools_that_share_a_class_do_not_share_an_overlay():
+    world = World(
+        pool_manifest("other"),
+        overlay_manifest("a", requirement(labels.NODE_POOL, "other"), capacity={FUSE: 8}),
+    )
+    views = [world.cloud.view(world.manifests.bind(pool)[1]) for pool in ("default", "other", "default")]
+    assert [view.named("m5.large").capacity[FUSE] for view in views] == [0, 8, 0]

@@ -67,7 +67,8 @@ def by_name(view):
 
 
 def test_every_field_of_a_class_has_an_edit():
-    assert EDITS.keys() == {field.alias or name for name, field in NodeClass.model_fields.items()}
+    # Overlays come from manifests of their own, and test_overlays.py varies them.
+    assert EDITS.keys() == NodeClass.spellings() - {"overlays"}
 
 
 @pytest.mark.parametrize("field", EDITS)

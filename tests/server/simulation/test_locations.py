@@ -13,7 +13,9 @@ from tenon.server.simulation.engine import simulate
 from tenon.server.simulation.locations import geography_for, locations_of
 from tenon.server.simulation.offers import Clouds
 from tenon.v1 import scheduler_pb2 as pb
+from tenon.v1.scheduler_pb2_grpc import SchedulerServiceStub
 from tests.support.manifests import as_text, overlay_manifest, pool_manifest, requirement
+from tests.support.server import running_server
 
 POOL = pool_manifest(requirements=[requirement(labels.INSTANCE_TYPE, "m5.large", "m6i.large")])
 
@@ -99,3 +101,10 @@ def test_a_plan_and_its_bound_have_overlaid_prices(price):
     assert [new.labels[labels.INSTANCE_TYPE] for new in found.nodes] == ["m6i.large"]
     assert found.price_per_hour == price
     assert price / 2 <= found.lower_bound_per_hour <= price
+
+
+def test_a_sandbox_server_follows_the_nodes_and_its_own_overlays():
+    with running_server(POOL, overlay_manifest("a", price="7")) as server:
+        request = pb.SimulateRequest(manifests=as_text(node("a", "eu-west-1b"), pod({})))
+        (new,) = SchedulerServiceStub(server.channel).Simulate(request).nodes
+    assert (new.zone, new.price_per_hour) == ("eu-west-1b", 7)
