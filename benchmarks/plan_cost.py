@@ -29,8 +29,8 @@ from tenon.model.pools.matching import narrowed
 from tenon.model.quantity import CPU, MEMORY, PODS
 from tenon.scheduler.packing.chooser import OfferChooser
 from tenon.scheduler.packing.first_fit import first_fit
-from tenon.scheduler.reading import Question, read_scenario
 from tenon.scheduler.problem import Options
+from tenon.scheduler.reading import Question, read_scenario
 from tenon.scheduler.solve import solve
 from tenon.server.aws import open_aws
 from tenon.server.options.aws import AwsOptions

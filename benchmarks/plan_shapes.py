@@ -7,8 +7,8 @@ Each input has 2,000 `services` pods, and each time is the least CPU time of two
 Limits     Weighted pools whose CPU limits add up to one and a half times what the pods request.
 minValues  The same pools, which also ask for two families and five types.
 Teams      One pool with `team Exists`, and as many Deployments as teams, each selecting its own.
-Wide       A pool with no requirement but on-demand, against its amd64 c, m and r subset, on three seeds of
-           each workload at 1,000 pods.
+Wide       A pool with no requirements against its c, m and r subset, on three seeds of each
+           workload at 1,000 pods.
 
 Memory is this process's peak, catalog included. Exits with status 1 if a target is missed.
 """
@@ -26,6 +26,7 @@ from benchmarks.workloads import controller, pod_spec, pool, workload
 from tenon.scheduler.solve import solve
 
 PODS = 2000
+COMMON = {"key": "karpenter.k8s.aws/instance-category", "operator": "In", "values": ["c", "m", "r"]}
 MIN_VALUES = [
     {"key": "karpenter.k8s.aws/instance-family", "operator": "Exists", "minValues": 2},
     {"key": "node.kubernetes.io/instance-type", "operator": "Exists", "minValues": 5},
@@ -65,8 +66,8 @@ def with_teams(count):
     return [node_class, node_pool, *teams]
 
 
-def widened(objects):
-    del requirements_of(objects[1])[1:]
+def on_pool(objects, requirements):
+    requirements_of(objects[1])[:] = requirements
     return objects
 
 
@@ -98,8 +99,8 @@ def figures(planner):
     yield Figure("Peak memory", f"{megabytes:.0f} MB", "400 MB", megabytes <= 400)
     for kind in ("services", "unique", "diverse"):
         worst = max(
-            cost_of(solve(planner.problem(widened(workload(kind, 1000, seed)))))
-            / cost_of(solve(planner.problem(workload(kind, 1000, seed))))
+            cost_of(solve(planner.problem(on_pool(workload(kind, 1000, seed), []))))
+            / cost_of(solve(planner.problem(on_pool(workload(kind, 1000, seed), [COMMON]))))
             for seed in (1, 2, 3)
         )
         yield Figure(f"A wide pool, {kind}", f"at worst {worst:.3f} times its subset", "1.01", worst <= 1.01)

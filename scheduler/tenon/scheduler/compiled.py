@@ -16,6 +16,7 @@ from tenon.scheduler.targets.masks import Mask
 from tenon.scheduler.targets.nodes import SimulatedNode
 from tenon.scheduler.targets.offer_table import HUGE, DaemonOverhead, OfferTable, Vector
 from tenon.scheduler.targets.open_labels import LabelUsage
+from tenon.scheduler.targets.tenants import find_tenants
 
 
 @dataclass(slots=True, eq=False)
@@ -57,7 +58,8 @@ class CompiledProblem:
         asked = {name for template, _ in groups for name, amount in template.requests.items() if amount}
         resources = (CPU, MEMORY, PODS, *sorted(asked - {CPU, MEMORY, PODS}))
         theirs = [Rules(anti_affinity=rules.anti_affinity) for rules in repelling]
-        self.label_usage = LabelUsage([*pending, *daemons, *theirs], problem.nodes)
+        tenants = find_tenants(groups, [*daemons, *theirs], problem.pools)
+        self.label_usage = LabelUsage([*pending, *daemons, *theirs], problem.nodes, tenants)
         self.offer_table = OfferTable(problem, self.label_usage, resources)
         self.budget = Budget(problem, self.offer_table)
         progress.tick()

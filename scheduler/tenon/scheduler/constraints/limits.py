@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from copy import copy
 
+import numpy as np
+from numpy.typing import NDArray
+
 from tenon.model import labels
 from tenon.model.frozen import Labels
 from tenon.model.pools.limits import Capacity, Headroom, charge
@@ -32,18 +35,17 @@ class Budget:
         # The offers whose offering has a count, and those of which the whole count is spent.
         self.counted = union(self._offers_of.values())
         self.used_up: Mask = 0
+        self._open = offer_table.available
         self.limited = self.counted | union(offer_table.pools.get(pool, 0) for pool in self.headroom)
-        # Negated, so that "at least" finds the offers that cost at most what is left.
-        self._thresholds = {
-            (pool, resource): ThresholdIndex(
-                -charge(offer.type.capacity, resource) if offer.pool.name == pool else None
-                for offer in offer_table.offers
-            )
-            for pool, headroom in self.headroom.items()
-            for resource in headroom.limits
+        # By resource, what each offer would count for.
+        self.charges = {
+            resource: _charges(offer_table.offers, resource)
+            for resource in sorted({name for headroom in self.headroom.values() for name in headroom.limits})
         }
-        # By pool name, the offers that would pass its limits.
-        self._excluded = {pool: self._beyond(pool, room.left) for pool, room in self.headroom.items()}
+        # Negated, so that "at least" finds the offers that cost at most what is left.
+        self._thresholds = {name: ThresholdIndex(-own) for name, own in self.charges.items()}
+        # The offers that would pass their pool's limits.
+        self._excluded = union(self._beyond(pool, room.left) for pool, room in self.headroom.items())
         self.launchable = self._launchable()
 
     def after(self, offer: Offer, count: int = 1) -> "Budget":
@@ -54,11 +56,19 @@ class Budget:
         if offer.pool.limits:
             headroom = self.headroom[pool].after(offer.type.capacity, count)
             budget.headroom = self.headroom | {pool: headroom}
-            budget._excluded = self._excluded | {pool: self._beyond(pool, headroom.left)}
+            budget._excluded = self._excluded & ~self._offer_table.pools[pool] | self._beyond(
+                pool, headroom.left
+            )
         if key := _counted_offering(offer):
             budget._counts = self._counts | {key: self._counts[key] - count}
             offers = self._offers_of[key]
             budget.used_up = self.used_up & ~offers if budget._counts[key] > 0 else self.used_up | offers
+        budget.launchable = budget._launchable()
+        return budget
+
+    def without(self, offers: Mask) -> "Budget":
+        budget = copy(self)
+        budget._open = self._open & ~offers
         budget.launchable = budget._launchable()
         return budget
 
@@ -89,14 +99,20 @@ class Budget:
         raise ValueError("the limits allow one of these offers")
 
     def _launchable(self) -> Mask:
-        return self._offer_table.available & ~union([self.used_up, *self._excluded.values()])
+        return self._open & ~(self.used_up | self._excluded)
 
     def _beyond(self, pool: str, left: Mapping[str, int]) -> Mask:
         """The pool's offers that count for more than is left of some resource."""
         within = own = self._offer_table.pools.get(pool, 0)
         for resource, amount in left.items():
-            within &= self._thresholds[pool, resource].at_least(-amount)
+            within &= self._thresholds[resource].at_least(-amount)
         return own ^ within
+
+
+def _charges(offers: list[Offer], resource: str) -> NDArray[np.int64]:
+    types = {id(offer.type): offer.type for offer in offers}
+    by_type = {key: charge(instance_type.capacity, resource) for key, instance_type in types.items()}
+    return np.array([by_type[id(offer.type)] for offer in offers], np.int64)
 
 
 def _counted_offering(offer: Offer) -> tuple[str, Labels] | None:

@@ -1,6 +1,7 @@
 """A pool's `minValues`: a node's pods must leave it a choice of families, sizes or the like."""
 
 from collections.abc import Container, Iterable, Mapping
+from functools import lru_cache
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -27,27 +28,27 @@ class MinValues:
                 if requirement.min_values > 1:
                     values = [mask for mask in offers.by_value(requirement.key).values() if mask & own]
                     self._asked.append((own, requirement, values))
+        # Many pods and loads leave the same offers.
+        self._allowed = lru_cache(maxsize=512)(self._work_out_allowed)
         self.governed = union(own for own, _, _ in self._asked)
 
     def allowed(self, among: Mask) -> Mask:
         """`among`, less the pools to which it leaves too few values."""
+        return self._allowed(among) if self._asked else among
+
+    def _work_out_allowed(self, among: Mask) -> Mask:
         for own, requirement, values in self._asked:
-            if left := among & own:
-                found = (mask for mask in values if mask & left)
-                if not any(islice(found, requirement.min_values - 1, None)):
-                    among &= ~own
+            if (left := among & own) and not _has_enough(values, left, requirement.min_values):
+                among ^= left
         return among
 
     def widening(self, chosen: Mask, rest: Mask) -> Mask:
         """Those of `rest` that would add a value where `chosen` has too few."""
         for own, requirement, values in self._asked:
-            had = [mask for mask in values if mask & chosen]
-            if (
-                own & chosen
-                and len(had) < requirement.min_values
-                and (new := rest & union(values) & ~union(had))
-            ):
-                return new
+            if own & chosen and not _has_enough(values, chosen, requirement.min_values):
+                had = union(mask for mask in values if mask & chosen)
+                if new := rest & self._offers.having(requirement.key) & ~had:
+                    return new
         return 0
 
     def keys(self, among: Mask) -> list[str]:
@@ -65,3 +66,7 @@ class MinValues:
             f"leaves {len(values)} of {requirement.key} ({listing(values)}) "
             f"where the pool's minValues asks for {requirement.min_values}"
         )
+
+
+def _has_enough(values: list[Mask], offers: Mask, least: int) -> bool:
+    return any(islice((mask for mask in values if mask & offers), least - 1, None))

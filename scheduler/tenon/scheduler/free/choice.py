@@ -19,7 +19,7 @@ from tenon.scheduler.placing.substitutes import Substitutes
 
 # A pod that is left pending counts for this many times the node that it needs, since it also has to wait.
 _PENDING_WEIGHT = 6
-# Past this share of pods left pending a plan hardly holds, and each further percent weighs as 15% of its cost.
+# Past this share of pending pods a plan hardly holds, so each further percent weighs as 15% of its cost.
 _TOLERATED, _EXCESS_WEIGHT = 0.007, 15
 # Among plans this near in cost, smaller nodes win, down to this many millicores.
 _NEAR, _SMALL_ENOUGH = 1.01, 32_000
@@ -32,12 +32,12 @@ _RUNGS, _LESS = (1.005, 0.99, 1.02, 1.04), 0.015
 _WORTH_SEARCHING = 1.07
 # Times the requests of the pods that the exact plan's nodes leave pending.
 _ADDED = (1, 2.5)
-_FEW_PODS = 300
+_FEW_PODS, _MANY_GROUPS = 300, 8
 
 
 @dataclass(slots=True, eq=False)
 class Candidate:
-    """One group's new nodes: so many dollars' worth of a mix, or else those of the exact plan and more room."""
+    """One group's new nodes: so many dollars of a mix, or else the exact plan's and more room."""
 
     mix: Mix | None = None
     dollars: float = 0
@@ -106,6 +106,8 @@ class Choice:
     def _mixes(self, group: Group, exact: Candidate) -> list[Candidate]:
         if not group.nodes or not (exact.pending or exact.largest > _SMALL_ENOUGH or group.stride > 1):
             return []
+        if len(self._groups) > _MANY_GROUPS and not group.offers & self._budget.launchable:
+            return []  # Its pool is at its limit, and what it cannot hold goes to another.
         mixes = (
             mix for mix in self._shop(group).mixer.mixes() if self._after(group, Candidate(mix, mix.least))
         )

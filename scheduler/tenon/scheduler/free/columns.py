@@ -33,7 +33,7 @@ class Cluster:
         self.reach = compiled.budget.launchable | self.counts.nodes
         keys = dict.fromkeys(tally.key for tally in compiled.tallies if not tally.is_local)
         cuts = (mask for key in keys for mask in self.targets.by_value(key).values())
-        # A spread counts a domain in which a node is full, or could be launched. Each gets a column with no room.
+        # A spread counts domains whose nodes are full or still to launch. Each gets a column with no room.
         self.cells = split(self.reach, cuts)
         self._domains: dict[str, Indices] = {}
 
@@ -131,7 +131,7 @@ class Columns:
         before = self.cluster.counts[tally]
         counted = self.nodes_in(before.counted)
         own = (self.nodes_in(tally.daemon_offers) & counted).astype(np.float32)
-        is_empty = ~own.any(axis=1) & before.is_empty
+        is_empty = (own.sum(axis=1) == 0) & before.is_empty
         if tally.is_local:
             for column, pods in self._fed[tally]:
                 own[:, column] = pods * counted[:, column]

@@ -51,6 +51,7 @@ class Group:
 
 
 def groups_of(compiled: CompiledProblem, state: SimulatedCluster, substitutes: Substitutes) -> list[Group]:
+    """Tenants' nodes are in none, since the model cannot tell them apart."""
     offer_table = compiled.offer_table
     groups: dict[tuple[Mask, bool], Group] = {}
 
@@ -58,17 +59,20 @@ def groups_of(compiled: CompiledProblem, state: SimulatedCluster, substitutes: S
         return groups.get((offers, is_new)) or groups.setdefault((offers, is_new), Group(offers))
 
     by_node, by_class = {}, {}
-    for node in state.planned:
+    own = offer_table.available & ~offer_table.shared_by_tenants
+    for node in (node for node in state.planned if own >> node.offer & 1):
         offer = offer_table.offers[node.offer]
         # Nodes whose pods use a device are a group apart.
         some_of_each = tuple(min(1, amount) for amount in state.used(node))
         offers = offer_table.holding(some_of_each, offer_table.pools[offer.pool.name] & state.suitable[node])
-        group = by_node[node] = group_for(offers & offer_table.available | 1 << node.offer, True)
+        group = by_node[node] = group_for(offers & own, True)
         group.nodes.append(node)
         group.cells[substitutes.like(node.offer) & group.offers] += offer.price
     for binding in state.bindings:
+        if binding.node.offer >= 0 and binding.node not in by_node:
+            continue
         if binding.node not in by_node and binding.pod_class not in by_class:
-            offers = offer_table.serving(_one_of_each(binding.pod_class), binding.suitable)
+            offers = offer_table.serving(_one_of_each(binding.pod_class), binding.suitable & own)
             by_class[binding.pod_class] = group_for(
                 offers and offers & offer_table.heaviest_tier(offers), False
             )
@@ -77,7 +81,7 @@ def groups_of(compiled: CompiledProblem, state: SimulatedCluster, substitutes: S
     for group in groups.values():
         profiles = {binding.pod_class.profile for binding in group.bindings}
         group.has_fixed_cells = any(
-            rule.tally in running or rule.tally not in profile.feeds and isinstance(rule, Affinity)
+            rule.tally in running or (rule.tally not in profile.feeds and isinstance(rule, Affinity))
             for profile in profiles
             for rule in profile.between_pods
             if not rule.tally.is_local

@@ -38,7 +38,7 @@ class Mix(NamedTuple):
     """So many nodes of one blend, and as many of another as the rest of the money buys."""
 
     fixed: Blend
-    count: int
+    fixed_count: int
     rest: Blend
     # In dollars an hour: what covers the pods' requests on paper, and what is likely to hold the pods.
     least: float
@@ -79,14 +79,18 @@ class Mixer:
     def neighbours(self, mix: Mix) -> Iterator[Mix]:
         """Of small nodes beside large ones: fewer or more of the large, and a size up or down of either."""
         if len(mix.fixed) == len(mix.rest) == 1:
-            large, small, step = mix.fixed[0][0], mix.rest[0][0], max(1, mix.count // 5)
-            yield from (mix._replace(count=count) for count in (mix.count + step, mix.count - step) if count)
+            large, small, step = mix.fixed[0][0], mix.rest[0][0], max(1, mix.fixed_count // 5)
+            yield from (
+                mix._replace(fixed_count=count)
+                for count in (mix.fixed_count + step, mix.fixed_count - step)
+                if count
+            )
             for factor in (0.5, 2):
                 other = self._shaped_as(small, self._size_near(self._size_of[small] * factor))
                 yield mix._replace(rest=((other, 1),))
                 other = self._shaped_as(large, self._size_near(self._size_of[large] * factor))
-                count = round(mix.count * self._size_of[large] / self._size_of[other])
-                yield mix._replace(fixed=((other, 1),), count=max(1, count))
+                count = round(mix.fixed_count * self._size_of[large] / self._size_of[other])
+                yield mix._replace(fixed=((other, 1),), fixed_count=max(1, count))
 
     def _of_one_size(self, size: int) -> Iterator[Mix]:
         """The best single shape, and the best pair."""

@@ -30,10 +30,9 @@ class Layout(NamedTuple):
 def reshaped(
     compiled: CompiledProblem, substitutes: Substitutes, packer: Packer, exact: SimulatedCluster
 ) -> Layout:
-    pods = [binding.pod_class for binding in exact.bindings]
-    if not pods:
-        return Layout(exact)
     groups = groups_of(compiled, exact, substitutes)
+    if not (pods := [binding.pod_class for group in groups for binding in group.bindings]):
+        return Layout(exact)
     choice = Choice(compiled, substitutes, groups, spent(compiled, exact.planned))
     chosen = choice.run()
     pending = sum(candidate.pending for candidate, _ in chosen)
@@ -42,22 +41,25 @@ def reshaped(
         return Layout(exact, at_risk)
 
     offers = [position for _, own in chosen for position in own]
-    placed = _placed(compiled, choice.trials, pods, offers)
+    shared = compiled.offer_table.shared_by_tenants
+    kept = [
+        binding for binding in exact.bindings if binding.node.offer >= 0 and shared >> binding.node.offer & 1
+    ]
+    placed = _proven(compiled, [*kept, *_modelled(compiled, choice.trials, pods, offers)])
     # What the model has left pending gets its nodes as the cluster's would, in a second round.
     state = Rounds(compiled, substitutes, packer, preferences=True, start=placed).run([compiled.pod_classes])
     is_worse = placed_by_priority(compiled, state) < placed_by_priority(compiled, exact)
     if is_worse or _short_of_min_values(compiled, substitutes, state) > _short_of_min_values(
         compiled, substitutes, exact
     ):
-        return Layout(exact, round(len(pods) - len(placed.bindings)))
+        return Layout(exact, len(exact.bindings) - len(placed.bindings))
     state.keeps_room = True
     return Layout(state)
 
 
-def _placed(
+def _modelled(
     compiled: CompiledProblem, trials: Trials, pods: Sequence[PodClass], offers: Sequence[int]
-) -> SimulatedCluster:
-    """Where the model puts the pods, as far as the rules themselves agree."""
+) -> list[Binding]:
     columns, turns = trials.place(pods, offers)
     for _ in range(_ORDERS_FOR_FEW * (len(pods) <= _FEW)):
         if turns.stranded.any():
@@ -74,9 +76,14 @@ def _placed(
             if key not in suitable:
                 suitable[key] = compiled.suiting(pod.profile, node.offer)
             bindings.append(Binding(pod, node, suitable[key]))
+    return bindings
+
+
+def _proven(compiled: CompiledProblem, bindings: list[Binding]) -> SimulatedCluster:
+    """As many of the bindings as the rules themselves agree with, on the nodes that those use."""
     while True:
-        used = {binding.node for binding in bindings}
-        state = replay(compiled, [node for node in nodes if node.offer >= 0 and node in used], bindings)
+        planned = dict.fromkeys(binding.node for binding in bindings if binding.node.offer >= 0)
+        state = replay(compiled, list(planned), bindings)
         if len(state.bindings) == len(bindings):
             return state
         bindings = state.bindings

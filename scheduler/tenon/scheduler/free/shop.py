@@ -41,7 +41,7 @@ class Shop:
     def nodes(self, mix: Mix, dollars: float, stride: int) -> list[int]:
         """The offers of one in `stride` of the nodes. What buys no whole node buys a smaller one."""
         prices = self._offer_table.prices
-        found = list(_blended(mix.fixed, round(mix.count / stride)))
+        found = list(_blended(mix.fixed, round(mix.fixed_count / stride)))
         each = max(sum(prices[position] * share for position, share in mix.rest), 1e-9)
         whole, fraction = divmod(max(0, dollars / stride - prices[found].sum()) / each + 1e-9, 1)
         found = self._dealt([*found, *_blended(mix.rest, int(whole))])

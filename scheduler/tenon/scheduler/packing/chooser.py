@@ -1,14 +1,14 @@
 """Chooses offers for the packer: the cheapest for a load, and those worth a trial filling."""
 
 from collections.abc import Iterable
+from math import fsum
 
 import numpy as np
 
-from tenon.model.pools.limits import charge
 from tenon.scheduler.constraints.limits import Budget
 from tenon.scheduler.packing.cover import Floats, Indices
-from tenon.scheduler.packing.load import Load
-from tenon.scheduler.targets.masks import Mask, lowest, members, split
+from tenon.scheduler.packing.load import Load, Purchase
+from tenon.scheduler.targets.masks import Mask, flags_of, lowest, members, split
 from tenon.scheduler.targets.offer_table import OfferTable
 
 # So that a free offer still has a finite worth per dollar.
@@ -20,20 +20,26 @@ class OfferChooser:
         """With `by_limits`, an offer costs its share of its pool's limits, and price only breaks ties."""
         self.offer_table, self.budget, self._by_limits = offer_table, budget, by_limits
         self.costs: Floats = np.maximum(offer_table.prices, _LEAST_COST)
-        self._merits = offer_table.room_table
         self._fronts: dict[Mask, Indices] = {}
-        if budget.headroom:
-            names = sorted({name for headroom in budget.headroom.values() for name in headroom.limits})
-            shares = np.zeros((len(offer_table.offers), len(names)))
-            for position in members(budget.limited).tolist():
-                offer = offer_table.offers[position]
-                for name in offer.pool.limits:
-                    left = max(1, budget.headroom[offer.pool.name].left[name])
-                    shares[position, names.index(name)] = charge(offer.type.capacity, name) / left
-            self._merits = np.hstack([self._merits, -shares])
-            if by_limits:
-                taken = shares.max(axis=1) * self.costs.max()
-                self.costs = np.where(taken > 0, taken + self.costs / 1000, self.costs)
+        if by_limits and budget.headroom:
+            everything = np.arange(len(offer_table.offers))
+            taken = self._shares(everything, offer_table.everything).max(axis=1) * self.costs.max()
+            self.costs = np.where(taken > 0, taken + self.costs / 1000, self.costs)
+
+    def _shares(self, positions: Indices, among: Mask) -> Floats:
+        """By resource, how much each offer would take of what its pool has left."""
+        charges, offers = self.budget.charges, len(self.offer_table.offers)
+        shares = np.zeros((len(positions), len(charges)))
+        for pool, headroom in self.budget.headroom.items():
+            if own := self.offer_table.pools.get(pool, 0) & among:
+                rows = flags_of(own, offers)[positions]
+                for column, name in enumerate(charges):
+                    if name in headroom.left:
+                        shares[rows, column] = charges[name][positions[rows]] / max(1, headroom.left[name])
+        return shares
+
+    def cost(self, purchases: Iterable[Purchase]) -> float:
+        return fsum(self.costs[purchase.offer] for purchase in purchases)
 
     def cheapest(self, load: Load, budget: Budget) -> int | None:
         """The offer to buy for a load, if any will take it."""
@@ -54,9 +60,9 @@ class OfferChooser:
     def _front(self, part: Mask) -> Indices:
         if part not in self._fronts:
             positions = members(part)
-            self._fronts[part] = undominated(
-                positions[self.costs[positions].argsort(kind="stable")], self._merits
-            )
+            positions = positions[self.costs[positions].argsort(kind="stable")]
+            merits = np.hstack([self.offer_table.room_table[positions], -self._shares(positions, part)])
+            self._fronts[part] = positions[undominated(np.arange(len(positions)), merits)]
         return self._fronts[part]
 
 

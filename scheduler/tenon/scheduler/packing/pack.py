@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import reduce
-from math import fsum
 from typing import NamedTuple
 
+from tenon.model import labels
 from tenon.scheduler.constraints.limits import Budget
 from tenon.scheduler.packing.chooser import OfferChooser
 from tenon.scheduler.packing.first_fit import first_fit
@@ -35,7 +35,7 @@ def pack(queue: Sequence[Item], offer_table: OfferTable, budget: Budget, tick: T
     wanted = Counter(queue)
     packing = _packing(wanted, choosers[0], tick)
     if not (left_out := wanted - _contents(packing.purchases)):
-        return _polished(packing, tick)
+        return _with_or_without_burstable(packing, tick)
 
     # The queue is in order of priority and any start of it keeps its spreads even, so find the longest start
     # that fits. Pods that have a pool with room to go to are sent there, and stay in.
@@ -105,17 +105,24 @@ def _packing(wanted: Counter[Item], chooser: OfferChooser, tick: Tick) -> _Packi
 
 def _polished(packing: _Packing, tick: Tick) -> list[Purchase]:
     purchases, chooser, budget = packing
-
-    def cost(bought: list[Purchase]) -> float:
-        return fsum(chooser.costs[purchase.offer] for purchase in bought)
-
-    negligible = _NEGLIGIBLE * cost(purchases)
+    negligible = _NEGLIGIBLE * chooser.cost(purchases)
     repack = Repack(chooser, budget, tick)
     purchases = repack.improved(purchases, negligible)
     purchases = Moves(chooser, repack.budget, tick).improved(purchases, negligible)
     if (contents := _contents(purchases)).total() <= _FEW and (plain := first_fit(contents, chooser)):
-        return min(purchases, plain, key=cost)
+        return min(purchases, plain, key=chooser.cost)
     return purchases
+
+
+def _with_or_without_burstable(packing: _Packing, tick: Tick) -> list[Purchase]:
+    """Tiny types are cheapest on paper, and can draw the packer into leaving a lopsided rest."""
+    purchases, chooser = _polished(packing, tick), packing.chooser
+    burstable = chooser.offer_table.targets.by_value(labels.CATEGORY).get("t", 0)
+    if not any(burstable >> purchase.offer & 1 for purchase in purchases):
+        return purchases
+    wanted, plain = _contents(purchases), OfferChooser(chooser.offer_table, chooser.budget.without(burstable))
+    other = _all_of(wanted, [plain], tick)
+    return min(purchases, _polished(other, tick), key=chooser.cost) if other else purchases
 
 
 def _batches(wanted: Mapping[Item, int]) -> Iterator[dict[Item, int]]:

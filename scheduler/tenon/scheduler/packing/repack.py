@@ -79,7 +79,7 @@ class Repack:
             return []
         offers = self._chooser.candidates(common & budget.launchable, ())
         offers = offers[self._chooser.costs[offers].argsort(kind="stable")]
-        rooms, before = offer_table.room_table[offers], self._cost(group)
+        rooms, before = offer_table.room_table[offers], self._chooser.cost(group)
         found = cheap_combinations(
             self._chooser.costs[offers],
             *with_proportions(rooms, unpacked.sizes, unpacked.left),
@@ -92,13 +92,14 @@ class Repack:
         for attempt in _attempts(found, rooms, unpacked.sizes @ unpacked.left):
             if filled := self._filled(unpacked, attempt, budget):
                 better, left = filled
-                after = self._cost(better)
+                after = self._chooser.cost(better)
                 if after >= before and budget.counted:
                     continue  # The set took more of an offering than there is, and dearer ones stood in.
                 self.budget = left
                 waste = fsum(purchase.waste for purchase in group) - (before - after)
                 return [
-                    purchase._replace(waste=waste * self._cost([purchase]) / after) for purchase in better
+                    purchase._replace(waste=waste * self._chooser.cost([purchase]) / after)
+                    for purchase in better
                 ]
         return []
 
@@ -128,9 +129,6 @@ class Repack:
             purchases.append(Purchase(offer, draft.contents()))
             budget = budget.after(self._chooser.offer_table.offers[offer])
         return purchases, budget
-
-    def _cost(self, purchases: list[Purchase]) -> float:
-        return fsum(self._chooser.costs[purchase.offer] for purchase in purchases)
 
 
 def _attempts(found: list[tuple[int, ...]], rooms: Floats, demand: Floats) -> Iterator[Floats]:

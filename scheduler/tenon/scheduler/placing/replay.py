@@ -32,6 +32,7 @@ def proven(
             budget = budget.after(compiled.offer_table.offers[node.offer], -1)
             smaller = compiled.offer_table.min_values.allowed(substitutes.of(node, state)) & budget.launchable
             resized[node] = compiled.launch(lowest(smaller | 1 << node.offer))
+            resized[node].tenant = node.tenant
             budget = budget.after(compiled.offer_table.offers[resized[node].offer])
         planned = list(resized.values())
         bindings = [

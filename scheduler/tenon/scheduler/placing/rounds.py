@@ -1,13 +1,13 @@
 """Routes, packs and proves, again and again, until no more pods can be placed."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 
 from tenon.scheduler.compiled import CompiledProblem, PodClass
-from tenon.scheduler.packing.load import Purchase
 from tenon.scheduler.packing.pack import Packer
+from tenon.scheduler.placing.buying import Buyer
 from tenon.scheduler.placing.replay import proven, replay, spent
-from tenon.scheduler.placing.routing import Bundle, Router
+from tenon.scheduler.placing.routing import Router
 from tenon.scheduler.placing.state import Binding, SimulatedCluster
 from tenon.scheduler.placing.substitutes import Substitutes
 from tenon.scheduler.targets.nodes import SimulatedNode
@@ -42,14 +42,9 @@ class Rounds:
         preferences: bool,
         start: SimulatedCluster | None = None,
     ) -> None:
-        self._compiled, self._substitutes, self._packer, self._preferences = (
-            compiled,
-            substitutes,
-            packer,
-            preferences,
-        )
+        self._compiled, self._substitutes, self._preferences = compiled, substitutes, preferences
         self._state = start or SimulatedCluster(compiled)
-        self._spend_by_zone: dict[str, float] = defaultdict(float)
+        self._buyer = Buyer(compiled, substitutes, packer)
         # Whether some pod that was routed to a new node did not get it.
         self.fell_short = False
 
@@ -87,7 +82,7 @@ class Rounds:
             router.run()
             if not router.bundles:
                 return True
-            nodes = self._buy(router.bundles, state)
+            nodes = self._buyer.nodes_for(router.bundles, router.assignments, budget)
             added = [
                 Binding(pod_class, node, suitable)
                 for pod_class, place, suitable in router.assignments
@@ -104,29 +99,3 @@ class Rounds:
                 self._state = replay(compiled, state.planned, bindings)
                 return False
         return True
-
-    def _buy(self, bundles: list[Bundle], state: SimulatedCluster) -> dict[Bundle, SimulatedNode]:
-        compiled = self._compiled
-        by_item = defaultdict(list)
-        for bundle in reversed(bundles):
-            by_item[bundle.item].append(bundle)
-        queue = [bundle.item for bundle in bundles]
-        nodes = {}
-        for purchase in self._packer(
-            queue, compiled.offer_table, spent(compiled, state.planned), compiled.progress.tick
-        ):
-            node = compiled.launch(self._in_emptiest_zone(purchase))
-            for item, copies in purchase.contents:
-                alike = by_item[item]
-                for _ in range(copies):
-                    nodes[alike.pop()] = node
-        return nodes
-
-    def _in_emptiest_zone(self, purchase: Purchase) -> int:
-        """Where neither price nor any rule chooses a zone, do not put every node in the first."""
-        offers, twins = self._compiled.offer_table.offers, self._substitutes.in_other_zones(purchase.offer)
-        if len(twins) > 1:
-            twins = [twin for twin in twins if all(item.offers >> twin & 1 for item, _ in purchase.contents)]
-        chosen = min(twins, key=lambda twin: self._spend_by_zone[offers[twin].offering.zone])
-        self._spend_by_zone[offers[chosen].offering.zone] += offers[chosen].price
-        return chosen

@@ -48,6 +48,16 @@ class Substitutes:
             ]
         return self._twins[position]
 
+    def in_any_pool(self, offers: Mask) -> Mask:
+        """The offers of all pools that every tally would count as it counts one of these."""
+        mask = self._offer_table.everything
+        for key in self._keys:
+            if not offers & ~self._offer_table.targets.having(key):
+                mask &= self._offer_table.targets.domains(key, offers)
+        for side in self._sides:
+            mask &= (side if offers & side else 0) | (~side if offers & ~side else 0)
+        return mask
+
     def like(self, position: int, *, in_any_zone: bool = False) -> Mask:
         """The available offers of the same pool that every tally would count as it counts this one."""
         if (position, in_any_zone) not in self._alike:

@@ -96,6 +96,10 @@ class NodeReporter:
             )
             requirements = self._choose(offer, self._keeping_min_values(node))[1]
         node_labels = {**offer.type.labels, **offer.place, labels.HOSTNAME: name}
+        if node.tenant:
+            tenant = Requirement.one_of(*node.tenant)
+            node_labels[tenant.key] = node.tenant[1]
+            requirements = tuple(tenant if own.key == tenant.key else own for own in requirements)
         node_labels |= {key: node_labels[source] for key, source in COPIED.items() if source in node_labels}
         daemons = offer_table.overheads[node.offer].requests
         if not offer.type.allocatable.holds(daemons):
@@ -132,7 +136,7 @@ class NodeReporter:
     def _with_open_zones(
         self, position: int, requirements: tuple[Requirement, ...], usable: Mask
     ) -> tuple[Requirement, ...]:
-        """Allow each zone in which all that the requirements could launch would do. All zones need no word."""
+        """Allow each zone in which whatever the requirements could launch would do."""
         offer_table, targets = self._offer_table, self._offer_table.targets
         if any(map(is_zone_key, offer_table.min_values.keys(1 << position))):
             return requirements  # They have their choice of zones already.

@@ -72,13 +72,13 @@ def split(whole: Mask, cuts: Iterable[Mask]) -> list[Mask]:
 class ThresholdIndex:
     """Finds the targets whose amount of something is at least a given one."""
 
-    def __init__(self, amounts: Iterable[int | None]) -> None:
-        by_amount = grouped(amounts)
-        self._amounts = sorted(by_amount)
-        self._masks = [0]
-        for amount in reversed(self._amounts):
-            self._masks.append(self._masks[-1] | by_amount[amount])
-        self._masks.reverse()
+    def __init__(self, amounts: NDArray[np.int64]) -> None:
+        self._amounts: list[int] = np.unique(amounts).tolist()
+        # Most of them are never asked for.
+        self._masks: dict[int, Mask] = {len(self._amounts): 0}
+        self._all = amounts
 
     def at_least(self, amount: int) -> Mask:
-        return self._masks[bisect_left(self._amounts, amount)]
+        if (mask := self._masks.get(index := bisect_left(self._amounts, amount))) is None:
+            mask = self._masks[index] = from_flags(self._all >= self._amounts[index])
+        return mask

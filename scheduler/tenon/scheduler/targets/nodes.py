@@ -24,6 +24,8 @@ class SimulatedNode:
     room: Vector
     # How many of its bound pods, or of its daemons, each tally counts.
     feeds: "dict[Tally, int]"
+    # A label that stands in for its offer's.
+    tenant: tuple[str, str] | None = None
 
     @property
     def taints(self) -> tuple[Taint, ...]:
@@ -34,6 +36,8 @@ class SimulatedNode:
         return self.source.cordoned
 
     def label(self, key: str) -> str | None:
+        if self.tenant and self.tenant[0] == key:
+            return self.tenant[1]
         if isinstance(self.source, Offer):
             return self.name if key in LOCAL_KEYS else self.source.label(key)
         return self.name if key == NAME else self.source.labels.get(key)

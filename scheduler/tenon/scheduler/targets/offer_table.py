@@ -1,5 +1,6 @@
 """The offers, and what each has room for once its DaemonSets run."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from functools import cached_property
 from operator import le
@@ -8,13 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tenon.model import labels
-from tenon.model.instance_types import offering_keys
 from tenon.model.quantity import CPU, PODS, Resources
 from tenon.scheduler.constraints.min_values import MinValues
 from tenon.scheduler.constraints.node_affinity import NodeAffinity
 from tenon.scheduler.constraints.taints import Taints
 from tenon.scheduler.problem import DaemonSet, Options, Problem
-from tenon.scheduler.targets.masks import Mask, ThresholdIndex, grouped, lowest, members, split, union
+from tenon.scheduler.targets.masks import (
+    Mask,
+    ThresholdIndex,
+    from_flags,
+    lowest,
+    members,
+    split,
+    union,
+)
 from tenon.scheduler.targets.offers import Offer, OfferIndex, all_offers
 from tenon.scheduler.targets.open_labels import LabelUsage
 
@@ -41,16 +49,21 @@ class OfferTable:
     def __init__(self, problem: Problem, label_usage: LabelUsage, resources: tuple[str, ...]) -> None:
         self.resources = resources
         self.offers = all_offers(problem, label_usage)
-        self.targets = OfferIndex(self.offers)
+        self.tenants = tenants = label_usage.tenants
+        self.targets = OfferIndex(self.offers, tenants)
+        self.shared_by_tenants = (
+            self.targets.by_value(tenants.key).get(tenants.values[0], 0) if tenants.key else 0
+        )
         self.everything = self.targets.everything
         self.pools = self.targets.by_value(labels.NODE_POOL)
-        self.available = grouped(offer.offering.available for offer in self.offers).get(True, 0)
+        self.available = from_flags(np.array([offer.offering.available for offer in self.offers], np.bool_))
         # By pool name, the keys of the labels that come from its offerings.
-        self.offering_keys = {
-            source.pool.name: offering_keys(source.instance_types) for source in problem.pools
-        }
-        by_weight = grouped(offer.pool.weight for offer in self.offers)
-        self._tiers = [by_weight[weight] for weight in sorted(by_weight, reverse=True)]
+        self.offering_keys = {source.pool.name: label_usage.offering_keys(source) for source in problem.pools}
+        by_weight: dict[int, Mask] = defaultdict(int)
+        for source in problem.pools:
+            by_weight[source.pool.weight] |= self.pools.get(source.pool.name, 0)
+        # The offers of each weight, the heaviest first.
+        self.tiers = [by_weight[weight] for weight in sorted(by_weight, reverse=True) if by_weight[weight]]
         self.min_values = MinValues(
             (source.pool for source in problem.pools), self.targets, self.offering_keys
         )
@@ -68,13 +81,14 @@ class OfferTable:
             if (key := (id(offer.type), overhead)) not in known:
                 known[key] = self._room(offer, overhead, problem.options)
             self.rooms.append(known[key])
-        self._thresholds = [
-            ThresholdIndex(room[axis] for room in self.rooms) for axis in range(len(resources))
-        ]
+        distinct = {id(room): number for number, room in enumerate(known.values())}
+        table = np.array(list(known.values()), np.int64).reshape(len(known), len(resources))
+        self._exact_rooms = table[[distinct[id(room)] for room in self.rooms]]
+        self._thresholds = [ThresholdIndex(amounts) for amounts in self._exact_rooms.T]
 
     @cached_property
     def room_table(self) -> NDArray[np.float64]:
-        return np.array(self.rooms, np.float64).reshape(len(self.rooms), len(self.resources))
+        return self._exact_rooms.astype(np.float64)
 
     @cached_property
     def prices(self) -> NDArray[np.float64]:
@@ -94,7 +108,7 @@ class OfferTable:
 
     def heaviest_tier(self, among: Mask) -> Mask:
         """All offers of the pools that have the greatest weight found in `among`."""
-        return next(tier for tier in self._tiers if tier & among)
+        return next(tier for tier in self.tiers if tier & among)
 
     def whole_pools(self, among: Mask) -> Mask:
         return union(mask for mask in self.pools.values() if mask & among)

@@ -1,19 +1,23 @@
 """An offer is one way to get a new node: a pool, a type, one of its offerings and the custom labels."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from tenon.model import labels
 from tenon.model.frozen import Labels
-from tenon.model.instance_types import InstanceType, Offering, offering_keys
+from tenon.model.instance_types import InstanceType, Offering
 from tenon.model.labels import is_custom
+from tenon.model.quantity import CPU, MEMORY
 from tenon.model.requirements import Requirement, all_match
 from tenon.model.taints import Taint
 from tenon.scheduler.problem import PoolOffer, Problem
 from tenon.scheduler.targets.index import LOCAL_KEYS, TargetIndex
 from tenon.scheduler.targets.masks import Mask, grouped, lowest
 from tenon.scheduler.targets.open_labels import LabelUsage, label_sets
+from tenon.scheduler.targets.tenants import Tenants
 
 if TYPE_CHECKING:
     from tenon.model.manifests import NodePool
@@ -22,6 +26,11 @@ if TYPE_CHECKING:
 UNNAMED = "<new>"
 # Labels that the kubelet, the cloud controller or the EBS driver copy from another.
 COPIED = {**labels.ALIASES, labels.EBS_ZONE: labels.ZONE}
+
+# Types and their offerings, by the offerings' labels.
+_Sold = list[tuple[Labels, list[tuple[InstanceType, Offering]]]]
+# By catalog and requirements on types, which many pools have in common.
+_Sales = dict[tuple[object, ...], _Sold]
 
 
 @dataclass(slots=True, eq=False)
@@ -46,8 +55,9 @@ class Offer:
 class OfferIndex(TargetIndex):
     """Offers are many, but their labels come from a few places and types, so only those are read."""
 
-    def __init__(self, offers: list[Offer]) -> None:
+    def __init__(self, offers: list[Offer], tenants: Tenants) -> None:
         super().__init__(offers)
+        self._tenants = tenants
         self._places = [(offers[lowest(m)], m) for m in grouped(id(offer.place) for offer in offers).values()]
         self._types = [(offers[lowest(m)], m) for m in grouped(id(offer.type) for offer in offers).values()]
         self._place_keys = {key for offer, _ in self._places for key in offer.place}
@@ -58,13 +68,22 @@ class OfferIndex(TargetIndex):
         for offer, mask in self._places if of_place else self._types:
             if (value := offer.label(key)) is not None:
                 found[value] = found.get(value, 0) | mask
+        if key == self._tenants.key and (shared := found.get(self._tenants.values[0])):
+            found |= dict.fromkeys(self._tenants.values, shared)
         return found
 
 
 def all_offers(problem: Problem, label_usage: LabelUsage) -> list[Offer]:
     """Cheapest first, so that a mask's lowest bit is its cheapest offer. Exhausted ones are included."""
-    offers = [offer for source in problem.pools for offer in _offers(source, label_usage, problem.lost_zones)]
-    offers.sort(key=lambda o: (o.price, o.type.name, o.pool.name, *o.offering.labels.values()))
+    sales: _Sales = {}
+    pools = sorted(problem.pools, key=lambda source: source.pool.name)
+    offers = [offer for source in pools for offer in _offers(source, label_usage, problem.lost_zones, sales)]
+    # The sort is stable, so the pool and then the offering's labels break the remaining ties.
+    offers.sort(key=attrgetter("type.name"))
+    if not all(offer.offering.price_per_hour for offer in offers):
+        # An overlay has made some free, which is no reason to take the largest.
+        offers.sort(key=lambda offer: (offer.type.capacity[CPU], offer.type.capacity[MEMORY]))
+    offers.sort(key=attrgetter("price"))
     return offers
 
 
@@ -80,32 +99,35 @@ def is_sold(offering: Offering) -> bool:
     return offering.available or offering.exhausted
 
 
-def _offers(source: PoolOffer, label_usage: LabelUsage, lost_zones: frozenset[str]) -> Iterator[Offer]:
+def _offers(
+    source: PoolOffer, label_usage: LabelUsage, lost_zones: frozenset[str], sales: _Sales
+) -> list[Offer]:
     if source.not_ready:
-        return
-    pool, owners = source.pool, owner_labels(source.pool)
-    offered = offering_keys(source.instance_types)
+        return []
+    pool, owners, offered = source.pool, owner_labels(source.pool), label_usage.offering_keys(source)
     on_place: list[Requirement] = []
     on_type: list[Requirement] = []
     for requirement in pool.requirements:
         key = COPIED.get(requirement.key, requirement.key)
         of_place = is_custom(key) or key in owners or key in offered
         (on_place if of_place else on_type).append(Requirement(key, requirement.operator, requirement.values))
-    customs = label_sets(pool, label_usage, offered)
-    volumes = source.volume_price_per_hour
-    places: dict[Labels, list[dict[str, str]]] = {}
-    for instance_type in source.instance_types:
-        if instance_type.unsuitable or not all_match(on_type, instance_type.labels):
-            continue
-        for offering in instance_type.offerings:
-            if not is_sold(offering) or (lost_zones and offering.zone in lost_zones):
-                continue
-            if (allowed := places.get(offering.labels)) is None:
-                candidates = (custom | owners | offering.labels for custom in customs)
-                allowed = places[offering.labels] = [
-                    place for place in candidates if all_match(on_place, place)
-                ]
-            for place in allowed:
-                yield Offer(
-                    pool, instance_type, offering, place, offering.price_per_hour + volumes, pool.taints
-                )
+    if (catalog := (id(source.instance_types), *on_type)) not in sales:
+        sales[catalog] = _for_sale(source.instance_types, on_type, lost_zones)
+    customs, volumes = label_sets(pool, label_usage, offered), source.volume_price_per_hour
+    return [
+        Offer(pool, instance_type, offering, place, offering.price_per_hour + volumes, pool.taints)
+        for offering_labels, sold in sales[catalog]
+        for place in (custom | owners | offering_labels for custom in customs)
+        if all_match(on_place, place)
+        for instance_type, offering in sold
+    ]
+
+
+def _for_sale(types: Iterable[InstanceType], asked: list[Requirement], lost_zones: frozenset[str]) -> _Sold:
+    found = defaultdict(list)
+    for instance_type in types:
+        if not instance_type.unsuitable and all_match(asked, instance_type.labels):
+            for offering in instance_type.offerings:
+                if is_sold(offering) and offering.zone not in lost_zones:
+                    found[offering.labels].append((instance_type, offering))
+    return sorted(found.items(), key=lambda pair: list(pair[0].values()))

@@ -6,12 +6,14 @@ from itertools import product
 from math import prod
 from typing import TYPE_CHECKING
 
+from tenon.model.instance_types import offering_keys
 from tenon.model.labels import is_custom
 from tenon.model.requirements import Requirement, possible_values
-from tenon.scheduler.problem import ExistingNode, NodeTerm, Rules
+from tenon.scheduler.problem import ExistingNode, NodeTerm, PoolOffer, Rules
 
 if TYPE_CHECKING:
     from tenon.model.manifests import NodePool
+    from tenon.scheduler.targets.tenants import Tenants
 
 # Past this many combinations, only those that some pod asks for and those one step from the default are kept.
 _MOST_COMBINATIONS = 64
@@ -22,8 +24,11 @@ Choice = dict[str, str | None]
 class LabelUsage:
     """The node labels that the pods' selectors and topology keys use."""
 
-    def __init__(self, all_rules: Iterable[Rules], nodes: tuple[ExistingNode, ...]) -> None:
-        self._nodes = nodes
+    def __init__(
+        self, all_rules: Iterable[Rules], nodes: tuple[ExistingNode, ...], tenants: "Tenants"
+    ) -> None:
+        self._nodes, self.tenants = nodes, tenants
+        self._offering_keys: dict[int, tuple[str, ...]] = {}
         terms: dict[tuple[Requirement, ...], None] = {}
         self.topology_keys: set[str] = set()
         for rules in all_rules:
@@ -32,6 +37,12 @@ class LabelUsage:
                 self.topology_keys.update(term.topology_key for term in pod_terms)
         self.terms = list(terms)
         self.keys = self.topology_keys | {requirement.key for term in terms for requirement in term}
+
+    def offering_keys(self, source: PoolOffer) -> tuple[str, ...]:
+        """The keys of the labels that come from the pool's offerings."""
+        if id(source.instance_types) not in self._offering_keys:
+            self._offering_keys[id(source.instance_types)] = offering_keys(source.instance_types)
+        return self._offering_keys[id(source.instance_types)]
 
     def values_on_nodes(self, key: str) -> list[str]:
         return sorted({node.labels[key] for node in self._nodes if key in node.labels})
@@ -71,6 +82,9 @@ def _options(key: str, asked: list[Requirement], label_usage: LabelUsage) -> lis
     for term in label_usage.terms:
         if on_key := [requirement for requirement in term if requirement.key == key]:
             found += possible_values([*asked, *on_key])
+    if key == label_usage.tenants.key:
+        sharing = set(label_usage.tenants.values[1:])
+        found = [value for value in found if value not in sharing]
     if key in label_usage.topology_keys:
         found += [value for value in label_usage.values_on_nodes(key) if all(r.allows(value) for r in asked)]
     return list(dict.fromkeys(found))
