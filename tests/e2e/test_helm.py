@@ -130,6 +130,9 @@ def test_standalone(cluster, aws, tmp_path):
     # Only a kind that exists is watched.
     define(cluster, "karpenter.sh", "NodePool")
     define(cluster, "karpenter.k8s.aws", "EC2NodeClass")
+    define(cluster, "karpenter.sh", "NodeOverlay", "v1alpha1")
+    define(cluster, "keda.sh", "ScaledObject", "v1alpha1")
+    define(cluster, "autoscaling.x-k8s.io", "CapacityBuffer", "v1beta1")
     release = Release(cluster, tmp_path, "standalone", **values)
     assert release.get("deployments/tenon", "apis/apps/v1")["spec"]["replicas"] == 2
     assert release.get("poddisruptionbudgets/tenon", "apis/policy/v1")["spec"]["maxUnavailable"] == 1
@@ -264,12 +267,12 @@ def test_beside_another_core_on_the_sandbox(cluster, tmp_path):
     assert result.returncode == 0, result.stdout + result.stderr
 
 
-def define(cluster, group, kind):
+def define(cluster, group, kind, version="v1"):
     """A CRD that accepts anything, in place of an operator's own."""
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     plural, versions = (
         kind.lower() + ("es" if kind.endswith("s") else "s"),
-        [{"name": "v1", "served": True, "storage": True, "schema": schema}],
+        [{"name": version, "served": True, "storage": True, "schema": schema}],
     )
     spec = {
         "group": group,

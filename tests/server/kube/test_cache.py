@@ -103,5 +103,6 @@ def test_simulations_share_the_controllers_nodes_and_list_nothing_twice(cluster,
         pod = {"metadata": {"name": "new"}, "spec": {"containers": [{"name": "app", "image": "app"}]}}
         cluster.must("POST", "/api/v1/namespaces/default/pods", pod)
         eventually(lambda: placed() == ["default/new"], "the new pod to be planned")
-    built_in = [path for path in listed if "karpenter" not in path]
-    assert len(built_in) == len(set(built_in)) == 13
+    # A kind whose CRD is missing is asked for again.
+    built_in = [path for path in listed if not any(word in path for word in ("karpenter", "keda", "x-k8s"))]
+    assert len(built_in) == len(set(built_in)) == 25

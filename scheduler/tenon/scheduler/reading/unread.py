@@ -7,7 +7,7 @@ from tenon.scheduler.reading.objects import Object
 # These describe, check or resize the pods of others, or make machines.
 _PASSIVE_GROUPS = (
     *("kyverno.io", "gatekeeper.sh", "karpenter.sh", "k8s.aws", "cluster.x-k8s.io", "kueue.x-k8s.io"),
-    *("apiextensions.k8s.io", "autoscaling.k8s.io", "apiextensions.crossplane.io"),
+    *("apiextensions.k8s.io", "autoscaling.k8s.io", "apiextensions.crossplane.io", "cert-manager.io"),
 )
 _PASSIVE_ENDINGS = ("Template", "Policy", "Class", "Runtime", "Instrumentation")
 _COUNTS = frozenset({"replicas", "replicaCount", "minReplicas", "instances", "parallelism"})
