@@ -281,7 +281,7 @@ def define(cluster, group, kind, version="v1"):
         "versions": versions,
     }
     definition = {"metadata": {"name": f"{plural}.{group}"}, "spec": spec}
-    cluster.must("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition)
+    cluster.must("POST", "/apis/apiextensions.k8s.io/{version}/customresourcedefinitions", definition)
     eventually(
         lambda: f'"{plural}"' in json.dumps(cluster.call("GET", f"/apis/{group}/v1")), f"{kind} to be served"
     )
