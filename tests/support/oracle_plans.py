@@ -42,7 +42,9 @@ def launchable_zone_faults(problem, plan):
     templates = dict(problem.pending)
     for template in {templates[pod] for pod, _ in plan.placements}:
         rules = template.rules
-        if [each.topology_key for each in rules.spread if each.required] == [labels.ZONE]:
+        # A pod that follows others cannot use a zone that they are not in.
+        follows = any(not term.weight for term in rules.affinity)
+        if not follows and [each.topology_key for each in rules.spread if each.required] == [labels.ZONE]:
             empty = {
                 h.labels[labels.ZONE]: h for h in _launchable(problem, template, lambda pool: not pool.limits)
             }

@@ -56,7 +56,7 @@ class CompiledProblem:
         progress.tick()
 
         asked = {name for template, _ in groups for name, amount in template.requests.items() if amount}
-        resources = (CPU, MEMORY, PODS, *sorted(asked - {CPU, MEMORY, PODS}))
+        resources = (CPU, MEMORY, PODS, *sorted(asked - {CPU, MEMORY, PODS}), *problem.slots)
         theirs = [Rules(anti_affinity=rules.anti_affinity) for rules in repelling]
         tenants = find_tenants(groups, [*daemons, *theirs], problem.pools)
         self.label_usage = LabelUsage([*pending, *daemons, *theirs], problem.nodes, tenants)
@@ -116,7 +116,7 @@ class CompiledProblem:
                 if (key := (template.namespace, template.labels, template.rules)) not in profiles:
                     profiles[key] = template, self._compiler.profile(template)
                 profile = by_identity[identity] = profiles[key][1]
-            size = self.offer_table.vector({**template.requests, PODS: 1})
+            size = self.offer_table.vector({**template.requests, **template.slots, PODS: 1})
             pod_classes.setdefault(
                 (profile, size, template.priority), PodClass(template, profile, size, [])
             ).names += names
@@ -133,7 +133,9 @@ class CompiledProblem:
             name: sum([request.get(name, 0) for request in requests]) for name in self.offer_table.resources
         }
         used[PODS] = len(requests)
-        room = tuple(min(max(0, node.allocatable[name] - amount), HUGE - 1) for name, amount in used.items())
+        free = {name: node.allocatable[name] - amount for name, amount in used.items()}
+        free |= {name: node.slots.get(name, slot.default) for name, slot in self.problem.slots.items()}
+        room = tuple(min(max(0, amount), HUGE - 1) for amount in free.values())
         feeds = self._feeds(node.pods)
         feeds.update({t: n for t, n in self._feeds(node.terminating).items() if t.counts_terminating})
         return SimulatedNode(node.name, node, -1, room, feeds)

@@ -27,6 +27,32 @@ PER_REPLICA_LABELS = (
     "batch.kubernetes.io/job-completion-index",
 )
 
+EBS_DRIVER = "ebs.csi.aws.com"
+# More of a slot than a node's pods could take, yet small enough to keep the packer's arithmetic exact.
+UNLIMITED = 1 << 16
+# A slot's name says what it counts. What follows this only tells slots apart, and is not shown.
+SLOT_SERIAL = " #"
+
+
+def attachments(driver: str) -> str:
+    """The slot that a CSI driver's volumes take."""
+    return f"volume attachments of {driver}"
+
+
+EBS_ATTACHMENTS = attachments(EBS_DRIVER)
+
+
+@dataclass(frozen=True, slots=True)
+class Slot:
+    """How much nodes have of something that kube-scheduler counts outside allocatable."""
+
+    # For a node that states no amount.
+    default: int = 0
+    # If any are named, a new node has as much as it has of these together.
+    resources: tuple[str, ...] = ()
+    # Kept back on every new node.
+    reserved: int = 0
+
 
 @dataclass(frozen=True, slots=True)
 class NodeTerm:
@@ -153,6 +179,8 @@ class ExistingNode:
     pods: tuple[PodTemplate, ...] = ()
     # Bound pods that are being deleted. They hold room and count for affinity, but not for spread.
     terminating: tuple[PodTemplate, ...] = ()
+    # What its pods leave free of the problem's slots.
+    slots: Resources = NO_SLOTS
 
 
 @dataclass(frozen=True, slots=True)
@@ -192,5 +220,7 @@ class Problem:
     options: Options = Options()
     # Zones taken away: nothing is launched there, and they are a spread domain only through their nodes.
     lost_zones: frozenset[str] = frozenset()
+    # By name, every slot that a pending pod takes.
+    slots: FrozenMap[str, Slot] = field(default_factory=FrozenMap)
     # Found while reading. The plan repeats them ahead of its own.
     warnings: tuple[str, ...] = ()

@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import groupby
 
-from tenon.scheduler.compiled import CompiledProblem, Progress
+from tenon.scheduler.compiled import CompiledProblem, PodClass, Progress
+from tenon.scheduler.constraints.tallies import Tally
 from tenon.scheduler.free.reshape import Layout, reshaped
 from tenon.scheduler.packing.pack import Packer, pack
-from tenon.scheduler.placing.rounds import Rounds, placed_by_priority
+from tenon.scheduler.placing.following import stranding_affinities
+from tenon.scheduler.placing.rounds import Rounds, placed_by_priority, waiting_in
 from tenon.scheduler.placing.state import SimulatedCluster
 from tenon.scheduler.placing.substitutes import Substitutes
 from tenon.scheduler.plan import Cause, Placement, Plan, Unschedulable
@@ -49,6 +51,8 @@ def _layouts(
     """Usually one. Where pods lost their nodes to limits or to each other, another try may place more."""
     first = Rounds(compiled, substitutes, packer, preferences=True)
     yield (state := first.run([compiled.pod_classes]))
+    if stranded := waiting_in(state, compiled.pod_classes):
+        yield from _led_layouts(compiled, substitutes, packer, stranded)
     if not first.fell_short or len(state.bindings) == sum(
         len(pod_class.names) for pod_class in compiled.pod_classes
     ):
@@ -61,6 +65,20 @@ def _layouts(
     ]
     if 1 < len(stages) <= _MOST_STAGES:
         yield Rounds(compiled, substitutes, packer, preferences=True).run(stages)
+
+
+def _led_layouts(
+    compiled: CompiledProblem, substitutes: Substitutes, packer: Packer, stranded: dict[PodClass, int]
+) -> Iterator[SimulatedCluster]:
+    """Tries with the leaders of stranded pods steered. That can strand others, so there may be a second."""
+    followed: frozenset[Tally] = frozenset()
+    for _ in range(2):
+        if not (more := stranding_affinities(compiled, stranded) - followed):
+            return
+        followed |= more
+        rounds = Rounds(compiled, substitutes, packer, preferences=True, followed=followed)
+        yield (state := rounds.run([compiled.pod_classes]))
+        stranded = waiting_in(state, compiled.pod_classes)
 
 
 def _plan(compiled: CompiledProblem, layout: Layout, substitutes: Substitutes) -> Plan:

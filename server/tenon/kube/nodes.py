@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import datetime
 
 from tenon.kube.client import Object
@@ -27,6 +27,8 @@ class Node:
     # As quantities.
     capacity: Mapping[str, str]
     allocatable: Mapping[str, str]
+    # When its kubelet last posted its status, as written.
+    heartbeat: str = field(default="", compare=False)
 
     @classmethod
     def from_object(cls, raw: Object) -> "Node":
@@ -43,15 +45,26 @@ class Node:
             ready=any(c["type"] == "Ready" and c["status"] == "True" for c in status.get("conditions", ())),
             capacity=status.get("capacity", {}),
             allocatable=status.get("allocatable", {}),
+            heartbeat=max(
+                (c.get("lastHeartbeatTime") or "" for c in status.get("conditions", ())), default=""
+            ),
         )
 
     def to_object(self) -> Object:
         """As much of the object as placement needs."""
         return {
             "kind": "Node",
-            "metadata": {"name": self.name, "labels": self.labels},
+            "metadata": {
+                "name": self.name,
+                "labels": self.labels,
+                "creationTimestamp": self.created_at.isoformat(),
+            },
             "spec": {"taints": list(map(asdict, self.taints)), "unschedulable": self.cordoned},
-            "status": {"capacity": self.capacity, "allocatable": self.allocatable},
+            "status": {
+                "capacity": self.capacity,
+                "allocatable": self.allocatable,
+                "conditions": [{"lastHeartbeatTime": self.heartbeat}],
+            },
         }
 
     @property

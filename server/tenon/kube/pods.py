@@ -13,6 +13,7 @@ UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 _METADATA = ("namespace", "labels", "ownerReferences", "deletionTimestamp")
 _CONTAINER = ("name", "resources", "ports", "restartPolicy")
+_PENDING_STATUS = ("phase", "nominatedNodeName", "resourceClaimStatuses")
 _CONTAINER_STATUS = ("name", "resources", "allocatedResources")
 
 
@@ -42,7 +43,8 @@ class CachedPod(NamedTuple):
         resizing["conditions"] = [
             condition for condition in status.get("conditions", ()) if condition["type"] == "PodResizePending"
         ]
-        parts = (_only(raw["metadata"], _METADATA), {k: v for k, v in spec.items() if v}, resizing)
+        waiting = {} if node_name else _only(status, _PENDING_STATUS)
+        parts = (_only(raw["metadata"], _METADATA), {k: v for k, v in spec.items() if v}, resizing | waiting)
         texts = (_first_equal(orjson.dumps(part).decode()) for part in parts)
         return cls(raw["metadata"]["name"], node_name, *texts)
 

@@ -224,10 +224,10 @@ def test_a_bound_pod_keeps_its_anti_affinity():
 
 def test_a_node_keeps_the_taints_that_pods_do_not_tolerate_by_default():
     taints = [
-        {"key": "node.kubernetes.io/not-ready", "effect": effect} for effect in ("NoExecute", "NoSchedule")
+        {"key": "node.kubernetes.io/unreachable", "effect": effect} for effect in ("NoExecute", "NoSchedule")
     ]
     [found] = problem(node(taints=taints, unschedulable=True)).nodes
-    assert (found.taints, found.cordoned) == ((Taint("node.kubernetes.io/not-ready"),), True)
+    assert (found.taints, found.cordoned) == ((Taint("node.kubernetes.io/unreachable"),), True)
     assert found.allocatable == {"cpu": 2000, "memory": 8 * GI, "pods": 20}
 
 
@@ -261,7 +261,6 @@ def test_the_pods_of_a_lost_node_are_pending_unless_they_go_down_with_it(questio
 @pytest.mark.parametrize(
     ("given", "words"),
     [
-        pytest.param(pod(resourceClaims=[{"name": "gpu"}]), "Pod default/p: DRA claims", id="DRA"),
         pytest.param(pod(schedulerName="volcano"), "scheduler `volcano`", id="another scheduler"),
         pytest.param(pod(runtimeClassName="kata"), "RuntimeClass `kata` is not in", id="unknown runtime"),
         pytest.param(pod(priorityClassName="high"), "PriorityClass `high` is not in", id="unknown priority"),

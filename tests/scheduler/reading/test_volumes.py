@@ -94,7 +94,7 @@ def test_only_one_replica_gets_an_exclusive_claim():
 
 
 @pytest.mark.parametrize(
-    ("mode", "replicas", "strategy", "warned"),
+    ("mode", "replicas", "strategy", "held"),
     [
         pytest.param("ReadWriteOnce", 2, "Recreate", True, id="two replicas"),
         pytest.param("ReadWriteOnce", 1, "RollingUpdate", True, id="a new pod beside the old one"),
@@ -102,13 +102,13 @@ def test_only_one_replica_gets_an_exclusive_claim():
         pytest.param("ReadWriteMany", 2, "RollingUpdate", False, id="a volume for many nodes"),
     ],
 )
-def test_sharing_a_claim_that_one_node_can_attach_is_warned_of(mode, replicas, strategy, warned):
+def test_pods_that_share_a_claim_for_one_node_are_held_together(mode, replicas, strategy, held):
     old = pod("old", owned_by("Deployment", "web"), nodeName="n1", volumes=DATA)
     live = [workload(), old, node(), claim(accessModes=[mode]), storage_class()]
     found = problem(
         workload(replicas=replicas, strategy={"type": strategy}, pods={"volumes": DATA}), live=live
     )
-    assert ["default/data: is ReadWriteOnce" in warning for warning in found.warnings] == [True] * warned
+    assert {new.template.rules.shared_claims for new in found.pending} == {("claim `default/data`",) * held}
 
 
 def test_an_ephemeral_volume_follows_its_class():

@@ -56,14 +56,6 @@ def test_empty_input_is_warned_of(server):
     )
 
 
-@pytest.mark.parametrize(("volumes", "warned"), [(24, False), (25, True)])
-def test_a_node_with_more_volumes_than_it_may_attach_is_warned_of(server, volumes, warned):
-    claims = [{"metadata": {"name": f"data{number}"}} for number in range(volumes)]
-    manifests = as_yaml(workload("StatefulSet", volumeClaimTemplates=claims))
-    plan = server.simulate(pb.SimulateRequest(manifests=manifests))
-    assert any("Node own-1: gets over 24 claims" in each for each in plan.warnings) == warned
-
-
 def test_equal_input_gives_equal_bytes(server):
     call = server.channel.unary_unary("/tenon.v1.SchedulerService/Simulate")
     request = pb.SimulateRequest(manifests=WEB).SerializeToString()

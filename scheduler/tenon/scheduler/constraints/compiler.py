@@ -11,6 +11,7 @@ from tenon.scheduler.constraints.base import PodRule
 from tenon.scheduler.constraints.host_ports import FreePort, clash
 from tenon.scheduler.constraints.node_affinity import NodeAffinity
 from tenon.scheduler.constraints.selectors import PodSelector, SelectorIndex
+from tenon.scheduler.constraints.shared_claims import SharedClaim
 from tenon.scheduler.constraints.spread import Skew
 from tenon.scheduler.constraints.taints import Cordon, Taints
 from tenon.scheduler.constraints.tallies import Tally
@@ -66,6 +67,7 @@ class RuleCompiler:
         self._selected = SelectorIndex[Tally](namespaces)
         self._stating: dict[PodTerm, Tally] = {}
         self._ports: dict[int, dict[HostPort, Tally]] = defaultdict(dict)
+        self._claims: dict[str, Tally] = {}
         self._by_labels: dict[tuple[str, Labels], list[Tally]] = {}
         self._repelling = SelectorIndex[PodTerm](namespaces)
         # A running pod's mere preference is no reason to launch a node.
@@ -106,7 +108,7 @@ class RuleCompiler:
                 pod.namespace, pod.labels
             )
         rules = pod.rules
-        if not rules.anti_affinity and not rules.host_ports:
+        if not rules.anti_affinity and not rules.host_ports and not rules.shared_claims:
             return found
         stated = (self._stating.get(term) for term in rules.anti_affinity if pending or not term.weight)
         held = (
@@ -115,7 +117,8 @@ class RuleCompiler:
             for wanted, tally in self._ports[port.port].items()
             if clash(port, wanted)
         )
-        return [*found, *dict.fromkeys((*filter(None, stated), *held))]
+        shared = map(self._claims.get, rules.shared_claims)
+        return [*found, *dict.fromkeys((*filter(None, stated), *held, *filter(None, shared)))]
 
     def _pod_rules(self, pod: PodTemplate) -> Iterator[tuple[int, PodRule]]:
         """Each with its weight, which is 0 if it is required."""
@@ -124,6 +127,10 @@ class RuleCompiler:
             if port not in self._ports[port.port]:
                 self._ports[port.port][port] = self._new(Tally(NAME))
             yield 0, FreePort(self._ports[port.port][port], port)
+        for claim in rules.shared_claims:
+            if claim not in self._claims:
+                self._claims[claim] = self._new(Tally(NAME))
+            yield 0, SharedClaim(self._claims[claim], claim)
         required = [term for term in rules.affinity if not term.weight]
         for terms in (required, *([term] for term in rules.affinity if term.weight)):
             selectors = tuple(map(PodSelector.of, terms))

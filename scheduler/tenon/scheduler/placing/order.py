@@ -9,10 +9,10 @@ from tenon.scheduler.targets.masks import Mask
 
 
 def in_order(compiled: CompiledProblem, pod_classes: Iterable[PodClass], launchable: Mask) -> list[PodClass]:
-    """By priority. Within one, those with the least choice go first, and then the largest."""
+    """By priority. Within one, nominated pods lead, then those with the least choice, then the largest."""
     ranks: dict[Profile, tuple[bool, int, int]] = {}
 
-    def key(pod_class: PodClass) -> tuple[int, tuple[bool, int, int], int, int]:
+    def key(pod_class: PodClass) -> tuple[int, bool, tuple[bool, int, int], int, int, int]:
         if (rank := ranks.get(pod_class.profile)) is None:
             allowed = compiled.allowed(pod_class.profile)
             rank = ranks[pod_class.profile] = (
@@ -20,7 +20,16 @@ def in_order(compiled: CompiledProblem, pod_classes: Iterable[PodClass], launcha
                 _stage(pod_class.profile),
                 allowed.bit_count(),
             )
-        return -pod_class.template.priority, rank, -pod_class.size[0], -pod_class.size[1]
+        template, size = pod_class.template, pod_class.size
+        # A claim that fewer volumes or devices fit takes from more slots.
+        return (
+            -template.priority,
+            not template.rules.nominated,
+            rank,
+            -len(template.slots),
+            -size[0],
+            -size[1],
+        )
 
     return sorted(pod_classes, key=key)
 

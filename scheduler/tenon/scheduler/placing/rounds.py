@@ -1,9 +1,10 @@
 """Routes, packs and proves, again and again, until no more pods can be placed."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from tenon.scheduler.compiled import CompiledProblem, PodClass
+from tenon.scheduler.constraints.tallies import Tally
 from tenon.scheduler.packing.pack import Packer
 from tenon.scheduler.placing.buying import Buyer
 from tenon.scheduler.placing.replay import proven, replay, spent
@@ -41,8 +42,10 @@ class Rounds:
         *,
         preferences: bool,
         start: SimulatedCluster | None = None,
+        followed: Collection[Tally] = (),
     ) -> None:
         self._compiled, self._substitutes, self._preferences = compiled, substitutes, preferences
+        self._followed = followed
         self._state = start or SimulatedCluster(compiled)
         self._buyer = Buyer(compiled, substitutes, packer)
         # Whether some pod that was routed to a new node did not get it.
@@ -78,6 +81,7 @@ class Rounds:
                 budget.launchable,
                 preferences=self._preferences,
                 min_values=self._substitutes,
+                followed=self._followed,
             )
             router.run()
             if not router.bundles:

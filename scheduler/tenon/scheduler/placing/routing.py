@@ -5,6 +5,7 @@ so the packer is free to put it with any other pods and the order still binds.
 """
 
 from collections import Counter, deque
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import groupby
 from operator import add
@@ -12,11 +13,13 @@ from operator import add
 from tenon.scheduler.compiled import CompiledProblem, PodClass
 from tenon.scheduler.constraints.tallies import Tally
 from tenon.scheduler.packing.load import Item, Load
+from tenon.scheduler.placing.following import Leaders
 from tenon.scheduler.placing.order import in_order
 from tenon.scheduler.placing.search import Search
 from tenon.scheduler.placing.state import Binding, SimulatedCluster
 from tenon.scheduler.placing.steering import followers_reach, min_values_traps, stranding_offers
 from tenon.scheduler.placing.substitutes import Substitutes
+from tenon.scheduler.targets.index import NAME
 from tenon.scheduler.targets.masks import EVERYWHERE, Mask, lowest, narrowed_if_any
 from tenon.scheduler.targets.nodes import SimulatedNode
 from tenon.scheduler.targets.offer_table import Vector, holds
@@ -44,8 +47,12 @@ class Router:
         *,
         preferences: bool,
         min_values: Substitutes | None,
+        followed: Collection[Tally] = (),
     ) -> None:
-        """With `min_values`, no pod joins a planned node if that would break its pool's minValues."""
+        """With `min_values`, no pod joins a planned node if that would break its pool's minValues.
+
+        The pods that feed a `followed` tally go where their followers fit, even if that takes a new node.
+        """
         self.assignments: list[Assignment] = []
         self.bundles: list[Bundle] = []
         self._compiled, self._offer_table, self._state = compiled, compiled.offer_table, state
@@ -56,6 +63,7 @@ class Router:
             rule.tally for pod_class in waiting for rule in pod_class.profile.between_pods
         )
         self._followers = followers_reach(state, waiting, launchable)
+        self._leaders = Leaders(compiled, state, self._waiting, launchable, followed)
         self._stranding = stranding_offers(compiled, state, waiting, launchable) | min_values_traps(
             compiled, waiting
         )
@@ -79,13 +87,15 @@ class Router:
                     for pod_class in stuck
                     if not self._route(pod_class) and pod_class.profile.may_wait
                 ]
+        self._leaders.release_all()
         for bundle in dict.fromkeys(host for hosts in self._hosts.values() for host in hosts):
             bundle.item = bundle.item._replace(offers=self._preferred(bundle.item.size, bundle.item.offers))
 
     def _route(self, pod_class: PodClass) -> bool:
         """Place as many pods of the class as can be placed now, and tell whether that was all."""
         profile, state = pod_class.profile, self._state
-        suitable = self._suitable[profile]
+        self._leaders.release(pod_class)
+        suitable, leads = self._suitable[profile], self._leaders.leads(pod_class)
         offers = self._offer_table.serving(pod_class.size, suitable) & self._launchable
         nodes = state.roomy(pod_class.size) & suitable
         # Where the pods that have affinity to this one could follow it.
@@ -97,14 +107,19 @@ class Router:
             if not len(self.assignments) % 512:
                 self._compiled.progress.tick()
             search = Search.required(profile, state.counts, suitable, offers | nodes)
-            if (place := self._find(pod_class, search, nodes, offers, favoured)) is None:
+            party = self._leaders.party(pod_class) if leads else None
+            if party:
+                led = search._replace(allowed=search.allowed & party.targets)
+                if self._find(pod_class, led, nodes, offers, favoured) is not None:
+                    search = led
+            if (found := self._choose(pod_class, search, nodes, offers, favoured)) is None:
                 return False
-            for rule in profile.preferences if self._preferences else ():
-                narrower = search.narrowed(rule, profile, state.counts, offers | nodes)
-                if (better := self._find(pod_class, narrower, nodes, offers, favoured)) is not None:
-                    search, place = narrower, better
+            search, place = found
             if isinstance(place, SimulatedNode):
-                if not self._bind(pod_class, place, search) or not holds(state.free[place], pod_class.size):
+                is_bound = self._bind(pod_class, place, search)
+                if is_bound and party:
+                    self._leaders.hold(party, place)
+                if not is_bound or not holds(state.free[place], pod_class.size):
                     nodes ^= 1 << state.position[place]
             elif isinstance(place, Bundle):
                 self._join(pod_class, place, search, favoured)
@@ -113,6 +128,24 @@ class Router:
         for rule in profile.between_pods:
             self._readers[rule.tally] -= 1
         return True
+
+    def _choose(
+        self, pod_class: PodClass, search: Search, nodes: Mask, offers: Mask, favoured: Mask
+    ) -> tuple[Search, SimulatedNode | Bundle | Mask] | None:
+        """The pod's place, and the search as its preferences have narrowed it."""
+        profile, state = pod_class.profile, self._state
+        if nominated := pod_class.template.rules.nominated:
+            nodes = narrowed_if_any(nodes & search.alone(), state.targets.by_value(NAME).get(nominated, 0))
+        if (place := self._find(pod_class, search, nodes, offers, favoured)) is None:
+            return None
+        if isinstance(place, SimulatedNode) and place.offer < 0:
+            # kube-scheduler binds the pod at once, so no node is launched for a preference.
+            offers = 0
+        for rule in profile.preferences if self._preferences else ():
+            narrower = search.narrowed(rule, profile, state.counts, offers | nodes)
+            if (better := self._find(pod_class, narrower, nodes, offers, favoured)) is not None:
+                search, place = narrower, better
+        return search, place
 
     def _find(
         self, pod_class: PodClass, search: Search, nodes: Mask, offers: Mask, favoured: Mask

@@ -59,6 +59,11 @@ class SimulatedCluster:
     def used(self, node: SimulatedNode) -> Vector:
         return tuple(map(sub, node.room, self.free[node]))
 
+    def set_aside(self, node: SimulatedNode, size: Vector) -> None:
+        """Take room without a pod. It must be given back, with the opposite amounts."""
+        self.free[node] = tuple(map(sub, self.free[node], size))
+        self._stale[node] = None
+
     def bind(self, binding: Binding) -> None:
         pod_class, node, suitable = binding
         self.bindings.append(binding)

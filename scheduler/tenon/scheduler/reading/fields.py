@@ -104,6 +104,10 @@ class Fields:
             return Labels(labels)
         return Labels({name: self._convert(_text_or_empty, labels[name], key, name) for name in labels})
 
+    def quantity(self, key: str) -> int:
+        """In thousandths."""
+        return self._convert(_milli, self.data.get(key), key)
+
     def quantities(self, key: str) -> dict[str, int]:
         """In thousandths, since Kubernetes adds first and rounds afterwards."""
         if self.data.get(key) is None:

@@ -1,5 +1,7 @@
 """What a pod asks of a node, after the API server's defaults, as kube-scheduler sums it."""
 
+from collections.abc import Callable
+
 from tenon.model.quantity import CPU, HUGEPAGES_PREFIX, MEMORY, Resources, from_milli
 from tenon.scheduler.reading.fields import Fields
 
@@ -14,25 +16,35 @@ def is_sidecar(init_container: Fields) -> bool:
 
 
 def read_requests(
-    spec: Fields, containers: list[Fields], inits: list[Fields], overhead: Amounts, status: Fields | None
+    spec: Fields,
+    containers: list[Fields],
+    inits: list[Fields],
+    overhead: Amounts,
+    status: Fields | None,
+    defaults: Amounts | None = None,
 ) -> Resources:
     """`status` is a running pod's: while it is resized in place, it holds the larger of its two sizes."""
+    total = pod_total(containers, inits, lambda container: (defaults or {}) | _own(container, status))
+    if spec.has("resources"):
+        total |= _pod_level(spec.child("resources"), total)
+    return whole_units(_add(total, overhead))
+
+
+def pod_total(containers: list[Fields], inits: list[Fields], amounts: Callable[[Fields], Amounts]) -> Amounts:
+    """The most that the containers need at any one time. `amounts` must return a new dict."""
     total: Amounts = {}
     for container in containers:
-        _add(total, _own(container, status))
+        _add(total, amounts(container))
     sidecars: Amounts = {}
     peak: Amounts = {}
     for container in inits:
-        own = _own(container, status)
+        own = amounts(container)
         if is_sidecar(container):
             _add(total, own)
             _add(sidecars, own)
         else:
             _raise(peak, _add(own, sidecars))
-    _raise(total, peak)
-    if spec.has("resources"):
-        total |= _pod_level(spec.child("resources"), total)
-    return whole_units(_add(total, overhead))
+    return _raise(total, peak)
 
 
 def whole_units(amounts: Amounts) -> Resources:

@@ -1,6 +1,6 @@
 """Builds the solver's problem from a simulation's objects."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -23,6 +23,7 @@ from tenon.scheduler.reading.outages import evicted_pods, unreachable
 from tenon.scheduler.reading.pods import Member, read_pods
 from tenon.scheduler.reading.quotas import Quotas
 from tenon.scheduler.reading.rollouts import Change, Moments, Rollout, roll_out, roll_out_stateful_set
+from tenon.scheduler.reading.surroundings import settled
 from tenon.scheduler.reading.templates import TemplateReader
 from tenon.scheduler.reading.volumes import Storage
 from tenon.scheduler.reading.workloads import Workloads
@@ -51,8 +52,6 @@ class Scenario:
     problem: Problem
     # For each pending pod that has a workload in the input, that workload's `namespace/name`.
     workloads: Mapping[str, str]
-    # For each pending pod that mounts claims, their `namespace/name`.
-    claims: Mapping[str, tuple[str, ...]]
     rollouts: tuple[Rollout, ...] = ()
     # Set only if there are rollouts, all of which are taken to run at once.
     peak: Problem | None = None
@@ -92,7 +91,6 @@ def read_scenario(
     pods += evicted_pods(objects, templates, failed)
     moments = [_changed(pods, changes) for changes in zip(*rollouts.values(), strict=True)] or [pods]
     moments = list(map(Quotas(objects).admitted, moments))
-    _note_shared_claims(moments[0], storage, notes)
     namespaces = objects.of("Namespace").items()
     daemon_sets = tuple(workloads.daemon_sets())
     assumes_daemons = question.assume_daemons and not objects.of("DaemonSet") and not objects.of("Node")
@@ -117,10 +115,11 @@ def read_scenario(
     new = [pod for rollout in rollouts.values() for pod in rollout.end.added]
     pending = [pod for pod in (*pods, *new) if not pod.node]
     owners = {pod.key: pod.owner[1] for pod in pending if pod.owner}
-    claims = {pod.key: pod.claims for pod in pending if pod.claims}
-    problem, *later = (_filled(empty, moment, storage.exclusive) for moment in moments)
+    problem, *later = (
+        _filled(*settled(empty, moment, objects, templates), storage.exclusive) for moment in moments
+    )
     peak, end = later or (None, None)
-    return Scenario(problem, owners, claims, tuple(rollouts), peak, end, tuple(sorted(notes.unread)))
+    return Scenario(problem, owners, tuple(rollouts), peak, end, tuple(sorted(notes.unread)))
 
 
 def _lost_nodes(nodes: list[ExistingNode], question: Question) -> frozenset[str]:
@@ -182,17 +181,6 @@ def _changed(pods: list[Member], changes: tuple[Change, ...]) -> list[Member]:
     return [pod for pod in pods if pod.key not in removed] + [
         pod for change in changes for pod in change.added
     ]
-
-
-def _note_shared_claims(pods: list[Member], storage: Storage, notes: Notes) -> None:
-    """kube-scheduler puts such pods on any nodes, and all but one node then fail to attach the volume."""
-    users = Counter(claim for pod in pods if not pod.terminating for claim in pod.claims)
-    for claim in {claim for pod in pods if not pod.node for claim in pod.claims} & storage.on_one_node:
-        if users[claim] > 1:
-            notes.add(
-                f"PersistentVolumeClaim {claim}",
-                "is ReadWriteOnce and several pods mount it, but the plan does not keep them on one node",
-            )
 
 
 def _filled(empty: Problem, pods: list[Member], exclusive: frozenset[str]) -> Problem:

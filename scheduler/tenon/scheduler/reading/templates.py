@@ -1,5 +1,6 @@
 """Pod specs to `PodTemplate`s. Equal templates, and equal parts of them, come out as one object."""
 
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -8,13 +9,25 @@ from typing import Any, NamedTuple, TypeVar, cast
 import orjson
 
 from tenon.model.frozen import Labels
-from tenon.scheduler.problem import NO_RULES, PER_REPLICA_LABELS, PodTemplate, PodTerm, Rules, Spread
+from tenon.model.quantity import Resources
+from tenon.scheduler.problem import (
+    EBS_ATTACHMENTS,
+    NO_RULES,
+    NO_SLOTS,
+    PER_REPLICA_LABELS,
+    PodTemplate,
+    PodTerm,
+    Rules,
+    Spread,
+)
+from tenon.scheduler.reading.admission import WINDOWS_ADDRESS, LimitRanges, is_admitted, needs_windows_address
+from tenon.scheduler.reading.devices import Devices
 from tenon.scheduler.reading.fields import INT32, Fields
 from tenon.scheduler.reading.notes import Notes
 from tenon.scheduler.reading.objects import Object, Objects
 from tenon.scheduler.reading.requests import is_sidecar, read_requests
 from tenon.scheduler.reading.rules import POD_ONLY, RULE_FIELDS, read_host_ports, read_rules, read_tolerations
-from tenon.scheduler.reading.volumes import Mount, Storage, claim_names
+from tenon.scheduler.reading.volumes import Mount, Storage, claim_names, ephemeral_claims
 
 H = TypeVar("H", bound=Hashable)
 
@@ -41,10 +54,21 @@ class _Read(NamedTuple):
     notes: Sequence[str] = ()
 
 
+class _Origin(NamedTuple):
+    """What a pod's template depends on, apart from its spec and labels."""
+
+    namespace: str
+    is_replica: bool = False
+    is_admitted: bool = False
+    nominated: str = ""
+
+
 class TemplateReader:
     def __init__(self, objects: Objects, storage: Storage, notes: Notes) -> None:
         self._runtimes, self._priorities = objects.of("RuntimeClass"), objects.of("PriorityClass")
-        self._storage, self._notes = storage, notes
+        self.storage, self._notes = storage, notes
+        self.devices = Devices(objects, storage.supplies, storage.lost_nodes)
+        self._limit_ranges = LimitRanges(objects)
         self._shared: dict[Hashable, Hashable] = {NO_RULES: NO_RULES}
         self._by_text: dict[bytes, _Read] = {}
         self._rules_by_text: dict[bytes, Rules] = {}
@@ -53,11 +77,18 @@ class TemplateReader:
         self, owner: Object, spec: Fields, labels: Labels, mounts: Sequence[Mount] = ()
     ) -> PodTemplate:
         """`mounts` are those beyond the spec's own."""
-        is_replica = _is_replica(owner)
-        text = orjson.dumps((owner.namespace, labels, spec.data, is_replica))
+        origin = _Origin(owner.namespace, owner.kind in _SPREAD_KINDS)
+        if owner.kind == "Pod":
+            origin = _origin_of(owner)
+            # A pod of a lost node stands for its replacement, which gets new ephemeral claims.
+            if self.storage.claims and not spec.text("nodeName") and (made := self._made_claims(owner)):
+                spec, mounts = spec.without_items("volumes", made), [*mounts, *made.values()]
+        if spec.has("resourceClaims"):
+            mounts = [*mounts, *self.devices.mounts(owner, spec)]
+        text = orjson.dumps((*origin, labels, spec.data))
         read = None if mounts else self._by_text.get(text)
         if read is None:
-            read = self._read_pending(owner.namespace, spec, labels, mounts, is_replica)
+            read = self._read_pending(origin, spec, labels, mounts)
             if not mounts:
                 _remember(self._by_text, text, read)
         for note in read.notes:
@@ -68,18 +99,28 @@ class TemplateReader:
         """Keeps only what bears on other pods, so that more of a cluster's pods are equal."""
         if status and not status.has("containerStatuses"):
             status = None
-        text = orjson.dumps((owner.namespace, labels, spec.data | _NO_NODE, status and status.data))
+        is_pod = owner.kind == "Pod"
+        text = orjson.dumps((owner.namespace, labels, spec.data | _NO_NODE, status and status.data, is_pod))
         read = self._by_text.get(text)
         if read is None:
             runtime = self._runtimes.get(spec.text("runtimeClassName"))
             rules = self._rules(spec, owner.namespace, labels, ("affinity",))
-            read = _Read(self._build(owner.namespace, spec, labels, rules, runtime, status))
+            read = _Read(
+                self._build(
+                    _Origin(owner.namespace, is_admitted=is_pod),
+                    spec,
+                    labels,
+                    rules,
+                    runtime,
+                    status,
+                    _inline(spec) if b"awsElasticBlockStore" in text else (),
+                )
+            )
             _remember(self._by_text, text, read)
         return read.template
 
-    def _read_pending(
-        self, namespace: str, spec: Fields, labels: Labels, more: Sequence[Mount], is_replica: bool
-    ) -> _Read:
+    def _read_pending(self, origin: _Origin, spec: Fields, labels: Labels, more: Sequence[Mount]) -> _Read:
+        namespace = origin.namespace
         spec.check_spelling(_SPEC)
         spec.check_placing(_NOT_IN_SPEC)
         notes = _unmodelled(spec)
@@ -90,27 +131,33 @@ class TemplateReader:
         if runtime:
             rules, conflict = _with_runtime(rules, runtime)
             blocked, rules = blocked or conflict, self._share(rules)
-        if mounts := [*self._mounts(namespace, spec), *more]:
-            rules = self._share(replace(rules, volumes=tuple(v for mount in mounts for v in mount.volumes)))
+        if origin.nominated:
+            rules = self._share(replace(rules, nominated=origin.nominated))
+        mounts = [*self._mounts(namespace, spec), *more]
+        if mounts:
+            volumes = tuple(volume for mount in mounts for volume in mount.volumes)
+            shared = tuple(mount.shared for mount in mounts if mount.shared)
+            rules = self._share(replace(rules, volumes=volumes, shared_claims=shared))
             blocked = blocked or next((mount.blocked for mount in mounts if mount.blocked), "")
             notes += (mount.note for mount in mounts if mount.note)
+        if not origin.is_admitted:
+            blocked = self._limit_ranges.refusal(namespace, spec) or blocked
         priority = self._priority(spec, notes)
-        is_spread = is_replica and not rules.spread
         return _Read(
-            self._build(namespace, spec, labels, rules, runtime, None, priority, blocked, is_spread), notes
+            self._build(origin, spec, labels, rules, runtime, None, mounts, priority, blocked), notes
         )
 
     def _build(
         self,
-        namespace: str,
+        origin: _Origin,
         spec: Fields,
         labels: Labels,
         rules: Rules,
         runtime: Object | None,
         status: Fields | None,
+        mounts: Sequence[Mount],
         priority: int = 0,
         blocked: str = "",
-        is_spread: bool = False,
     ) -> PodTemplate:
         containers, inits = spec.children("containers"), spec.children("initContainers")
         if not containers:
@@ -123,13 +170,18 @@ class TemplateReader:
         overhead = spec.quantities("overhead")
         if runtime and not overhead:
             overhead = runtime.root.child("overhead").quantities("podFixed")
-        requests = self._share(read_requests(spec, containers, inits, overhead, status), "requests")
-        labels = self._share(labels, "labels")
+        namespace, is_spread = origin.namespace, origin.is_replica and not rules.spread
+        defaults = {} if origin.is_admitted else self._limit_ranges.default_requests(namespace)
+        requests = read_requests(spec, containers, inits, overhead, status, defaults)
+        if not origin.is_admitted and needs_windows_address(spec, rules.node_selector):
+            requests = Resources({WINDOWS_ADDRESS: 1} | requests)
+        requests, labels = self._share(requests, "requests"), self._share(labels, "labels")
+        slots = _slots(mounts) if mounts else NO_SLOTS
         # The parts are already one object each, and hashing rules by value is slow.
-        identity = (namespace, id(labels), id(requests), id(rules), priority, blocked, is_spread)
+        identity = (namespace, id(labels), id(requests), id(rules), priority, blocked, is_spread, slots)
         if identity not in self._shared:
             self._shared[identity] = PodTemplate(
-                namespace, labels, requests, rules, priority, blocked, is_spread
+                namespace, labels, requests, rules, priority, blocked, is_spread, slots
             )
         return cast(PodTemplate, self._shared[identity])
 
@@ -156,12 +208,24 @@ class TemplateReader:
     def _mounts(self, namespace: str, spec: Fields) -> list[Mount]:
         if not spec.has("volumes"):
             return []
-        mounts = [self._storage.mount(namespace, name) for name in claim_names(spec)]
+        mounts = [self.storage.mount(namespace, name) for name in dict.fromkeys(claim_names(spec))]
         for volume in spec.children("volumes"):
             if volume.has("ephemeral"):
                 claim_spec = volume.child("ephemeral").child("volumeClaimTemplate").child("spec")
-                mounts.append(self._storage.mount_new(claim_spec, volume.text("name")))
-        return mounts
+                mounts.append(self.storage.mount_new(claim_spec, volume.text("name")))
+        return mounts + _inline(spec)
+
+    def _made_claims(self, pod: Object) -> dict[str, Mount]:
+        """By volume, those of the pod's ephemeral claims that already exist."""
+        found = {}
+        for volume, name in ephemeral_claims(pod).items():
+            if claim := self.storage.claims.get(f"{pod.namespace}/{name}"):
+                owners = [reference.text("name") for reference in claim.metadata.children("ownerReferences")]
+                if owners and pod.name not in owners:
+                    found[volume] = Mount(blocked=f"its ephemeral claim `{name}` was made for another pod")
+                else:
+                    found[volume] = self.storage.mount(pod.namespace, name, volume)
+        return found
 
     def _priority(self, spec: Fields, notes: list[str]) -> int:
         if spec.has("priority"):
@@ -196,12 +260,23 @@ def _remember(cache: dict[bytes, Any], text: bytes, value: object) -> None:
     cache[text] = value
 
 
-def _is_replica(owner: Object) -> bool:
-    if owner.kind != "Pod":
-        return owner.kind in _SPREAD_KINDS
-    return any(
-        reference.text("kind") in _SPREAD_KINDS for reference in owner.metadata.children("ownerReferences")
-    )
+def _origin_of(pod: Object) -> _Origin:
+    owners = pod.metadata.children("ownerReferences")
+    is_replica = any(reference.text("kind") in _SPREAD_KINDS for reference in owners)
+    return _Origin(pod.namespace, is_replica, is_admitted(pod), pod.status.text("nominatedNodeName"))
+
+
+def _inline(spec: Fields) -> list[Mount]:
+    """EBS volumes that the pod names without a claim."""
+    volumes = (volume for volume in spec.children("volumes") if volume.has("awsElasticBlockStore"))
+    return [Mount(slots=((EBS_ATTACHMENTS, 1),)) for _ in volumes]
+
+
+def _slots(mounts: Sequence[Mount]) -> Resources:
+    total = Counter[str]()
+    for mount in mounts:
+        total.update(dict(mount.slots))
+    return Resources(total)
 
 
 def _value(priority_class: Object) -> int:
@@ -210,8 +285,6 @@ def _value(priority_class: Object) -> int:
 
 def _unmodelled(spec: Fields) -> list[str]:
     notes = []
-    if spec.children("resourceClaims"):
-        notes.append("DRA claims (resourceClaims) are not modelled, so the node may lack the devices")
     scheduler = spec.text("schedulerName", "default-scheduler")
     if scheduler != "default-scheduler":
         notes.append(f"scheduler `{scheduler}` is not modelled; kube-scheduler's rules are used")

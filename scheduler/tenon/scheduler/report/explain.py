@@ -10,7 +10,7 @@ from tenon.scheduler.compiled import CompiledProblem, PodClass
 from tenon.scheduler.placing.replay import spent
 from tenon.scheduler.placing.state import SimulatedCluster
 from tenon.scheduler.plan import Cause
-from tenon.scheduler.problem import PoolOffer
+from tenon.scheduler.problem import SLOT_SERIAL, PoolOffer
 from tenon.scheduler.report.empty_pools import why_empty
 from tenon.scheduler.targets.masks import Mask, members
 from tenon.scheduler.targets.offer_table import HUGE
@@ -133,12 +133,19 @@ class Explainer:
             if room.max() < pod_class.size[axis]:
                 break
             if room.min() < pod_class.size[axis]:
-                met.append(f"{asked} {name}")
+                met.append(f"{asked} {_shown(name)}")
             positions = positions[room >= pod_class.size[axis]]
         best = int(positions[room.argmax()])
         which = "that the pool allows" + " and its selectors match" * narrowed
         if met:
             which += f" with {' and '.join(met)}"
+        if name in self._compiled.problem.slots:
+            has = (
+                f"the most that a type {which} has is {int(room.max())}"
+                if room.max()
+                else f"no type {which} has any"
+            )
+            return f"needs {asked} of the {_shown(name)}; {has}"
         if not room.max():
             known = {
                 resource
@@ -169,7 +176,7 @@ class Explainer:
                 yield _counted(failed, rule.explain(state.targets, failed), Cause.MISCONFIGURED)
                 nodes ^= failed
         if failed := nodes & ~state.roomy(pod_class.size):
-            yield _counted(failed, f"too little {self._lacking(pod_class, failed)}", Cause.MISCONFIGURED)
+            yield _counted(failed, self._lacking(pod_class, failed), Cause.MISCONFIGURED)
             nodes ^= failed
         for between in pod_class.profile.required:
             if failed := nodes & ~between.allowed(state.counts, 0):
@@ -181,7 +188,16 @@ class Explainer:
         for axis, name in enumerate(self._offer_table.resources):
             alone = tuple(amount * (index == axis) for index, amount in enumerate(pod_class.size))
             names["room for pods" if name == PODS else name] = (nodes & ~self._state.roomy(alone)).bit_count()
-        return " or ".join(name for name, count in names.most_common() if count)
+        short, slots = [name for name, count in names.most_common() if count], self._compiled.problem.slots
+        amounts = " or ".join(name for name in short if name not in slots)
+        counted = " or ".join(dict.fromkeys(_shown(name) for name in short if name in slots))
+        return ", or ".join(
+            filter(None, (amounts and f"too little {amounts}", counted and f"too few {counted}"))
+        )
+
+
+def _shown(axis: str) -> str:
+    return axis.partition(SLOT_SERIAL)[0]
 
 
 def _counted(nodes: Mask, reason: str, cause: Cause) -> Rejection:

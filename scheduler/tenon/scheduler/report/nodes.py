@@ -107,6 +107,7 @@ class NodeReporter:
             daemons = Resources(
                 {key: amount for key, amount in daemons.items() if offer.type.allocatable[key]}
             )
+        slots = self._compiled.problem.slots
         used = zip(offer_table.resources, self._state.used(node), strict=True)
         return PlannedNode(
             name,
@@ -120,7 +121,7 @@ class NodeReporter:
             Labels(node_labels),
             offer.taints,
             offer.type.allocatable,
-            Resources({resource: amount for resource, amount in used if amount}),
+            Resources({resource: amount for resource, amount in used if amount and resource not in slots}),
             daemons,
             alternatives,
             requirements,

@@ -12,6 +12,7 @@ from tenon.model import labels
 from tenon.model.quantity import CPU, PODS, Resources
 from tenon.scheduler.constraints.min_values import MinValues
 from tenon.scheduler.constraints.node_affinity import NodeAffinity
+from tenon.scheduler.constraints.slots import slots_of_new_node
 from tenon.scheduler.constraints.taints import Taints
 from tenon.scheduler.problem import DaemonSet, Options, Problem
 from tenon.scheduler.targets.masks import (
@@ -47,7 +48,7 @@ class DaemonOverhead:
 
 class OfferTable:
     def __init__(self, problem: Problem, label_usage: LabelUsage, resources: tuple[str, ...]) -> None:
-        self.resources = resources
+        self.resources, self._slots = resources, problem.slots
         self.offers = all_offers(problem, label_usage)
         self.tenants = tenants = label_usage.tenants
         self.targets = OfferIndex(self.offers, tenants)
@@ -128,6 +129,7 @@ class OfferTable:
         if any(0 < allocatable[name] < amount for name, amount in overhead.requests.items()):
             return (0,) * len(self.resources)
         room = {name: max(0, allocatable[name] - overhead.requests[name]) for name in self.resources}
+        room |= slots_of_new_node(self._slots, offer.type, overhead.daemon_sets)
         for name, cap in ((PODS, options.max_pods_per_node), (CPU, options.max_cpu_per_node)):
             if cap is not None:
                 room[name] = min(room[name], cap)

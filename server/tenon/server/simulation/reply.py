@@ -1,7 +1,7 @@
 """A plan as the RPC's response."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from math import fsum
@@ -12,9 +12,6 @@ from tenon.scheduler.plan import Plan, PlannedNode
 from tenon.scheduler.problem import ExistingNode, PendingPod, PodTemplate, Problem
 from tenon.scheduler.reading import Scenario
 from tenon.v1 import scheduler_pb2 as pb
-
-# Many Nitro types have 28 attachments, which the root volume and the network interfaces share.
-_SAFE_VOLUMES = 24
 
 _formatted = lru_cache(maxsize=4096)(Resources.formatted)
 
@@ -31,7 +28,6 @@ def fill_reply(reply: pb.SimulateResponse, plan: Plan, problem: Problem, scenari
     reply.volume_price_per_hour = round(fsum(node.volume_price_per_hour for node in plan.nodes), 9)
     reply.price_is_estimate = any(node.price_is_estimate for node in plan.nodes)
     reply.warnings.extend(plan.warnings)
-    reply.warnings.extend(_crowded_with_volumes(plan, scenario.claims))
     groups = _groups(problem.pending, scenario.workloads)
     placed: dict[str, Counter[_Group]] = defaultdict(Counter)
     for pod, node_name in plan.placements:
@@ -46,19 +42,6 @@ def fill_reply(reply: pb.SimulateResponse, plan: Plan, problem: Problem, scenari
         if existing.name in placed:
             _fill_existing(message := reply.existing_nodes.add(), existing, placed[existing.name])
             _add_groups(message, placed[existing.name])
-
-
-def _crowded_with_volumes(plan: Plan, claims: Mapping[str, tuple[str, ...]]) -> Iterator[str]:
-    mounted: dict[str, set[str]] = defaultdict(set)
-    for pod, node in plan.placements:
-        if pod in claims:
-            mounted[node].update(claims[pod])
-    if crowded := sorted(node for node in mounted if len(mounted[node]) > _SAFE_VOLUMES):
-        others = f" and {len(crowded) - 1:,} more" if len(crowded) > 1 else ""
-        yield (
-            f"Node {crowded[0]}{others}: gets over {_SAFE_VOLUMES} claims, more EBS volumes than some types "
-            "can attach; attachment limits are not modelled, so consider a cap on pods per node"
-        )
 
 
 def _fill_new(message: pb.Node, node: PlannedNode) -> None:
