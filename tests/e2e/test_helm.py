@@ -281,10 +281,14 @@ def define(cluster, group, kind, version="v1"):
         "versions": versions,
     }
     definition = {"metadata": {"name": f"{plural}.{group}"}, "spec": spec}
-    cluster.must("POST", "/apis/apiextensions.k8s.io/{version}/customresourcedefinitions", definition)
+    cluster.must("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition)
     eventually(
-        lambda: f'"{plural}"' in json.dumps(cluster.call("GET", f"/apis/{group}/v1")), f"{kind} to be served"
+        lambda: f'"{plural}"' in json.dumps(cluster.call("GET", f"/apis/{group}/{version}")),
+        f"{kind} to be served",
     )
+    # The API server starts a kind's cache at the first request, and refuses others until it is full.
+    path = f"/apis/{group}/{version}/{plural}?resourceVersion=0"
+    eventually(lambda: "items" in cluster.call("GET", path), f"{kind} to be cached")
 
 
 def issue_certificates(release):
