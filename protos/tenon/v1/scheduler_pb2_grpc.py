@@ -62,8 +62,8 @@ class SchedulerServiceServicer:
         limit, or a node or zone is unknown
         FAILED_PRECONDITION  `use_cluster` is set and the server has no start it with --kubeconfig or
         Kubernetes access (NOT_CONFIGURED)         --in-cluster
-        RESOURCE_EXHAUSTED   too many simulations are running           retry with backoff
-        (LIMIT_EXCEEDED)
+        RESOURCE_EXHAUSTED   too many simulations are running, or they  retry with backoff, or give the
+        pass their memory cap (LIMIT_EXCEEDED)     server more memory
         INTERNAL             the worker was killed, most likely for     give the server more memory
         want of memory (WORKER_LOST)
         """

@@ -173,7 +173,11 @@ def _election(
 
 
 def _workers(options: ServeOptions, manager: Manager, cluster: ClusterCache | None) -> Workers:
-    workers = Workers(options.simulation.max_concurrent_simulations, cluster.read if cluster else None)
+    workers = Workers(
+        options.simulation.max_concurrent_simulations,
+        cluster.read if cluster else None,
+        options.simulation.simulation_memory_mib << 20,
+    )
     if options.simulation.warm_worker:
         manager.loop("simulation-worker", workers.warm, stage=Stage.PROCESS)
     manager.on_stop("simulation-worker", workers.close, stage=Stage.PROCESS)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tenon.model import deadlines
-from tenon.model.errors import Cancelled, TenonError, Unavailable
+from tenon.model.errors import Cancelled, LimitExceeded, TenonError, Unavailable
 from tenon.server.simulation.workers import Workers
 from tenon.v1 import scheduler_pb2 as pb
 from tests.scheduler.reading.objects import as_yaml, node, pod
@@ -25,8 +25,8 @@ def start():
     """Starts `Workers`, and returns them with the id of their warm process."""
     before, started = children(), []
 
-    def started_with():
-        started.append(workers := Workers(1, None))
+    def started_with(**options):
+        started.append(workers := Workers(1, None, **options))
         workers.warm()
         [pid] = children() - before
         return workers, pid
@@ -75,3 +75,13 @@ def test_a_worker_that_dies_fails_its_call_and_is_replaced(start):
         placed(workers, resolve)
     assert caught.value.reason == "WORKER_LOST"
     assert placed(workers, resolve) == ["n1"]
+
+
+def test_a_simulation_that_passes_the_memory_cap_is_ended_and_the_next_runs(start):
+    workers, pid = start(most_bytes=150 << 20)
+    many = {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "many"}}
+    many["spec"] = {"replicas": 500_000, "template": {"spec": pod()["spec"]}}
+    with pytest.raises(LimitExceeded, match=r"150 MiB together.*--simulation-memory-mib"):
+        workers.simulate(pb.SimulateRequest(manifests=as_yaml(many)).SerializeToString(), lambda *_: ([], []))
+    assert pid not in children()
+    assert placed(workers, lambda *_: ([], [])) == ["n1"]

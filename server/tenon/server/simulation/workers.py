@@ -19,6 +19,7 @@ from tenon.model.errors import LimitExceeded, TenonError, Unavailable
 from tenon.model.instance_types import InstanceType
 from tenon.server.logs import REQUEST_ID
 from tenon.server.simulation.cluster import Read, read_cluster
+from tenon.server.simulation.memory import MemoryCap
 from tenon.server.simulation.messages import Done, Fault, NeedCluster, NeedOffers, Offers
 
 if TYPE_CHECKING:
@@ -58,8 +59,8 @@ class _Worker:
 
 
 class Workers:
-    def __init__(self, most: int, read: Read | None) -> None:
-        self._most, self._read = most, read
+    def __init__(self, most: int, read: Read | None, most_bytes: int = 0) -> None:
+        self._most, self._read, self._memory = most, read, MemoryCap(most_bytes)
         self._idle: list[_Worker] = []
         self._busy: set[_Worker] = set()
         self._closed = False
@@ -86,7 +87,7 @@ class Workers:
         """The worker is killed as soon as the caller leaves."""
         worker, began, reusable = self._take(), time.monotonic(), False
         try:
-            outcome = self._converse(worker.connection, request, resolve)
+            outcome = self._converse(worker, request, resolve)
             size = len(request) + (len(outcome) if isinstance(outcome, bytes) else 0)
             reusable = size < _LARGE_BYTES and time.monotonic() - began < _LONG_SECONDS
         except (EOFError, OSError):
@@ -119,10 +120,12 @@ class Workers:
         worker.close()
         self.warm()
 
-    def _converse(self, worker: Connection, request: bytes, resolve: "ResolvePools") -> bytes | TenonError:
+    def _converse(self, own: _Worker, request: bytes, resolve: "ResolvePools") -> bytes | TenonError:
+        worker = own.connection
         worker.send_bytes(request)
         while True:
             deadlines.check()
+            self._check_memory(own)
             if not worker.poll(_POLL_SECONDS):
                 continue
             match worker.recv():
@@ -137,6 +140,15 @@ class Workers:
                 case Fault(traceback):
                     log.error("a simulation met a fault in Tenon", exception=traceback)
                     raise TenonError(f"a fault in Tenon; its log has more under request {REQUEST_ID.get()}")
+
+    def _check_memory(self, own: _Worker) -> None:
+        with self._lock:
+            pids = [worker.process.pid for worker in self._busy]
+        if self._memory.to_end(pids) == own.process.pid:
+            raise LimitExceeded(
+                f"simulations may use {max(0, self._memory.allowed()) >> 20:,} MiB together, and this one needs more; "
+                "raise the server's memory limit or --simulation-memory-mib, or run `tenon simulate` without --server"
+            )
 
     def _send_cluster(self, worker: Connection) -> None:
         try:
