@@ -41,6 +41,8 @@ def main() -> int:
     rest = {
         "simulate_end_to_end": [*prices, *(["--peer-rate", peer[1].replace(",", "")] if peer else [])],
         "plan_cost": prices,
+        "plan_shapes": prices,
+        **({"plan_realised": prices} if has_cluster else {}),
         "provider": [],
         "interruptions": [] if has_cluster else ["--nodes", "0"],
         "autoscaler_loop": [],

@@ -1,4 +1,4 @@
-"""What plans cost, against a lower bound and against first-fit-decreasing.
+"""What exact plans cost, against a lower bound and against first-fit-decreasing.
 
     python -m benchmarks.plan_cost [--prices CSV] [--small]
 

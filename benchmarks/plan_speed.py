@@ -3,11 +3,12 @@
     python -m benchmarks.plan_speed [KARPENTER_TEST_BINARY] [--prices CSV] [--small]
 
 Every figure is the wall time of `scheduler.solve.solve` alone: from parsed pods to a whole plan, with its
-bound and alternatives. It is the median of three seeds, or one run at 150,000 pods.
+bound and alternatives. It is the median of three seeds, or one run at 150,000 pods. The placement is free,
+unless the figure says exact.
 
-Rate      `diverse` at 1,000, 5,000 and 20,000 pods. Given the test binary of Karpenter's
+Rate      `diverse` at 5,000 and 20,000 pods. Given the test binary of Karpenter's
           pkg/controllers/provisioning/scheduling, its BenchmarkScheduling of the same size runs once just
-          before each. Without it, the target is five times Karpenter's published 990 pods a second.
+          before each. Without it, the rates recorded in docs/performance.md stand in.
 Scaling   The time for ten times the pods, on each workload.
 Cluster   1,000 `diverse` pods against 5,000 nodes that hold 150,000 pods and have no room left.
 Memory    Peak resident size of this process, catalog included, once 150,000 `services` pods are planned.
@@ -30,14 +31,16 @@ from benchmarks.workloads import workload
 from tenon.model import labels
 from tenon.model.frozen import Labels
 from tenon.model.quantity import GI, Resources
-from tenon.scheduler.problem import ExistingNode, PodTemplate
+from tenon.scheduler.problem import ExistingNode, Options, PodTemplate
 from tenon.scheduler.solve import solve
 
-PUBLISHED_RATE = 990
+# Karpenter v1.14.1 on the machine of docs/performance.md, in pods a second.
+RECORDED_RATES = {5000: 278, 20_000: 222}
 PODS_PER_NODE = 30
 
 
-def timed(problem):
+def timed(problem, placement="free"):
+    problem = replace(problem, options=Options(free_placement=placement == "free"))
     began = time.perf_counter()
     plan = solve(problem)
     seconds = time.perf_counter() - began
@@ -45,8 +48,9 @@ def timed(problem):
     return seconds
 
 
-def median_seconds(pools, kind, pods):
-    return statistics.median(timed(read_problem(workload(kind, pods, seed), pools)) for seed in (1, 2, 3))
+def median_seconds(pools, kind, pods, placement="free"):
+    problems = (read_problem(workload(kind, pods, seed), pools) for seed in (1, 2, 3))
+    return statistics.median(timed(problem, placement) for problem in problems)
 
 
 def peer_rate(binary, pods):
@@ -84,19 +88,16 @@ def figures(pools, peer, shrink):
         megabytes < 1000,
     )
 
-    for pods in (1000, 5000, 20_000) if shrink == 1 else (1000,):
-        theirs = peer_rate(peer, pods) if peer else None
-        rate = pods / median_seconds(pools, "diverse", pods)
-        figure = f"{rate:,.0f} pods/s" + (
-            f", {rate / theirs:.1f} times Karpenter's {theirs:,.0f}" if theirs else ""
-        )
-        least = 0 if pods < 5000 else 10 * theirs if theirs else 5 * PUBLISHED_RATE
-        yield Figure(
-            f"{pods:,} diverse pods",
-            figure,
-            f"at least {least:,.0f} pods/s" if least else "",
-            rate >= least,
-        )
+    for pods in (5000, 20_000) if shrink == 1 else (500,):
+        theirs = peer_rate(peer, pods) if peer and shrink == 1 else RECORDED_RATES.get(pods)
+        for placement, times in (("exact", 50), ("free", 15)):
+            rate = pods / median_seconds(pools, "diverse", pods, placement)
+            name, figure = f"{pods:,} diverse pods, {placement}", f"{rate:,.0f} pods/s"
+            if theirs:
+                figure += f", {rate / theirs:.1f} times Karpenter's {theirs:,.0f}"
+            yield Figure(
+                name, figure, f"at least {times} times" if theirs else "", rate >= times * (theirs or 0)
+            )
 
     for kind in ("services", "unique", "diverse"):
         few, many = (median_seconds(pools, kind, pods // shrink) for pods in (2000, 20_000))

@@ -60,6 +60,12 @@ metadata: {name: gp3}
 provisioner: ebs.csi.aws.com
 volumeBindingMode: WaitForFirstConsumer
 ---
+# kube-scheduler then places the database first, before smaller pods can take its room.
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata: {name: database}
+value: 1000
+---
 apiVersion: apps/v1
 kind: StatefulSet
 metadata: {name: database, namespace: shop}
@@ -73,6 +79,7 @@ spec:
       labels: {app: database}
     spec:
       # One in each zone, and not on spot.
+      priorityClassName: database
       nodeSelector: {karpenter.sh/capacity-type: on-demand}
       affinity:
         podAntiAffinity:

@@ -19,7 +19,7 @@ from tenon.scheduler.problem import Problem
 from tenon.scheduler.report.bound import lower_bound
 from tenon.scheduler.report.explain import Explainer
 from tenon.scheduler.report.nodes import NodeReporter
-from tenon.scheduler.report.warnings import capabilities_left_off, pods_at_risk
+from tenon.scheduler.report.warnings import about_free_placement, capabilities_left_off
 
 # Placing each priority by itself costs a round for each.
 _MOST_STAGES = 8
@@ -109,7 +109,7 @@ def _plan(compiled: CompiledProblem, layout: Layout, substitutes: Substitutes) -
         *compiled.problem.warnings,
         *capabilities_left_off(compiled, state),
         *writer.warnings,
-        *pods_at_risk(layout.at_risk),
+        *about_free_placement(layout.at_risk, layout.premium),
     )
     return Plan(
         tuple(planned.values()),

@@ -18,7 +18,8 @@ from tenon.scheduler.packing.cover import Floats
 from tenon.scheduler.placing.substitutes import Substitutes
 
 # A pod that is left pending counts for this many times the node that it needs, since it also has to wait.
-_PENDING_WEIGHT = 6
+# In a small plan that is a large share of the bill.
+_PENDING_WEIGHT, _PENDING_WEIGHT_OF_FEW = 6, 3
 # Past this share of pending pods a plan hardly holds, so each further percent weighs as 15% of its cost.
 _TOLERATED, _EXCESS_WEIGHT = 0.007, 15
 # Among plans this near in cost, smaller nodes win, down to this many millicores.
@@ -32,7 +33,8 @@ _RUNGS, _LESS = (1.005, 0.99, 1.02, 1.04), 0.015
 _WORTH_SEARCHING = 1.07
 # Times the requests of the pods that the exact plan's nodes leave pending.
 _ADDED = (1, 2.5)
-_FEW_PODS, _MANY_GROUPS = 300, 8
+_ENLARGED = ((1, 1.4), (1.4, 1), (1.4, 1.4))
+_FEW_PODS, _FEW_NODES, _MANY_GROUPS = 300, 12, 8
 
 
 @dataclass(slots=True, eq=False)
@@ -42,6 +44,8 @@ class Candidate:
     mix: Mix | None = None
     dollars: float = 0
     added: Floats | None = None
+    # Times each node's CPU and memory.
+    enlarged: tuple[float, float] | None = None
     # The rest is as the last trial found, for the whole group.
     cost: float = 0
     largest: int = 0
@@ -52,7 +56,7 @@ class Candidate:
 
     @property
     def is_exact(self) -> bool:
-        return self.mix is None and self.added is None
+        return self.mix is None and self.added is None and self.enlarged is None
 
     @property
     def needed(self) -> float:
@@ -77,6 +81,7 @@ class Choice:
         nodes = len(self.trials.existing) + sum(len(group.nodes) / group.stride for group in groups)
         work = _MOST_WORK / (2 if self._is_sampled else 1)
         self._rows = int(np.clip(work / len(self._pods) / (nodes + 1), 6, _MOST_CANDIDATES))
+        self._weight = _PENDING_WEIGHT if len(self._pods) >= _FEW_PODS else _PENDING_WEIGHT_OF_FEW
         self._orders = 2 if self._is_sampled else int(np.clip(5000 / len(self._pods), 1, 16))
 
     def run(self) -> list[tuple[Candidate, list[int]]]:
@@ -133,7 +138,8 @@ class Choice:
     def _grown(self, group: Group, exact: Candidate) -> list[Candidate]:
         if not exact.pending or exact.pending_demand is None or not group.offers:
             return []
-        return [Candidate(added=exact.pending_demand * times) for times in _ADDED]
+        larger = [Candidate(enlarged=times) for times in _ENLARGED if 0 < len(group.nodes) <= _FEW_NODES]
+        return [*(Candidate(added=exact.pending_demand * times) for times in _ADDED), *larger]
 
     def _chosen(self, group: Group, candidates: list[Candidate]) -> tuple[Candidate, list[int]]:
         while True:
@@ -162,6 +168,8 @@ class Choice:
         if candidate.mix:
             return self._shop(group).nodes(candidate.mix, candidate.dollars, stride)
         own = [node.offer for node in group.nodes]
+        if candidate.enlarged:
+            own = [self._shop(group).enlarged(position, candidate.enlarged) for position in own]
         if stride > 1:
             own = sorted(own)[stride // 2 :: stride]
         return own if candidate.added is None else own + self._shop(group).holding(candidate.added / stride)
@@ -196,7 +204,7 @@ class Choice:
                 excess = max(0, candidate.pending - _TOLERATED * max(pods, 100)) / max(pods, _FEW_PODS)
                 candidate.weighed = (
                     candidate.cost
-                    + _PENDING_WEIGHT * candidate.pending_cost
+                    + self._weight * candidate.pending_cost
                     + _EXCESS_WEIGHT * excess * own[0].cost
                 )
 

@@ -25,6 +25,8 @@ class Layout(NamedTuple):
     state: SimulatedCluster
     # How many of its pods kube-scheduler is likely to leave pending.
     at_risk: int = 0
+    # Its cost over that of the exact layout.
+    premium: float = 1
 
 
 def reshaped(
@@ -54,7 +56,10 @@ def reshaped(
     ):
         return Layout(exact, len(exact.bindings) - len(placed.bindings))
     state.keeps_room = True
-    return Layout(state)
+    tightest, cost = (
+        sum(compiled.offer_table.prices[node.offer] for node in each.planned) for each in (exact, state)
+    )
+    return Layout(state, at_risk, float(cost / tightest) if tightest else 1)
 
 
 def _modelled(

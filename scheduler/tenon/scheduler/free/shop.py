@@ -50,6 +50,13 @@ class Shop:
             found += self.holding(self._total * fraction * 0.98 / (self._total / np.maximum(room, 1)).max())
         return found
 
+    def enlarged(self, position: int, times: tuple[float, float]) -> int:
+        """The cheapest offer like this one with so many times its CPU and memory, if there is one."""
+        cpu, memory, *others = self._offer_table.rooms[position]
+        room = (int(cpu * times[0]), int(memory * times[1]), others[0], *self._largest[3:])
+        offers = self._offer_table.serving(room, self._substitutes.like(position) & self._group.offers)
+        return lowest(offers) if offers else position
+
     def holding(self, demand: Floats) -> list[int]:
         """As few equal nodes as hold the demand, and any one pod, at the lowest price."""
         offer_table, among = self._offer_table, union(self._cells)

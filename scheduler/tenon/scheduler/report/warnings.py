@@ -8,6 +8,8 @@ from tenon.scheduler.placing.state import SimulatedCluster
 from tenon.scheduler.problem import NO_RULES
 from tenon.scheduler.targets.open_labels import requirement_sets
 
+_NOTABLE_PREMIUM = 1.2
+
 
 def capabilities_left_off(compiled: CompiledProblem, state: SimulatedCluster) -> Iterator[str]:
     """Pods that select a capability which their node's class leaves off. Equal pods share a warning."""
@@ -31,9 +33,14 @@ def capabilities_left_off(compiled: CompiledProblem, state: SimulatedCluster) ->
             yield from capability_warnings(node_class, asked, f"Pod/{pod_class.names[0]}")
 
 
-def pods_at_risk(count: int) -> Iterator[str]:
-    if count:
+def about_free_placement(at_risk: int, premium: float) -> Iterator[str]:
+    if at_risk:
         yield (
-            f"left to choose, kube-scheduler may keep about {count:,} of the placed pods pending; "
-            "their rules or the pools' limits allow no set of nodes that is sure to hold them"
+            f"left to choose, kube-scheduler may keep about {at_risk:,} of the placed pods pending; "
+            "no set of nodes within the pools' limits, and at a fair price, is sure to hold them"
+        )
+    if premium > _NOTABLE_PREMIUM:
+        yield (
+            f"room for kube-scheduler's own choices makes this plan {premium - 1:.0%} dearer than the exact "
+            "placement; a higher priority for the pods that are hardest to place would need less"
         )

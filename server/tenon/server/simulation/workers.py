@@ -146,8 +146,8 @@ class Workers:
             pids = [worker.process.pid for worker in self._busy]
         if self._memory.to_end(pids) == own.process.pid:
             raise LimitExceeded(
-                f"simulations may use {max(0, self._memory.allowed()) >> 20:,} MiB together, and this one needs more; "
-                "raise the server's memory limit or --simulation-memory-mib, or run `tenon simulate` without --server"
+                f"simulations may use {max(0, self._memory.allowed()) >> 20:,} MiB together, and this one "
+                "needs more; raise the server's memory limit or --simulation-memory-mib"
             )
 
     def _send_cluster(self, worker: Connection) -> None:
