@@ -12,8 +12,17 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 
+from tests.support.claims import volume
 from tests.support.control_plane import control_plane
-from tests.support.oracle_objects import namespace, node_object, pending_pods, planned_objects, pod_key
+from tests.support.oracle_objects import (
+    namespace,
+    node_object,
+    pending_pods,
+    planned_objects,
+    pod_key,
+    pods_sharing_a_node,
+    settled_objects,
+)
 from tests.support.programs import eventually
 
 # In the order of creation.
@@ -21,11 +30,21 @@ _PATHS = {
     "Namespace": "/api/v1/namespaces",
     "PriorityClass": "/apis/scheduling.k8s.io/v1/priorityclasses",
     "RuntimeClass": "/apis/node.k8s.io/v1/runtimeclasses",
+    "LimitRange": "/api/v1/namespaces/{}/limitranges",
+    "StorageClass": "/apis/storage.k8s.io/v1/storageclasses",
+    "CSIDriver": "/apis/storage.k8s.io/v1/csidrivers",
+    "CSINode": "/apis/storage.k8s.io/v1/csinodes",
+    "CSIStorageCapacity": "/apis/storage.k8s.io/v1/namespaces/{}/csistoragecapacities",
+    "DeviceClass": "/apis/resource.k8s.io/v1/deviceclasses",
+    "ResourceSlice": "/apis/resource.k8s.io/v1/resourceslices",
+    "ResourceClaim": "/apis/resource.k8s.io/v1/namespaces/{}/resourceclaims",
     "PersistentVolume": "/api/v1/persistentvolumes",
     "PersistentVolumeClaim": "/api/v1/namespaces/{}/persistentvolumeclaims",
     "Node": "/api/v1/nodes",
     "Pod": "/api/v1/namespaces/{}/pods",
 }
+_OF_NODES = ("CSINode", "ResourceSlice")
+_BOUND = {"pv.kubernetes.io/bind-completed": "yes"}
 # A node and its pods, which tell when kube-scheduler has dealt with everything that came before them.
 _MARKER = "marker"
 _ANYWHERE, _NOWHERE = object(), object()
@@ -54,7 +73,7 @@ class _Extender:
 
 
 class Oracle:
-    """Objects other than nodes and pods are kept from plan to plan, so a name must always mean the same."""
+    """Only nodes and what is on them are removed between plans, so other names must keep their meaning."""
 
     def __init__(self, cluster, extender):
         self._cluster, self._extender = cluster, extender
@@ -67,7 +86,12 @@ class Oracle:
         if sorted(each.pod for each in (*plan.placements, *plan.unschedulable)) != sorted(pending):
             return ["the plan does not name each pending pod exactly once"]
         # Nothing binds between the unschedulable pods, so one stands for all its replicas.
-        distinct = {_without_name(pending[each.pod]): each.pod for each in plan.unschedulable}
+        sharing = pods_sharing_a_node(objects)
+        distinct = {
+            _without_name(pending[each.pod]): each.pod
+            for each in plan.unschedulable
+            if each.pod not in sharing
+        }
         turns = [*plan.placements, *((pod, _NOWHERE) for pod in distinct.values())]
         unbound = self._schedule(objects, plan, turns)
         refused = [
@@ -86,7 +110,7 @@ class Oracle:
 
     def _schedule(self, objects, plan, turns):
         """Return the pods that did not bind, with kube-scheduler's reasons."""
-        self._build([*objects, *planned_objects(objects, plan)])
+        self._build([*settled_objects(objects), *planned_objects(objects, plan)])
         extender, pending = self._extender, pending_pods(objects)
         extender.expect(turns)
         for pod, _ in turns:
@@ -101,18 +125,47 @@ class Oracle:
             if any(node in (name, _ANYWHERE) for name in extender.offered.get(pod, ()))
         }
 
+        claiming = {
+            namespace(obj)
+            for obj in objects
+            if obj["kind"] == "PersistentVolumeClaim" and "volumeName" not in obj["spec"]
+        }
+
         def settled():
+            for name in claiming:
+                self._bind_claims(name)
             items = self._cluster.must("GET", "/api/v1/pods?fieldSelector=spec.nodeName%3D")["items"]
             unbound = {pod_key(each): _reason(each) for each in items}
             return not any(pod in allowed or pod.startswith(f"{_MARKER}/") for pod in unbound) and [unbound]
 
         return eventually(settled, "the accepted pods to bind", seconds=240, pause=0.02)[0]
 
+    def _bind_claims(self, name):
+        """Do the volume controller's and the provisioners' part, which kube-scheduler waits for."""
+        path = _PATHS["PersistentVolumeClaim"].format(name)
+        chosen = {
+            reference["name"]: found["metadata"]["name"]
+            for found in self._cluster.must("GET", _PATHS["PersistentVolume"])["items"]
+            if (reference := found["spec"].get("claimRef")) and reference["namespace"] == name
+        }
+        for claim in self._cluster.must("GET", path)["items"]:
+            own = claim["metadata"]["name"]
+            if "volumeName" in claim["spec"]:
+                continue
+            if own in chosen:
+                patch = {"metadata": {"annotations": _BOUND}, "spec": {"volumeName": chosen[own]}}
+                self._cluster.must("PATCH", f"{path}/{own}", patch)
+            elif "volume.kubernetes.io/selected-node" in claim["metadata"].get("annotations", {}):
+                reference = {"namespace": name, "name": own}
+                self._create(volume(f"{name}-{own}", driver="made.example.com", claimRef=reference))
+
     def _build(self, objects):
         for name in sorted(self._namespaces):
             self._cluster.must("DELETE", _PATHS["Pod"].format(name) + "?gracePeriodSeconds=0")
         self._namespaces.clear()
         self._cluster.must("DELETE", f"{_PATHS['Node']}?labelSelector=%21{_MARKER}")
+        for kind in _OF_NODES:
+            self._cluster.must("DELETE", _PATHS[kind])
         for kind in _PATHS:
             for each in objects:
                 if each["kind"] == kind and (kind != "Pod" or each["spec"].get("nodeName")):
@@ -137,15 +190,16 @@ class Oracle:
             return
         if kind == "Pod":
             self._namespaces.add(namespace(obj))
-        elif kind != "Node":
+        elif kind not in ("Node", *_OF_NODES):
             self._kept.add(path)
         if path == f"{_PATHS['Namespace']}/default":
             return
-        if kind == "PersistentVolumeClaim":
-            obj["metadata"]["annotations"] = {"pv.kubernetes.io/bind-completed": "yes"}
+        if kind == "PersistentVolumeClaim" and "volumeName" in obj["spec"]:
+            obj["metadata"]["annotations"] = _BOUND
         terminating = obj["metadata"].pop("deletionTimestamp", None)
         self._cluster.must("POST", f"{collection}?fieldValidation=Ignore", obj)
-        if phase := obj.get("status", {}).get("phase"):
+        is_free = kind == "PersistentVolume" and "claimRef" not in obj["spec"]
+        if phase := "Available" if is_free else obj.get("status", {}).get("phase"):
             self._cluster.must("PATCH", f"{path}/status", {"status": {"phase": phase}})
         if terminating:
             self._cluster.must("DELETE", f"{path}?gracePeriodSeconds=3600")

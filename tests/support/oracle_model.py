@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from tenon.model import labels
 from tenon.model.requirements import all_match
 from tenon.model.taints import Taint
+from tenon.scheduler.problem import EBS_ATTACHMENTS
+from tests.support.problems import ATTACHABLE
 
 
 @dataclass
@@ -16,6 +18,8 @@ class Host:
     cordoned: bool = False
     pods: list = field(default_factory=list)
     terminating: tuple = ()
+    # Before any of `pods` takes its own.
+    slots: dict = field(default_factory=dict)
 
     @property
     def all_pods(self):
@@ -23,14 +27,34 @@ class Host:
 
 
 def existing_hosts(problem):
-    return [
-        Host(n.name, n.labels, n.allocatable, n.taints, n.cordoned, list(n.pods), n.terminating)
-        for n in problem.nodes
-    ]
+    hosts = []
+    for node in problem.nodes:
+        slots = {
+            name: node.slots.get(name, slot.default) + sum(pod.slots[name] for pod in node.pods)
+            for name, slot in problem.slots.items()
+        }
+        hosts.append(
+            Host(
+                node.name,
+                node.labels,
+                node.allocatable,
+                node.taints,
+                node.cordoned,
+                list(node.pods),
+                node.terminating,
+                slots,
+            )
+        )
+    return hosts
 
 
 def new_host(problem, name, node_labels, allocatable, taints):
     host = Host(name, {**node_labels, labels.HOSTNAME: name}, allocatable, taints)
+    for slot_name, slot in problem.slots.items():
+        declared = (
+            sum(allocatable[resource] for resource in slot.resources) if slot.resources else slot.default
+        )
+        host.slots[slot_name] = (ATTACHABLE if slot_name == EBS_ATTACHMENTS else declared) - slot.reserved
     daemons = (each.template for each in problem.daemon_sets)
     host.pods = [pod for pod in daemons if selects(pod, host) and tolerates(pod, taints)]
     return host
@@ -67,6 +91,10 @@ def node_refusal(pod, host):
         "volumes": all(meets_any(volume.terms, host) for volume in pod.rules.volumes),
         "pod count": len(host.all_pods) < host.allocatable["pods"],
         "resources": all(used[name] + n <= host.allocatable[name] for name, n in pod.requests.items() if n),
+        "slots": all(
+            sum(other.slots[name] for other in host.pods) + amount <= host.slots[name]
+            for name, amount in pod.slots.items()
+        ),
         "ports": not any(
             (a.port, a.protocol) == (b.port, b.protocol) and (a.ip == b.ip or "0.0.0.0" in (a.ip, b.ip))
             for a in pod.rules.host_ports
@@ -79,7 +107,12 @@ def node_refusal(pod, host):
 def refusal(problem, pod, host, hosts):
     if found := node_refusal(pod, host):
         return found
-    checks = {"spread": _spread, "affinity": _affinity, "anti-affinity": _anti_affinity}
+    checks = {
+        "spread": _spread,
+        "affinity": _affinity,
+        "anti-affinity": _anti_affinity,
+        "shared claims": _shared_claims,
+    }
     return next((name for name, check in checks.items() if not check(problem, pod, host, hosts)), None)
 
 
@@ -128,6 +161,16 @@ def _affinity(problem, pod, host, hosts):
     if not any(each.topology_key in home.labels for each in terms for home in homes):
         return wanted(pod)
     return all(any(_together(each.topology_key, host, home) for home in homes) for each in terms)
+
+
+def _shared_claims(_problem, pod, host, hosts):
+    for claim in pod.rules.shared_claims:
+        homes = [
+            home.name for home in hosts if any(claim in other.rules.shared_claims for other in home.pods)
+        ]
+        if homes and host.name not in homes:
+            return False
+    return True
 
 
 def _anti_affinity(problem, pod, host, hosts):

@@ -135,14 +135,14 @@ def _missed_launches(problem, plan):
     """Where no rule ties pods to each other, a pod that any pool could serve must be served."""
     bound = [pod for node in problem.nodes for pod in (*node.pods, *node.terminating)]
     everyone = [*(pod.template for pod in (*problem.pending, *problem.daemon_sets)), *bound]
-    if problem.options != Options() or any(
+    if replace(problem.options, free_placement=False) != Options() or any(
         each.rules.anti_affinity or each.rules.spread for each in everyone
     ):
         return
     templates = dict(problem.pending)
     for each in plan.unschedulable:
         template = templates[each.pod]
-        if not template.blocked and not template.rules.affinity:
+        if not template.blocked and not template.rules.affinity and not template.rules.shared_claims:
             for host in _launchable(problem, template, lambda pool: not pool.limits, plan.nodes):
                 yield f"{each.pod} is refused, but a {host.labels[labels.INSTANCE_TYPE]} would do"
                 break

@@ -14,6 +14,8 @@ from tests.support.hardware import described, hardware
 from tests.support.manifests import class_manifest
 
 ZONES = ("us-east-1a", "us-east-1b", "us-east-1c")
+# Far fewer EBS volumes than a real type attaches, so that small clusters meet the limit.
+ATTACHABLE = 3
 SIZES = ("large", "xlarge", "2xlarge", "4xlarge")
 TYPES = (
     *(f"{family}.{size}" for family in ("c6i", "m5", "m6i", "r6i", "m7g") for size in SIZES),
@@ -29,7 +31,9 @@ def instance_type(name):
         for number, zone in enumerate(ZONES, 1)
         for capacity_type, share in ((labels.ON_DEMAND, 1), (labels.SPOT, 0.4))
     )
-    return InstanceType(name, bare.labels, bare.capacity, bare.allocatable, offerings)
+    return InstanceType(
+        name, bare.labels, bare.capacity, bare.allocatable, offerings, attachable_volumes=ATTACHABLE
+    )
 
 
 def catalog(names=TYPES, exhausted=None):

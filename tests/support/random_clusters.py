@@ -3,8 +3,10 @@
 import random
 
 from tenon.model import labels
+from tenon.scheduler.problem import Options
 from tests.support.manifests import pool_manifest, requirement
 from tests.support.problems import TYPES, ZONES, catalog, problem_of
+from tests.support.random_claims import random_claims
 
 RACK, TEAM = "example.com/rack", "example.com/team"
 APPS = ("web", "db", "cache")
@@ -16,7 +18,7 @@ _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
 def random_cluster(seed):
-    """The Kubernetes objects, and the problem that they are read as."""
+    """The Kubernetes objects, and the problem that they are read as. Odd seeds are placed freely."""
     dice = _Dice(seed)
     nodes = [dice.node(f"node-{i}") for i in range(dice.choice((0, 0, 1, 2, 3, 4)))]
     objects = [
@@ -33,7 +35,10 @@ def random_cluster(seed):
     ]
     shortage = dice.choice((0, 0, 0, 0.3, 0.9))
     types = catalog(TYPES, shortage and (lambda *_: dice.maybe(shortage)))
-    return objects, problem_of(objects, types)
+    objects += random_claims(seed, [node["metadata"]["name"] for node in nodes])
+    if nodes and dice.maybe(0.2):
+        nodes[0]["spec"]["taints"].append({"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"})
+    return objects, problem_of(objects, types, options=Options(free_placement=bool(seed % 2)))
 
 
 def _object(version, kind, name, metadata=None, **rest):
@@ -55,7 +60,7 @@ def _fixtures():
             volume = {
                 "capacity": size,
                 "accessModes": modes,
-                "csi": {"driver": "ebs.csi.aws.com", "volumeHandle": name},
+                "csi": {"driver": "shared.example.com", "volumeHandle": name},
                 "claimRef": {"namespace": namespace, "name": zone},
                 "nodeAffinity": {
                     "required": {"nodeSelectorTerms": [{"matchExpressions": [requirement(key, zone)]}]}
