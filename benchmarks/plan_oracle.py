@@ -3,7 +3,8 @@
     python -m benchmarks.plan_oracle [--clusters 2000] [--free-every 10] [--verdicts FILE]
 
 Each cluster (tests/support/random_clusters.py) has up to 3 pools, 4 existing nodes, 2 DaemonSets and 5
-Deployments, which mix all the placement rules. One etcd, kube-apiserver and kube-scheduler judge them all
+Deployments, which mix all the placement rules, and some pods that claim volumes and devices. Half are planned
+for free placement. One etcd, kube-apiserver and kube-scheduler judge them all
 (tests/support/oracle.py). A plan is faulty if a placement is refused at its turn, or if a pod that it calls
 unschedulable passes kube-scheduler's filters on any node afterwards.
 

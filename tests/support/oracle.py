@@ -131,33 +131,39 @@ class Oracle:
             if obj["kind"] == "PersistentVolumeClaim" and "volumeName" not in obj["spec"]
         }
 
+        free = [
+            obj["metadata"]["name"]
+            for obj in objects
+            if obj["kind"] == "PersistentVolume" and "claimRef" not in obj["spec"]
+        ]
+
         def settled():
             for name in claiming:
-                self._bind_claims(name)
+                self._bind_claims(name, free)
             items = self._cluster.must("GET", "/api/v1/pods?fieldSelector=spec.nodeName%3D")["items"]
             unbound = {pod_key(each): _reason(each) for each in items}
             return not any(pod in allowed or pod.startswith(f"{_MARKER}/") for pod in unbound) and [unbound]
 
         return eventually(settled, "the accepted pods to bind", seconds=240, pause=0.02)[0]
 
-    def _bind_claims(self, name):
+    def _bind_claims(self, name, free):
         """Do the volume controller's and the provisioners' part, which kube-scheduler waits for."""
         path = _PATHS["PersistentVolumeClaim"].format(name)
-        chosen = {
-            reference["name"]: found["metadata"]["name"]
-            for found in self._cluster.must("GET", _PATHS["PersistentVolume"])["items"]
-            if (reference := found["spec"].get("claimRef")) and reference["namespace"] == name
+        specs = {
+            own: self._cluster.must("GET", f"{_PATHS['PersistentVolume']}/{own}")["spec"] for own in free
         }
+        chosen = {spec["claimRef"]["name"]: own for own, spec in specs.items() if "claimRef" in spec}
         for claim in self._cluster.must("GET", path)["items"]:
             own = claim["metadata"]["name"]
             if "volumeName" in claim["spec"]:
                 continue
+            if "volume.kubernetes.io/selected-node" in claim["metadata"].get("annotations", {}):
+                reference = {"namespace": name, "name": own}
+                chosen[own] = f"{name}-{own}"
+                self._create(volume(chosen[own], driver="made.example.com", claimRef=reference))
             if own in chosen:
                 patch = {"metadata": {"annotations": _BOUND}, "spec": {"volumeName": chosen[own]}}
                 self._cluster.must("PATCH", f"{path}/{own}", patch)
-            elif "volume.kubernetes.io/selected-node" in claim["metadata"].get("annotations", {}):
-                reference = {"namespace": name, "name": own}
-                self._create(volume(f"{name}-{own}", driver="made.example.com", claimRef=reference))
 
     def _build(self, objects):
         for name in sorted(self._namespaces):
