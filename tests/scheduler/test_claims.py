@@ -129,6 +129,12 @@ def test_zonal_static_volumes_are_each_used_once():
     assert homes(selective, ZONE) == {C: 1}
 
 
+def test_static_volumes_take_attachments_too():
+    pods = ATTACHABLE + 1
+    disks = [volume(f"disk-{number}", place=(ZONE, A), storageClassName="local") for number in range(pods)]
+    assert len(planned(pool(), storage_class(), *disks, stateful(pods, "local")).nodes) == 2
+
+
 @pytest.mark.parametrize(("size", "placed"), [(10, {"a": 1}), (300, {"b": 1}), (900, {})])
 def test_a_new_volume_goes_where_its_driver_reports_room(size, placed):
     reports = reporting_class("lvm", a=20, b=800)
@@ -187,6 +193,12 @@ def test_each_replica_gets_its_own_devices_of_those_not_allocated():
 def test_pods_that_share_a_device_claim_take_one_device_on_one_node():
     pods = [claiming(name, devices=["card"]) for name in ("p", "q")]
     assert homes(planned(*GPU_NODES, device_claim("card"), *pods)) == {"a": 2}
+
+
+def test_a_shared_device_claim_takes_all_its_pods_to_the_devices():
+    objects = [*GPU_NODES, device_claim("card", 2), claiming("q", devices=["card"], cpu="2")]
+    assert homes(planned(claiming("p", devices=["card"]), *objects)) == {"b": 2}
+    assert "a" not in homes(planned(claiming("p", devices=["card"], cpu="9"), *objects))
 
 
 def test_claims_and_requests_share_the_devices_that_a_new_node_declares():

@@ -168,7 +168,7 @@ def _shared_claims(_problem, pod, host, hosts):
         homes = [
             home.name for home in hosts if any(claim in other.rules.shared_claims for other in home.pods)
         ]
-        if homes and host.name not in homes:
+        if (homes or claim in pod.rules.awaited_claims) and host.name not in homes:
             return False
     return True
 

@@ -128,6 +128,8 @@ class Rules:
     volumes: tuple[Volume, ...] = ()
     # Claims that hold all their pods to one node, each as explanations name it.
     shared_claims: tuple[str, ...] = ()
+    # Those of them whose volume or devices another pod takes the slots for, so that pod must come first.
+    awaited_claims: tuple[str, ...] = ()
     # The node on which it has preempted other pods.
     nominated: str = ""
 

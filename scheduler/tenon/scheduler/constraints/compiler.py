@@ -130,7 +130,7 @@ class RuleCompiler:
         for claim in rules.shared_claims:
             if claim not in self._claims:
                 self._claims[claim] = self._new(Tally(NAME))
-            yield 0, SharedClaim(self._claims[claim], claim)
+            yield 0, SharedClaim(self._claims[claim], claim, claim not in rules.awaited_claims)
         required = [term for term in rules.affinity if not term.weight]
         for terms in (required, *([term] for term in rules.affinity if term.weight)):
             selectors = tuple(map(PodSelector.of, terms))

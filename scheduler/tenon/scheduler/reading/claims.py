@@ -27,6 +27,7 @@ class _Draft:
     volumes: tuple[Volume, ...]
     shared: list[str] = field(default_factory=list)
     blocked: str = ""
+    awaited: tuple[str, ...] = ()
 
 
 class Claims:
@@ -116,7 +117,10 @@ class Claims:
         for index in (*users, *holders):
             self._draft(index).shared.append(title)
         for index in users if holders else users[1:]:
-            self._drafts[index].slots -= Counter(dict(mount.slots))
+            draft = self._drafts[index]
+            draft.slots -= Counter(dict(mount.slots))
+            if not holders and any(slot in self._supplies.units for slot, _ in mount.slots):
+                draft.awaited += (title,)
 
     def _keep_attachment(self, claim: str, slot: str, users: list[int], holders: list[int]) -> None:
         """A node attaches the volume once, however many of its pods mount it."""
@@ -196,10 +200,12 @@ class Claims:
         for index, draft in self._drafts.items():
             old, slots, shared = pods[index].template, Resources(draft.slots), tuple(draft.shared)
             added = draft.volumes[len(old.rules.volumes) :]
-            if (key := (id(old), slots, added, shared, draft.blocked)) not in templates:
+            if (key := (id(old), slots, added, shared, draft.awaited, draft.blocked)) not in templates:
                 rules = old.rules
-                if added or shared != rules.shared_claims:
-                    rules = replace(rules, volumes=draft.volumes, shared_claims=shared)
+                if added or draft.awaited or shared != rules.shared_claims:
+                    rules = replace(
+                        rules, volumes=draft.volumes, shared_claims=shared, awaited_claims=draft.awaited
+                    )
                 templates[key] = replace(old, rules=rules, slots=slots, blocked=draft.blocked)
             pods[index] = pods[index]._replace(template=templates[key])
         return pods

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tenon.model import labels
 from tenon.model.frozen import Labels
 from tenon.model.requirements import Operator, all_match
-from tenon.scheduler.problem import NodeTerm, Rules
+from tenon.scheduler.problem import EBS_DRIVER, NodeTerm, Rules
 from tenon.scheduler.reading.fields import Fields
 from tenon.scheduler.reading.objects import Object, Objects
 from tenon.scheduler.reading.selectors import read_node_selector, read_selector
@@ -28,6 +28,7 @@ class FreeVolume(NamedTuple):
     place: Place
     # Empty unless it can be mounted on one node only.
     node: str
+    driver: str
 
 
 class StaticVolumes:
@@ -36,6 +37,8 @@ class StaticVolumes:
         self._slots: dict[object, str] = {}
         # By slot, the volumes that fit, smallest first, where some are not local to a node.
         self.roaming: dict[str, list[FreeVolume]] = {}
+        # By slot, the CSI driver of its volumes, where they all have the same.
+        self.drivers: dict[str, str] = {}
 
     def slot(self, class_name: str, claim_spec: Fields) -> str:
         """The slot of the volumes that fit the claim. Empty if none does."""
@@ -53,6 +56,8 @@ class StaticVolumes:
             description = f"free volumes of class `{class_name}` that fit its claim"
             units = [Unit(volume.node or "<any>", volume.name) for volume in fitting]
             slot = self._slots[key] = self._supplies.slot(description, units) if units else ""
+            if len({volume.driver for volume in fitting}) == 1:
+                self.drivers[slot] = fitting[0].driver
             if not all(volume.node for volume in fitting):
                 self.roaming[slot] = fitting
         return self._slots[key]
@@ -81,6 +86,7 @@ class StaticVolumes:
                         volume.metadata.labels("labels"),
                         place,
                         _only_node(place, hosts),
+                        driver_of(volume),
                     )
                 )
         return {name: sorted(volumes, key=lambda volume: volume[:2]) for name, volumes in found.items()}
@@ -125,6 +131,10 @@ class Allotment:
 
 def claimed_size(claim_spec: Fields) -> int:
     return claim_spec.child("resources").quantities("requests").get("storage", 0)
+
+
+def driver_of(volume: Object) -> str:
+    return EBS_DRIVER if volume.spec.has("awsElasticBlockStore") else volume.spec.child("csi").text("driver")
 
 
 def place_of(volume: Object) -> Place:

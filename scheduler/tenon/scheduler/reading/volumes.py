@@ -8,7 +8,7 @@ from tenon.model.requirements import Requirement
 from tenon.scheduler.problem import EBS_DRIVER, NodeTerm, Volume, attachments
 from tenon.scheduler.reading.fields import Fields
 from tenon.scheduler.reading.objects import Object, Objects
-from tenon.scheduler.reading.static_volumes import StaticVolumes, claimed_size, place_of
+from tenon.scheduler.reading.static_volumes import StaticVolumes, claimed_size, driver_of, place_of
 from tenon.scheduler.reading.storage_capacity import StorageCapacity
 from tenon.scheduler.reading.supplies import Supplies
 
@@ -68,7 +68,7 @@ class Storage:
             return Mount(note="a claim's StorageClass is not in the input, so its volume may go in any zone")
         if storage_class.root.text("provisioner") == _NO_PROVISIONER:
             if slot := self.static.slot(storage_class.name, claim_spec):
-                return Mount(slots=_one(slot))
+                return Mount(slots=_one(slot) + _one(self.attachment(self.static.drivers.get(slot, ""))))
             return Mount(
                 blocked=f"its {title} is unbound, and no free volume of class `{storage_class.name}` fits"
             )
@@ -96,7 +96,7 @@ class Storage:
 
     def attachment_of(self, key: str) -> str:
         if volume := self._volume_of(key):
-            return self.attachment(_driver(volume))
+            return self.attachment(driver_of(volume))
         storage_class = self._class_of(self.claims[key].spec) if key in self.claims else None
         return self.attachment(_provisioner(storage_class)) if storage_class else ""
 
@@ -109,7 +109,7 @@ class Storage:
                 return True
         elif not place_of(volume):
             # Nothing enforces the access mode of a network file system.
-            driver = self._objects.of("CSIDriver").get(_driver(volume))
+            driver = self._objects.of("CSIDriver").get(driver_of(volume))
             if volume.spec.has("nfs") or (driver and driver.spec.data.get("attachRequired") is False):
                 return False
         return spec.texts("accessModes") == ["ReadWriteOnce"]
@@ -187,10 +187,6 @@ def _waits_for_a_pod(storage_class: Object) -> bool:
 
 def _one(slot: str) -> tuple[tuple[str, int], ...]:
     return ((slot, 1),) if slot else ()
-
-
-def _driver(volume: Object) -> str:
-    return EBS_DRIVER if volume.spec.has("awsElasticBlockStore") else volume.spec.child("csi").text("driver")
 
 
 def _provisioner(storage_class: Object) -> str:
