@@ -134,7 +134,8 @@ def test_the_manifest_that_was_applied_is_no_rollout(simulate):
 
 
 def test_given_pods_use_the_room_that_is_left_and_new_nodes_pay_for_daemons(simulate):
-    plan = simulate(pod("small"), pod("large", containers=[container(requests={"cpu": 1})]))
+    # Of each node's spare 500m, the DaemonSet has yet to take 100m.
+    plan = simulate(pod("small", containers=[container(requests={"cpu": "400m"})]), pod("large"))
     assert {each.pod: each.node in ZONES for each in plan.placements} == {
         "default/small": True,
         "default/large": False,
