@@ -35,7 +35,7 @@ def test_kube_scheduler_accepts_a_tightly_packed_plan(oracle):
 def test_the_oracle_notices_a_bad_plan(oracle):
     objects = [pool(), node(), app(replicas=2, **spread())]
     plan = solve(problem_of(objects))
-    assert oracle.bound_freely(objects, plan) == 2
+    assert oracle.faults(objects, plan) == []
 
     huddled = replace(plan, placements=tuple(Placement(pod, "old") for pod, _ in plan.placements))
     (fault,) = oracle.faults(objects, huddled)

@@ -150,3 +150,12 @@ def test_dear_root_volumes_make_for_fewer_nodes_and_stay_out_of_the_price():
     assert dear.nodes[0].volume_price_per_hour == pytest.approx((4000 * 0.08 + 1000 * 0.005) / 730)
     assert dear.price_per_hour == catalog(["m5.4xlarge"])[0].offerings[0].price_per_hour
     assert dear.lower_bound == pytest.approx(cheap.lower_bound)
+
+
+def test_a_nominated_pod_keeps_its_node_when_the_others_are_bought_again():
+    spec = app(cpu="3")["spec"]["template"]["spec"]
+    nominated = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "vip"}, "spec": spec}
+    objects = *workload("services", 300), node(), nominated | {"status": {"nominatedNodeName": "old"}}
+    plan = solve(problem_of(objects, catalog(WIDE), options=FREE))
+    assert plan.nodes != solve(problem_of(objects, catalog(WIDE))).nodes
+    assert dict(plan.placements)["default/vip"] == "old"

@@ -47,7 +47,7 @@ _OF_NODES = ("CSINode", "ResourceSlice")
 _BOUND = {"pv.kubernetes.io/bind-completed": "yes"}
 # A node and its pods, which tell when kube-scheduler has dealt with everything that came before them.
 _MARKER = "marker"
-_ANYWHERE, _NOWHERE = object(), object()
+_NOWHERE = object()
 
 
 class _Extender:
@@ -69,7 +69,7 @@ class _Extender:
             return []  # kube-scheduler is trying a refused pod again, but its turn has passed.
         self.now = turn
         nodes = self.offered[pod_key(pod)] = [name for name in nodes if name != _MARKER]
-        return [name for name in nodes if wanted in (name, _ANYWHERE)]
+        return [name for name in nodes if name == wanted]
 
 
 class Oracle:
@@ -103,11 +103,6 @@ class Oracle:
             if (nodes := self._extender.offered.get(each.pod))
         ]
 
-    def bound_freely(self, objects, plan):
-        """How many of the placed pods bind, in the plan's order, when kube-scheduler chooses their nodes."""
-        turns = [(pod, _ANYWHERE) for pod, _ in plan.placements]
-        return len(turns) - len(self._schedule(objects, plan, turns))
-
     def _schedule(self, objects, plan, turns):
         """Return the pods that did not bind, with kube-scheduler's reasons."""
         self._build([*settled_objects(objects), *planned_objects(objects, plan)])
@@ -119,11 +114,7 @@ class Oracle:
             self._create(pending[pod] | {"spec": spec})
         self._mark()
         extender.now = len(turns)
-        allowed = {
-            pod
-            for pod, node in turns
-            if any(node in (name, _ANYWHERE) for name in extender.offered.get(pod, ()))
-        }
+        allowed = {pod for pod, node in turns if node in extender.offered.get(pod, ())}
 
         claiming = {
             namespace(obj)

@@ -86,7 +86,7 @@ class SchedulerModel:
 
     def _place(self, pod: PodClass, rows: Flags | None) -> Indices:
         free, size = self._free, pod.size
-        rules = self._rules.get(pod.profile) or self._compile(pod.profile)
+        rules = self._rules.get(pod.profile) or self._compile(pod)
         # LeastAllocated and BalancedAllocation add up to the share that is left of the scarcer resource.
         score = np.minimum(
             (free[_CPU] - size[_CPU]) * self._percent[_CPU],
@@ -123,15 +123,15 @@ class SchedulerModel:
             self._crowding.add(crowding, chosen)
         return columns
 
-    def _compile(self, profile: Profile) -> _Rules:
-        columns, compiled = self._columns, self._columns.cluster.compiled
+    def _compile(self, pod: PodClass) -> _Rules:
+        columns, compiled, profile = self._columns, self._columns.cluster.compiled, pod.profile
         allowed = compiled.allowed(profile)
         for spread in profile.spreads:
             allowed &= compiled.targets.having(spread.tally.key)
         rules = self._rules[profile] = _Rules(
             None if allowed == compiled.targets.everything else columns.nodes_in(allowed),
             list(filters(profile, columns, self._tallies)),
-            list(scorers(profile, columns, self._tallies)),
+            list(scorers(pod, columns, self._tallies)),
             [self._tallies[tally] for tally in profile.feeds],
         )
         return rules

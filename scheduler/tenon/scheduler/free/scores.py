@@ -8,22 +8,30 @@ from functools import partial
 
 import numpy as np
 
+from tenon.scheduler.compiled import PodClass
 from tenon.scheduler.constraints.affinity import Affinity
 from tenon.scheduler.constraints.base import PodRule
-from tenon.scheduler.constraints.compiler import Profile
 from tenon.scheduler.constraints.spread import Skew
 from tenon.scheduler.constraints.taints import Taints
 from tenon.scheduler.constraints.tallies import Tally
 from tenon.scheduler.free.columns import Columns, Flags, Scores, TallyColumns
+from tenon.scheduler.targets.index import NAME
 
 # Takes the columns that have passed every filter.
 Scorer = Callable[[Flags], Scores]
 
 # Each plugin's weight, times the 100 that it scores out of.
 _TAINTS, _NODE_AFFINITY, _POD_AFFINITY, _SPREAD = 300, 200, 200, 200
+# A nominated node is tried before any is scored.
+_NOMINATED = np.float32(10_000)
 
 
-def scorers(profile: Profile, columns: Columns, tallies: Mapping[Tally, TallyColumns]) -> Iterator[Scorer]:
+def scorers(pod: PodClass, columns: Columns, tallies: Mapping[Tally, TallyColumns]) -> Iterator[Scorer]:
+    profile = pod.profile
+    if name := pod.template.rules.nominated:
+        yield partial(
+            _fixed, columns.nodes_in(columns.cluster.targets.by_value(NAME).get(name, 0)) * _NOMINATED
+        )
     preferred = np.zeros(columns.positions.shape, np.float32) if profile.preferences else None
     spreads, terms = [], []
     for weight, rule in zip(profile.weights, profile.preferences, strict=True):
