@@ -62,7 +62,9 @@ def add_nodes(cluster, objects, plan, turn):
         replace(n, name=name, labels=Labels(n.labels | {HOST: name}))
         for n, name in zip(plan.nodes, names, strict=True)
     ]
-    added = list(planned_objects(objects, replace(plan, nodes=nodes)))
+    added = [
+        each for each in planned_objects(objects, replace(plan, nodes=nodes)) if each["kind"] != "CSINode"
+    ]
     marker = {"marker": str(turn)}
     taint = {"key": "marker", "effect": "NoSchedule"}
     for each in (*added, node_object(f"marker-{turn}", marker, [taint], {"pods": "1"})):

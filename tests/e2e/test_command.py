@@ -118,14 +118,16 @@ def test_a_fault_has_a_status_of_its_own():
     assert result.returncode == 70 and "ZeroDivisionError" in result.stderr
 
 
-@pytest.mark.parametrize(("prices", "shown"), [("", "~"), ("m5.large,0.096", " 0.0960")])
+@pytest.mark.parametrize(("prices", "shown"), [("", "~"), ("m5.large,0.096", "0.0960")])
 def test_the_table_marks_estimates(tmp_path, prices, shown):
     (tmp_path / "p.csv").write_text(f"instance_type,on_demand_usd_per_hour\n{prices}")
     given = ("--prices", tmp_path / "p.csv") if prices else ()
     table = tenon(
         "instance-types", "--sandbox", "-l", "node.kubernetes.io/instance-type=m5.large", *given
     ).stdout
-    assert shown in table.splitlines()[1] and ("estimate" in table) == (not prices)
+    on_demand, spot = table.splitlines()[1].split()[7:9]
+    assert (on_demand[: len(shown)], spot[0]) == (shown, "~")  # The sandbox's spot prices are invented.
+    assert "estimate" in table
 
 
 def test_validate_names_what_it_read_and_the_place_of_a_fault(tmp_path):

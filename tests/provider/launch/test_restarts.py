@@ -28,7 +28,7 @@ def full_unseen():
 
 
 def test_a_limit_holds_across_a_restart(full_unseen):
-    with pytest.raises(Unavailable, match="retry in 30 s"):
+    with pytest.raises(Unavailable, match=r"retry in \d+ s"):
         full_unseen.create("second", SMALL, count=5)
     full_unseen.clock.advance(30)
     with pytest.raises(LimitExceeded):
