@@ -21,7 +21,7 @@ from tenon.scheduler.placing.substitutes import Substitutes
 # In a small plan that is a large share of the bill.
 _PENDING_WEIGHT, _PENDING_WEIGHT_OF_FEW = 6, 3
 # Past this share of pending pods a plan hardly holds, so each further percent weighs as 15% of its cost.
-_TOLERATED, _EXCESS_WEIGHT = 0.007, 15
+_TOLERATED, _EXCESS_WEIGHT = 0.004, 15
 # Among plans this near in cost, smaller nodes win, down to this many millicores.
 _NEAR, _SMALL_ENOUGH = 1.01, 32_000
 # Pods times nodes times candidates in one order of arrival.
@@ -201,7 +201,7 @@ class Choice:
                 candidate.pending = float(pending.pods[row, number]) * group.stride
                 candidate.pending_cost = float(pending.cost[row, number]) * group.stride
                 candidate.pending_demand = pending.demand[row, number] * group.stride
-                excess = max(0, candidate.pending - _TOLERATED * max(pods, 100)) / max(pods, _FEW_PODS)
+                excess = max(0, candidate.pending - _TOLERATED * max(pods, 175)) / max(pods, _FEW_PODS)
                 candidate.weighed = (
                     candidate.cost
                     + self._weight * candidate.pending_cost
