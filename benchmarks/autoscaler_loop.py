@@ -30,13 +30,14 @@ import grpc
 from benchmarks.figures import Figure, report
 from tenon.externalgrpc import externalgrpc_pb2 as pb
 from tenon.server.logs import log_for_command
-from tenon.server.services.autoscaler.externalgrpc import SERVICE
 from tenon.v1 import cloud_provider_pb2 as v1
 from tenon.v1.cloud_provider_pb2_grpc import CloudProviderServiceStub
 from tests.server.autoscaler.client import Client
 from tests.server.autoscaler.pools import pool_of
 from tests.support.environment import isolate
 from tests.support.server import running_server
+
+SERVICE = pb.DESCRIPTOR.services_by_name["CloudProvider"]
 
 MOST_RATIO = 1.5
 _CALLS_A_TURN = 250
