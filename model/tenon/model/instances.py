@@ -18,6 +18,8 @@ MOST_INSTANCES = 1000
 DELETED_MARK = "deleted"
 # The mark that holds the id of an instance's node group.
 GROUP_MARK = "node-group"
+# The instance has had a Node.
+REGISTERED_MARK = "registered"
 # Marks on a replacement: the old instance's id, and `true` until its own Node has been seen Ready.
 REPLACES_MARK, ON_TRIAL_MARK = "replaces", "on-trial"
 

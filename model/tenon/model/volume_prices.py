@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from tenon.model.manifests.volumes import BlockDevice, Ebs
 
-_HOURS_A_MONTH = 730
+HOURS_PER_MONTH = 730
 # Dollars a month, from AWS's EBS pricing page.
 _PER_GIB = {
     "gp3": 0.08,
@@ -29,7 +29,7 @@ _USUAL_GIB = 20
 
 
 def volumes_per_hour(devices: "Iterable[BlockDevice]") -> float:
-    return sum(_per_month(device.ebs) for device in devices) / _HOURS_A_MONTH
+    return sum(_per_month(device.ebs) for device in devices) / HOURS_PER_MONTH
 
 
 def _per_month(ebs: "Ebs") -> float:

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from tenon.model.instances import LaunchFailure
+from tenon.model.instances import REGISTERED_MARK, LaunchFailure
 from tenon.provider.aws.errors import scrub
 from tenon.provider.aws.filters import tag_map
 from tenon.provider.instances.tags import MARK_PREFIX
@@ -13,7 +13,7 @@ _CODES = re.compile(
     r"(Client|Server)\.(InternalError|Insufficient\w+|Invalid[\w.]+|\w+LimitExceeded)", re.ASCII
 )
 # It has had a Node, so an internal error is that of its host.
-_REGISTERED = f"{MARK_PREFIX}registered"
+_REGISTERED = MARK_PREFIX + REGISTERED_MARK
 _KEY_ADVICE = (
     "check that the volumes' KMS key (kmsKeyID, the image's or the account's default) is enabled, "
     "and that Tenon's role may use it"

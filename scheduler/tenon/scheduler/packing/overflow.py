@@ -9,6 +9,7 @@ from tenon.scheduler.constraints.limits import Budget
 from tenon.scheduler.packing.chooser import OfferChooser
 from tenon.scheduler.packing.greedy import Greedy
 from tenon.scheduler.packing.load import Item, Purchase
+from tenon.scheduler.packing.unpacked import scattered
 from tenon.scheduler.targets.masks import Mask
 from tenon.scheduler.targets.offer_table import OfferTable
 
@@ -18,16 +19,14 @@ T = TypeVar("T")
 FEW_TIERS = 3
 # A tier chooses among pods that ask for this many times what it has left.
 _CHOICE = 1.25
-_GOLDEN_RATIO = 0.6180339887498949
 
 
 class Overflow(Generic[T]):
     def __init__(self, waiting: Mapping[T, Item], offer_table: OfferTable, budget: Budget) -> None:
         """Each item has its offers of every weight."""
         self._offer_table, self.budget = offer_table, budget
-        # In this order every run of items is a fair sample.
-        shuffled = sorted(enumerate(waiting), key=lambda pair: pair[0] * _GOLDEN_RATIO % 1)
-        self.waiting = {owner: waiting[owner] for _, owner in shuffled}
+        entries = list(waiting.items())
+        self.waiting = dict(entries[index] for index in scattered(len(entries)))
         self._batch = 2 * len(waiting) // len(budget.headroom) + 1
         self.bought: list[tuple[Purchase, list[T]]] = []
 

@@ -60,7 +60,7 @@ class Unpacked:
             bucketed.setdefault((item.size, item.offers, worst), []).append(item)
         # In this order every run of buckets is a fair sample of the sizes.
         by_size = sorted(bucketed, key=lambda key: key[0])
-        keys = [by_size[i] for i in (np.arange(len(by_size)) * _GOLDEN_RATIO % 1).argsort().tolist()]
+        keys = [by_size[i] for i in scattered(len(by_size))]
 
         self.masks = list(dict.fromkeys(key[1] for key in keys))
         self.conflicts = list(dict.fromkeys(key[2] for key in keys if key[2]))
@@ -135,6 +135,12 @@ class Unpacked:
 
     def entries(self) -> Iterator[ItemCount]:
         return (entry for bucket in self.buckets().tolist() for entry in self._buckets[bucket])
+
+
+def scattered(count: int) -> list[int]:
+    """The numbers below `count`, in an order in which every run is a fair sample."""
+    order: list[int] = (np.arange(count) * _GOLDEN_RATIO % 1).argsort().tolist()
+    return order
 
 
 def conflicts(item: Item) -> list[ConflictSet]:

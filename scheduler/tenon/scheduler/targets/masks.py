@@ -34,8 +34,7 @@ def from_flags(flags: NDArray[np.bool_]) -> Mask:
 
 
 def members(mask: Mask) -> NDArray[np.intp]:
-    raw = np.frombuffer(mask.to_bytes((mask.bit_length() + 7) // 8, "little"), np.uint8)
-    return np.flatnonzero(np.unpackbits(raw, bitorder="little"))
+    return np.flatnonzero(flags_of(mask, mask.bit_length()))
 
 
 def flags_of(mask: Mask, length: int) -> NDArray[np.bool_]:

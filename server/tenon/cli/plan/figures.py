@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from tenon.model.quantity import CPU, GI, MI, PODS, format_amount, is_bytes, parse_amount
+from tenon.model.volume_prices import HOURS_PER_MONTH
 from tenon.v1 import scheduler_pb2 as pb
 
-HOURS_PER_MONTH = 730
 ESTIMATES = "Prices marked ~ are estimates."
 
 _CAUSES = {

@@ -24,12 +24,10 @@ from tenon.kube.informer import Informer
 from tenon.kube.nodes import NODES, Node
 from tenon.model.clock import Clock
 from tenon.model.errors import NotFound, TenonError
-from tenon.model.instances import DELETED_MARK, GROUP_MARK, ON_TRIAL_MARK, Instance
+from tenon.model.instances import DELETED_MARK, GROUP_MARK, ON_TRIAL_MARK, REGISTERED_MARK, Instance
 from tenon.provider import MISSING_GRACE_SECONDS, Cloud
 
 log = structlog.get_logger()
-
-REGISTERED_MARK = "registered"
 
 UNREGISTERED = Gauge(
     "tenon_unregistered_instances", "Instances past the registration timeout without a Node", ["node_pool"]
