@@ -7,6 +7,7 @@ import pytest
 from tenon.model import deadlines
 from tenon.model.errors import AccessDenied, LimitExceeded, NameUsed, NoCapacity, Unavailable
 from tests.provider.launch.test_once import SMALL, lag_after_warming, lose_the_reply, named
+from tests.support.clock import FakeClock
 from tests.support.cloud import BOTH, World
 from tests.support.manifests import pool_manifest, requirement
 
@@ -19,7 +20,9 @@ def world():
 @pytest.fixture
 def full_unseen():
     """A pool that the last leader filled, and of which EC2 shows one instance."""
-    world = World(pool_manifest(limits={"nodes": 6}), pool_manifest("other", limits={"nodes": 6}))
+    world = World(
+        pool_manifest(limits={"nodes": 6}), pool_manifest("other", limits={"nodes": 6}), clock=FakeClock()
+    )
     world.launch("warm", SMALL)
     world.aws.faults.lag_reads(20)
     world.create("first", SMALL, count=5)
@@ -28,7 +31,7 @@ def full_unseen():
 
 
 def test_a_limit_holds_across_a_restart(full_unseen):
-    with pytest.raises(Unavailable, match=r"retry in \d+ s"):
+    with pytest.raises(Unavailable, match="retry in 30 s"):
         full_unseen.create("second", SMALL, count=5)
     full_unseen.clock.advance(30)
     with pytest.raises(LimitExceeded):
