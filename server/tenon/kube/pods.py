@@ -24,6 +24,8 @@ class CachedPod(NamedTuple):
     metadata: str
     spec: str
     status: str
+    # kube-scheduler has tried it, and found no node.
+    is_unschedulable: bool = False
 
     @classmethod
     def from_object(cls, raw: Object) -> "CachedPod":
@@ -46,7 +48,12 @@ class CachedPod(NamedTuple):
         waiting = {} if node_name else _only(status, _PENDING_STATUS)
         parts = (_only(raw["metadata"], _METADATA), {k: v for k, v in spec.items() if v}, resizing | waiting)
         texts = (_first_equal(orjson.dumps(part).decode()) for part in parts)
-        return cls(raw["metadata"]["name"], node_name, *texts)
+        is_unschedulable = not node_name and any(
+            condition["type"] == "PodScheduled" and condition.get("reason") == "Unschedulable"
+            for condition in status.get("conditions", ())
+        )
+        metadata, spec_text, status_text = texts
+        return cls(raw["metadata"]["name"], node_name, metadata, spec_text, status_text, is_unschedulable)
 
     def to_object(self) -> Object:
         """Replicas share the values inside, so they must not be changed."""

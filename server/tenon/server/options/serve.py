@@ -8,6 +8,7 @@ from tenon.server.options.access import AccessOptions
 from tenon.server.options.autoscaler import AutoscalerOptions
 from tenon.server.options.aws import AwsOptions, LaunchOptions
 from tenon.server.options.base import option
+from tenon.server.options.disruption import DisruptionOptions
 from tenon.server.options.inputs import InputOptions
 from tenon.server.options.interruptions import InterruptionOptions
 from tenon.server.options.kube import KubeOptions
@@ -33,6 +34,7 @@ class ServeOptions:
     nodes: NodeOptions = field(default_factory=NodeOptions)
     interruptions: InterruptionOptions = field(default_factory=InterruptionOptions)
     autoscaler: AutoscalerOptions = field(default_factory=AutoscalerOptions)
+    disruption: DisruptionOptions = field(default_factory=DisruptionOptions)
     simulation: SimulationOptions = field(default_factory=SimulationOptions)
     operating: OperatingOptions = field(default_factory=OperatingOptions)
     sandbox: SandboxOptions = field(default_factory=SandboxOptions)
@@ -66,6 +68,7 @@ class ServeOptions:
                 "needs --sandbox and --kubeconfig",
             ),
             ("--terminate-unregistered", self.nodes.terminate_unregistered and no_kube, needs_kube),
+            ("--disruption", self.disruption.disruption != "off" and no_kube, needs_kube),
             ("--handle-interruptions", handles and not has_queue, "needs --interruption-queue"),
             ("--handle-interruptions", handles and no_kube, needs_kube),
             (
