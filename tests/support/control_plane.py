@@ -1,11 +1,11 @@
-"""A real etcd and kube-apiserver on loopback, with kube-scheduler if asked for.
+"""A real etcd and kube-apiserver on loopback, with kube-scheduler and kube-controller-manager if asked for.
 
     with control_plane(rbac=True, users=["tenon"]) as cluster:
         cluster.call("POST", "/api/v1/nodes", node)
         run(["--kubeconfig", cluster.kubeconfig_for("tenon")])
 
-No controller manager or kubelet runs, so nothing is garbage-collected and a bound pod is deleted only
-with `?gracePeriodSeconds=0`.
+No kubelet runs, so a bound pod is deleted only with `?gracePeriodSeconds=0`. Without `controllers`, nothing
+is garbage-collected.
 """
 
 import json
@@ -29,6 +29,8 @@ from tests.support.programs import require
 ADMIN = "admin"
 # These wait for controllers that do not run here.
 _NEEDS_CONTROLLERS = ("ServiceAccount", "TaintNodesByCondition", "StorageObjectInUseProtection")
+# Not node-lifecycle, which would undo the conditions that a test gives a Node.
+_CONTROLLERS = "deployment,replicaset,statefulset,daemonset,disruption,garbagecollector,podgc,serviceaccount"
 _START_SECONDS = 240
 _START_ATTEMPTS = 3
 
@@ -93,16 +95,21 @@ class ControlPlane:
 
 
 @contextmanager
-def control_plane(*, scheduler=False, rbac=False, users=(), admission=(), flags=()):
+def control_plane(*, scheduler=False, controllers=False, rbac=False, users=(), admission=(), flags=()):
     """Yield a `ControlPlane`.
 
-    scheduler  True for a stock kube-scheduler, or a dict of KubeSchedulerConfiguration fields
-    rbac       authorize with RBAC instead of allowing everything
-    users      names with no rights of their own under RBAC; each one's token is its name
-    admission  admission plugins to turn on, those that are off here by default included
-    flags      more arguments for kube-apiserver
+    scheduler    True for a stock kube-scheduler, or a dict of KubeSchedulerConfiguration fields
+    controllers  run the controllers of workloads, disruption budgets and garbage collection
+    rbac         authorize with RBAC instead of allowing everything
+    users        names with no rights of their own under RBAC; each one's token is its name
+    admission    admission plugins to turn on, those that are off here by default included
+    flags        more arguments for kube-apiserver
     """
-    require("etcd", "kube-apiserver", *(["kube-scheduler"] if scheduler else []))
+    require("etcd", "kube-apiserver")
+    if scheduler:
+        require("kube-scheduler")
+    if controllers:
+        require("kube-controller-manager")
     disabled = [plugin for plugin in _NEEDS_CONTROLLERS if plugin not in admission]
     flags = [
         f"--authorization-mode={'RBAC' if rbac else 'AlwaysAllow'}",
@@ -122,13 +129,16 @@ def control_plane(*, scheduler=False, rbac=False, users=(), admission=(), flags=
                 raise
             if scheduler:
                 _start_scheduler(stack, cluster, {} if scheduler is True else scheduler)
+            if controllers:
+                _start_controllers(stack, cluster)
             yield cluster
             return
 
 
-def _start(stack, home, program, *arguments):
-    log = stack.enter_context((home / f"{program}.log").open("w"))
-    process = subprocess.Popen([program, *arguments], stdout=log, stderr=log, cwd=home)
+def start_program(stack, home, program, *arguments, environment=None):
+    """Run it in `home`, with its log there, until `stack` closes."""
+    log = stack.enter_context((home / f"{Path(program).name}.log").open("w"))
+    process = subprocess.Popen([program, *arguments], stdout=log, stderr=log, cwd=home, env=environment)
     stack.callback(process.wait)
     stack.callback(process.kill)
     return process
@@ -168,8 +178,8 @@ def _start_api(stack, home, users, flags):
         " --service-account-signing-key-file=sa.key --enable-priority-and-fairness=false --profiling=false"
     )
     processes = [
-        _start(stack, home, "etcd", *etcd_flags.split()),
-        _start(stack, home, "kube-apiserver", *api_flags.split(), *flags),
+        start_program(stack, home, "etcd", *etcd_flags.split()),
+        start_program(stack, home, "kube-apiserver", *api_flags.split(), *flags),
     ]
     cluster = ControlPlane(home, api_port)
     deadline = time.monotonic() + _START_SECONDS
@@ -192,4 +202,13 @@ def _start_scheduler(stack, cluster, fields):
         **fields,
     }
     (cluster.home / "scheduler.json").write_text(json.dumps(config))
-    _start(stack, cluster.home, "kube-scheduler", "--config=scheduler.json", "--secure-port=0")
+    start_program(stack, cluster.home, "kube-scheduler", "--config=scheduler.json", "--secure-port=0")
+
+
+def _start_controllers(stack, cluster):
+    flags = (
+        f"--controllers={_CONTROLLERS} --leader-elect=false --secure-port=0"
+        " --kube-api-qps=500 --kube-api-burst=500"
+    )
+    kubeconfig = f"--kubeconfig={cluster.kubeconfig}"
+    start_program(stack, cluster.home, "kube-controller-manager", kubeconfig, *flags.split())
