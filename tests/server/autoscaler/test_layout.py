@@ -1,8 +1,10 @@
 """Which groups the pools make."""
 
+import json
 import random
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -101,8 +103,8 @@ def test_ids_are_a_stored_format(world, objects, expected):
 
 
 def test_a_wide_pool_has_the_plainest_shape_of_each_size(world):
-    found = groups(world, wide_pool())
-    assert Counter(group.shape for group in found).most_common()[-1][1] == 6
+    found = [group for group in groups(world, wide_pool()) if not group.shape.model]
+    assert max(Counter(group.shape for group in found).values()) == 6
     assert " ".join(sorted({group.shape.name for group in found if group.shape.vcpus <= 8})) == (
         "amd64-2c-16g-29p amd64-2c-4g-29p amd64-2c-8g-29p amd64-2c-8g-29p-n amd64-2c-8g-59p-e "
         "amd64-4c-16g-58p-e amd64-4c-32g-58p-e amd64-4c-8g-58p-e "
@@ -244,14 +246,27 @@ def test_a_wide_pool_keeps_its_capable_groups_however_it_is_thinned(world, most)
         assert len({(group.zone, group.capacity_type) for group in capable}) == 6
 
 
-def test_a_wide_pool_says_that_it_leaves_out_its_gpus(world):
-    found = layout(world, wide_pool())
-    assert not any(
-        labels.GPU_COUNT in instance_type.labels
-        for group in found.groups.values()
-        for instance_type in group.types
-    )
-    assert "GPU and accelerator types are in no node group" in found.warnings[0]
+@pytest.mark.parametrize("most", [300, 200])
+def test_a_wide_pool_has_gpu_groups(world, most):
+    assert any(GPU_LABEL in group.template.labels for group in groups(world, wide_pool(), most=most))
+
+
+def test_a_wide_pool_with_room_has_large_sizes_in_each_ratio(world):
+    found = groups(world, wide_pool("p", requirement(labels.ZONE, ZONE)))
+    sizes = {(group.shape.vcpus, group.shape.memory_mib // 1024) for group in found}
+    assert {(vcpus, vcpus * gib) for vcpus in (48, 64, 96, 192) for gib in (2, 4, 8)} <= sizes
+
+
+@pytest.mark.parametrize("most", [300, 200, 60])
+def test_the_groups_of_the_last_release_are_kept(world, most):
+    released = json.loads((Path(__file__).parent / "released_groups.json").read_text())[str(most)]
+    expected = {
+        f"default_{capacity_type}_{shape}_us-east-1{zone}_8d6426c8"
+        for shape in released.split()
+        for capacity_type in ("spot", "on-demand")
+        for zone in "abc"
+    }
+    assert expected <= ids(world, wide_pool(), most=most)
 
 
 def test_a_wide_pool_of_gpus_has_every_model(world):

@@ -14,8 +14,8 @@ from tenon.model.pools.candidates import capable
 from tenon.model.pools.min_values import unmet_min_values
 from tenon.model.quantity import Resources
 from tenon.model.requirements import Operator
-from tenon.nodegroups.groups.group import Group, Origin
-from tenon.nodegroups.groups.ladders import LADDERS, Ladder, annotated_ladders, climb
+from tenon.nodegroups.groups.group import NVIDIA_GPU, Group, Origin
+from tenon.nodegroups.groups.ladders import LADDERS, Ladder, annotated_ladders, climb, spare_shapes
 from tenon.nodegroups.groups.shapes import Shape
 from tenon.provider import View
 
@@ -44,11 +44,11 @@ class Choices:
     type_names: frozenset[str]
     # The richest set first, then each thinner one.
     sets: Sequence[Sequence[GroupOutline]] = ()
-    allows_devices: bool = False
+    # More outlines, for the room that all pools' sets leave. Each step has one shape, wherever it is offered.
+    spare: Sequence[Sequence[GroupOutline]] = ()
     # Why there are no sets.
     problem: str = ""
-    # By the position of their set.
-    _groups: dict[int, list[Group]] = field(default_factory=dict)
+    _groups: dict[GroupOutline, Group] = field(default_factory=dict)
 
     @classmethod
     def of(cls, origin: Origin, view: View) -> "Choices":
@@ -61,21 +61,23 @@ class Choices:
             _ = origin.digest  # Finds a pool whose labels contradict each other.
         except TenonError as error:
             return cls(origin, view, names, problem=str(error))
+        has_own_sizes = bool(ladders)
         ladders = ladders or [*([None] if _is_narrow(origin, shapes) else []), *LADDERS]
         accelerated = all(shape.model for shape in shapes)
         sets = [_outlines(offers, ladder, accelerated) for ladder in ladders]
-        return cls(origin, view, names, sets, any(shape.model for shape in shapes))
+        spare = [] if accelerated or has_own_sizes else _spare(offers, view, sets[0])
+        return cls(origin, view, names, sets, spare)
 
-    def groups(self, level: int) -> list[Group]:
-        if level not in self._groups:
-            found = (
-                Group(self.origin, offered, shape, _cheapest_first(self.view, names, offered))
-                for offered, shape, names in self.sets[level]
-            )
-            self._groups[level] = sorted(
-                found, key=lambda group: (group.capacity_type, group.shape, group.id)
-            )
-        return self._groups[level]
+    def groups(self, outlines: Iterable[GroupOutline]) -> list[Group]:
+        found = map(self._group, outlines)
+        return sorted(found, key=lambda group: (group.capacity_type, group.shape, group.id))
+
+    def _group(self, outline: GroupOutline) -> Group:
+        if outline not in self._groups:
+            offered, shape, names = outline
+            types = _cheapest_first(self.view, names, offered)
+            self._groups[outline] = Group(self.origin, offered, shape, types)
+        return self._groups[outline]
 
     def under(self, pool: NodePool, node_class: NodeClass, view: View) -> "Choices | None":
         """These choices, with the view's amounts and stock. None if the outlines may differ."""
@@ -89,10 +91,7 @@ class Choices:
         if any(view.named(name).unsuitable != self.view.named(name).unsuitable for name in resized):
             return None
         changed = resized | change.restocked
-        groups = {
-            level: [_refreshed(group, view, changed) for group in made] if changed else made
-            for level, made in self._groups.items()
-        }
+        groups = {outline: _refreshed(group, view, changed) for outline, group in self._groups.items()}
         return replace(self, view=view, _groups=groups)
 
 
@@ -110,6 +109,18 @@ def _outlines(offers: _Offers, ladder: Ladder | None, accelerated: bool) -> list
         for offering_labels, names in offers.items()
         for shape in (climb(frozenset(names), ladder, accelerated) if ladder else names)
     ]
+
+
+def _spare(offers: _Offers, view: View, richest: Iterable[GroupOutline]) -> list[list[GroupOutline]]:
+    had = set(richest)
+    steps, turns = defaultdict(list), dict[Shape, int]()
+    for offering_labels, names in offers.items():
+        nvidia = frozenset(shape for shape in names if view.named(names[shape][0]).capacity[NVIDIA_GPU])
+        for shape, turn in spare_shapes(frozenset(names), nvidia).items():
+            if (outline := GroupOutline(offering_labels, shape, tuple(names[shape]))) not in had:
+                steps[shape].append(outline)
+                turns[shape] = min(turn, turns.get(shape, turn))
+    return [steps[shape] for shape in sorted(steps, key=lambda shape: (turns[shape], not shape.model, shape))]
 
 
 def _capable(origin: Origin, view: View, types: Sequence[InstanceType]) -> list[InstanceType]:

@@ -54,6 +54,10 @@ LADDERS = (
     Ladder(_FEW, (Size(8, 32), _TOP), (_ONE, _EIGHT)),
 )
 
+# For the room that the ladders leave, most useful first. A large node loses the least to the kubelet, to
+# DaemonSets and to the gaps between pods.
+_SPARE_SIZES = (*_sizes((96, 48), (4, 2, 8)), *_sizes((192, 128), (4, 2)), *_sizes([64], (2, 8)))
+
 
 def annotated_ladders(pool: NodePool) -> list[Ladder | None]:
     """The pool's own choice, if it has made one. None stands for every shape."""
@@ -75,13 +79,9 @@ def annotated_ladders(pool: NodePool) -> list[Ladder | None]:
 # Zones, capacity types and pools often have the same shapes.
 @lru_cache(maxsize=256)
 def climb(shapes: frozenset[Shape], ladder: Ladder, accelerated: bool) -> frozenset[Shape]:
-    """Takes accelerated shapes or the others, never both: Cluster Autoscaler would waste the GPUs."""
-    lines = defaultdict(list)
-    for shape in shapes:
-        if bool(shape.model) == accelerated:
-            lines[shape.arch, shape.model, shape.overlaid].append(shape)
+    """Takes either the accelerated shapes or the others."""
     chosen: set[Shape] = set()
-    for line in lines.values():
+    for line in _lines(shapes, accelerated):
         if accelerated:
             chosen |= _best_for(ladder.accelerated, line, _plainness)
             continue
@@ -90,6 +90,34 @@ def climb(shapes: frozenset[Shape], ladder: Ladder, accelerated: bool) -> frozen
         chosen |= _best_for(ladder.special, [shape for shape in line if shape.enclaves], _plainness)
         chosen |= _best_for(ladder.special, [shape for shape in line if shape.array_gb], _roominess)
     return frozenset(chosen)
+
+
+@lru_cache(maxsize=256)
+def spare_shapes(shapes: frozenset[Shape], nvidia: frozenset[Shape]) -> dict[Shape, int]:
+    """A wide pool's accelerated shapes and further sizes, each with its turn. NVIDIA's are most asked for."""
+    lines = _lines((shape for shape in shapes if shape.devices), True)
+    by_size = [
+        sorted(
+            (shape for line in lines for shape in _best_for([size], line, _plainness)),
+            key=lambda shape: (shape not in nvidia, shape.arch, _bulk(shape), shape),
+        )
+        for size in LADDERS[0].accelerated
+    ]
+    in_order = dict.fromkeys(shape for found in by_size for shape in found)
+    turns = {shape: turn for turn, shape in enumerate(in_order)}
+    for turn, size in enumerate(_SPARE_SIZES):
+        for line in _lines(shapes, False):
+            [shape] = _best_for([size], line, _plainness)
+            turns.setdefault(shape, turn)
+    return turns
+
+
+def _lines(shapes: Iterable[Shape], accelerated: bool) -> list[list[Shape]]:
+    lines = defaultdict(list)
+    for shape in shapes:
+        if bool(shape.model) == accelerated:
+            lines[shape.arch, shape.model, shape.overlaid].append(shape)
+    return list(lines.values())
 
 
 def _best_for(sizes: Iterable[Size], shapes: Collection[Shape], rank: Callable[[Shape], Any]) -> set[Shape]:

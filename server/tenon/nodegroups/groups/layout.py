@@ -3,13 +3,16 @@
 import heapq
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import zip_longest
 
 from tenon.model.errors import TenonError
 from tenon.model.manifests import Manifests
-from tenon.nodegroups.groups.choices import Choices
+from tenon.nodegroups.groups.choices import Choices, GroupOutline
 from tenon.nodegroups.groups.group import Group, Origin
 from tenon.nodegroups.groups.ladders import SIZES_ANNOTATION
 from tenon.provider import Cloud, sharing_lookups
+
+_MODELS_WHEN_THINNED = 2
 
 
 @dataclass(frozen=True)
@@ -59,8 +62,10 @@ def _fitted(known: Mapping[str, Choices | str], most: int) -> Layout:
             problem = found.problem if isinstance(found, Choices) else found
             problems[name] = f"NodePool/{name}: " + problem.removeprefix(f"NodePool/{name}: ")
     problems |= _refuse_excess(choices, most)
-    chosen = {name: choices[name].groups(level) for name, level in _thinned(choices, most).items()}
-    warnings = (text for name in chosen for text in _warnings(name, chosen[name], choices[name]))
+    levels = _thinned(choices, most)
+    outlines = _with_spare(choices, levels, most)
+    chosen = {name: choices[name].groups(outlines[name]) for name in choices}
+    warnings = (text for name in chosen for text in _warnings(name, levels[name], choices[name]))
     return Layout({group.id: group for groups in chosen.values() for group in groups}, problems, (*warnings,))
 
 
@@ -97,11 +102,27 @@ def _thinned(choices: Mapping[str, Choices], most: int) -> dict[str, int]:
     return levels
 
 
-def _warnings(name: str, groups: list[Group], choices: Choices) -> Iterator[str]:
-    if len(groups) < (richest := len(choices.sets[0])):
+def _with_spare(
+    choices: Mapping[str, Choices], levels: Mapping[str, int], most: int
+) -> dict[str, list[GroupOutline]]:
+    """The pools take turns at the room that is left, so that this costs no pool a group."""
+    outlines = {name: list(choices[name].sets[level]) for name, level in levels.items()}
+    room = most - sum(map(len, outlines.values()))
+    spare = {name: choices[name].spare for name in levels}
+    for name in (name for name, level in levels.items() if level):
+        spare[name] = [step for step in spare[name] if step[0].shape.model][:_MODELS_WHEN_THINNED]
+    for steps in zip_longest(*spare.values(), fillvalue=()):
+        for name, step in zip(spare, steps, strict=True):
+            if len(step) > room:
+                return outlines
+            outlines[name] += step
+            room -= len(step)
+    return outlines
+
+
+def _warnings(name: str, level: int, choices: Choices) -> Iterator[str]:
+    if (count := len(choices.sets[level])) < (richest := len(choices.sets[0])):
         yield (
-            f"NodePool/{name} has {len(groups)} node groups instead of {richest}, in fewer sizes, "
+            f"NodePool/{name} has {count} node groups instead of {richest}, in fewer sizes, "
             "to stay within --max-node-groups"
         )
-    if choices.allows_devices and not any(group.shape.model for group in groups):
-        yield f"NodePool/{name}: its GPU and accelerator types are in no node group; give them their own pool"
