@@ -1,10 +1,13 @@
+from pathlib import Path
+
 from hypothesis import HealthCheck, settings
 
-from tests.support.environment import isolate
+from tests.support.environment import cache_bytecode, isolate
 
 pytest_plugins = ["tests.support.iam_check"]
 
 isolate()
+cache_bytecode(Path(__file__).parents[1] / ".pytest_cache" / "bytecode")
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
