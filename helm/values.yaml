@@ -58,6 +58,12 @@ interruptions:
   queue: ""
   # -- Cordon, drain and replace interrupted nodes. Unset: true in `cluster-autoscaler` mode once there is a queue.
   handle: null
+disruption:
+  # -- Replace and remove node groups' drifted, expired, empty, dear and unhealthy nodes, as their NodePool says.
+  # `act`, `report` (only say which would go) or `off`. Unset: `act` in `cluster-autoscaler` mode, else `off`.
+  mode: ""
+  # -- The least that a step must save, as a percentage of what its old nodes cost.
+  minSavingPercent: 3
 log:
   # -- debug, info, warning or error.
   level: info
@@ -99,8 +105,10 @@ clusterAutoscaler:
     repository: cluster-autoscaler
     # -- Default: the first release for the cluster's minor version.
     tag: ""
-  # -- What `tenon node-groups -o priorities` prints, given with --set-file.
-  # Default: by NodePool weight, then spot before on-demand.
+  # -- Let Tenon choose the group to grow, through the gRPC expander.
+  expander: true
+  # -- What `tenon node-groups -o priorities` prints, given with --set-file. They come before Tenon's choice.
+  # Default, for when Tenon does not answer: GPU groups last, then by NodePool weight, then spot before on-demand.
   priorities: ""
   # -- More arguments for it. A later flag wins.
   extraArgs: []
@@ -115,10 +123,10 @@ sidecar:
   # -- The ClusterRole rules that they need. A pod has one ServiceAccount, so Tenon shares them.
   rules: []
 
-# -- Tenon's resources. The memory limit leaves room for two large simulations.
+# -- Tenon's resources. The memory limit leaves room for two large simulations, or a plan and a large expander request.
 resources:
   requests: {cpu: 250m, memory: 512Mi}
-  limits: {memory: 2Gi}
+  limits: {memory: 4Gi}
 # -- Annotations for the pods.
 podAnnotations: {}
 # -- Labels for the pods.

@@ -24,6 +24,11 @@ args:
   - --listen=127.0.0.1:50051
   - --no-warm-worker
   {{- end }}
+  {{- if include "tenon.expands" . }}
+  - --expander-listen=127.0.0.1:50052
+  - --expander-cert=/var/run/tenon/expander/tls.crt
+  - --expander-key=/var/run/tenon/private/tls.key
+  {{- end }}
   {{- if not .Values.inlineManifests }}
   - --no-inline-manifests
   {{- end }}
@@ -54,6 +59,21 @@ ports:
   - {name: grpc, containerPort: 50051}
   {{- end }}
   - {name: tenon-metrics, containerPort: 9464}
+{{- if include "tenon.expands" . }}
+{{- /* Cluster Autoscaler exits without the certificate. The kubelet starts it only once this hook has ended. */}}
+lifecycle:
+  postStart:
+    exec:
+      command:
+        - python
+        - -c
+        - |
+          import os, sys, time
+          for _ in range(300):
+              if not os.path.exists(sys.argv[1]):
+                  time.sleep(0.1)
+        - /var/run/tenon/expander/tls.crt
+{{- end }}
 startupProbe:
   httpGet: {path: /healthz, port: tenon-metrics}
   periodSeconds: 2
@@ -73,6 +93,10 @@ volumeMounts:
   - {name: tenon-manifests, mountPath: /etc/tenon/manifests, readOnly: true}
   {{- if include "tenon.usesTls" . }}
   - {name: tenon-tls, mountPath: /etc/tenon/tls, readOnly: true}
+  {{- end }}
+  {{- if include "tenon.expands" . }}
+  - {name: expander-cert, mountPath: /var/run/tenon/expander}
+  - {name: expander-key, mountPath: /var/run/tenon/private}
   {{- end }}
   - {name: tenon-tmp, mountPath: /tmp}
 {{- end }}

@@ -1,6 +1,22 @@
-{{/* Each of the next three is "true" or empty. */}}
+{{/* act, report or off. YAML reads a bare off as false, and --reuse-values brings no new default. */}}
+{{- define "tenon.disruption" -}}
+{{- $given := dig "mode" "" (.Values.disruption | default dict) }}
+{{- if kindIs "bool" $given }}off
+{{- else }}{{ $given | default (eq .Values.mode "cluster-autoscaler" | ternary "act" "off") }}
+{{- end }}
+{{- end }}
+
+{{/* Each of the next five is "true" or empty. */}}
 {{- define "tenon.usesTls" -}}
 {{- if and (eq .Values.mode "standalone") (not .Values.tls.insecure) }}true{{ end }}
+{{- end }}
+
+{{- define "tenon.disrupts" -}}
+{{- if ne (include "tenon.disruption" .) "off" }}true{{ end }}
+{{- end }}
+
+{{- define "tenon.expands" -}}
+{{- if and (eq .Values.mode "cluster-autoscaler") (dig "expander" true .Values.clusterAutoscaler) }}true{{ end }}
 {{- end }}
 
 {{- define "tenon.usesKubernetes" -}}
@@ -21,6 +37,8 @@
 {{- fail "interruptions.handle needs interruptions.queue" }}
 {{- else if and .readOnly (or .interruptions.queue .interruptions.handle .terminateUnregistered (eq .mode "cluster-autoscaler")) }}
 {{- fail "readOnly rules out interruptions, terminateUnregistered and mode=cluster-autoscaler" }}
+{{- else if and .readOnly (include "tenon.disrupts" $) }}
+{{- fail "readOnly rules out disruption.mode" }}
 {{- else if ne (eq .mode "sidecar") (not (empty .sidecar.containers)) }}
 {{- fail "mode=sidecar and sidecar.containers need each other" }}
 {{- else if and .tls.insecure .tls.existingSecret }}
@@ -41,6 +59,8 @@
   "cluster-ca-bundle" .cluster.caBundle
   "cluster-cidr" .cluster.cidr
   "kubernetes-version" .cluster.kubernetesVersion
+  "disruption" (include "tenon.disruption" $)
+  "min-saving-percent" (and (include "tenon.disrupts" $) (dig "minSavingPercent" 3 (.disruption | default dict) | toString))
   "interruption-queue" .interruptions.queue
   "prices" (and .prices "/etc/tenon/manifests/prices.csv")
 }}

@@ -63,6 +63,12 @@ spec:
         - name: cloud-config
           configMap: {name: {{ include "tenon.name" . }}-cloud-config}
         {{- end }}
+        {{- if include "tenon.expands" . }}
+        {{- range list "expander-cert" "expander-key" }}
+        - name: {{ . }}
+          emptyDir: {medium: Memory, sizeLimit: 1Mi}
+        {{- end }}
+        {{- end }}
         {{- with .Values.sidecar.volumes }}
         {{- toYaml . | nindent 8 }}
         {{- end }}

@@ -8,8 +8,17 @@
 - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
 - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch]}
 {{- end }}
-{{- if .Values.simulateCluster }}
-# Simulations of the live cluster.
+{{- if eq .Values.mode "cluster-autoscaler" }}
+# Groups for the pending pods that select an instance type.
+- {apiGroups: [""], resources: [pods], verbs: [watch]}
+{{- end }}
+{{- if include "tenon.disrupts" . }}
+# What holds a node back.
+- {apiGroups: [""], resources: [pods], verbs: [get]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch]}
+{{- end }}
+{{- if or .Values.simulateCluster (include "tenon.disrupts" .) }}
+# Simulations of the live cluster, which disruption also runs.
 - apiGroups: [""]
   resources: [namespaces, nodes, pods, persistentvolumes, persistentvolumeclaims]
   verbs: [list, watch]

@@ -133,10 +133,12 @@ class Pod:
 
     @contextmanager
     def running(self, environment=None):
-        """Tenon's container, as a `server_process` with `.metrics`. Its two addresses move to loopback."""
+        """Tenon's container, as a `server_process` with `.metrics`. Its addresses move to loopback."""
         command, *arguments = (self.local("tenon", each) for each in self.containers["tenon"]["args"])
         assert command == "serve"
-        arguments = [re.sub(r"^(--(metrics-)?listen)=.*", r"\1=127.0.0.1:0", each) for each in arguments]
+        arguments = [
+            re.sub(r"^(--(metrics-|expander-)?listen)=.*", r"\1=127.0.0.1:0", each) for each in arguments
+        ]
         with server_process(*arguments, environment=(environment or {}) | self.environment()) as server:
             server.metrics = metrics_address(server)
             yield server

@@ -1,11 +1,15 @@
 {{- if eq .Values.mode "cluster-autoscaler" }}
 {{- /* A group that no pattern matches would never be chosen. */}}
-{{- $priorities := dict "0" (list ".*") }}
+{{- /* A shape without devices: only a GPU's memory puts a bare number after a dot. */}}
+{{- $plain := `[^_.]+(\.[0-9]*[a-z][^_.]*)?_` }}
+{{- $priorities := dict "0" (list ".*") "10000" (list (print "^[^_]+_[^_]+_" $plain)) }}
 {{- range $pool := include "tenon.pools" . | fromJsonArray }}
 {{- range $rank, $capacityType := list "on-demand" "spot" }}
-{{- $priority := dig "spec" "weight" 0 $pool | int | mul 10 | add $rank 1 | toString }}
-{{- $pattern := printf "^%s_%s_" (regexQuoteMeta $pool.metadata.name) $capacityType }}
+{{- range $floor, $shape := dict "0" "" "10000" $plain }}
+{{- $priority := dig "spec" "weight" 0 $pool | int | mul 10 | add $floor $rank 1 | toString }}
+{{- $pattern := printf "^%s_%s_%s" (regexQuoteMeta $pool.metadata.name) $capacityType $shape }}
 {{- $_ := set $priorities $priority (append (get $priorities $priority | default list) $pattern) }}
+{{- end }}
 {{- end }}
 {{- end }}
 apiVersion: v1

@@ -10,6 +10,7 @@ from tenon.model.instances import GROUP_MARK, Claim, Instance
 from tenon.model.manifests import Manifests
 from tenon.nodegroups.gauges import OutdatedInstances, show_layout
 from tenon.nodegroups.groups.layout import Layout, Planner
+from tenon.nodegroups.pending import PendingPods
 from tenon.nodegroups.scaling.replacements import claims_for
 from tenon.nodegroups.scaling.scaler import Scaler
 from tenon.nodegroups.scaling.snapshot import GroupSnapshot
@@ -36,8 +37,9 @@ class NodeGroups:
         most_groups: int,
         *,
         patches_nodes: bool,
+        pending: PendingPods | None = None,
     ) -> None:
-        self._cloud, self._manifests = cloud, manifests
+        self._cloud, self._manifests, self._pending = cloud, manifests, pending
         self._new_planner = partial(Planner, cloud, most_groups, patches_nodes)
         self._planner = self._new_planner()
         self.scaler = Scaler(manager, cloud, clock, self._plan)
@@ -55,6 +57,8 @@ class NodeGroups:
 
     def note_autoscaler(self) -> None:
         self._has_autoscaler = True
+        if self._pending:
+            self._pending.is_wanted = True
 
     def snapshot(self, edited: Manifests | None = None) -> GroupSnapshot:
         """The groups as they are, or as they would be under `edited`."""
@@ -75,7 +79,7 @@ class NodeGroups:
         if manifests is not self._planned:
             self._cloud.pin_classes(manifests)
             self._planned = manifests
-        return self._planner.layout(manifests)
+        return self._planner.layout(manifests, self._pending.needs if self._pending else ())
 
     def _follow(self) -> None:
         if not self._has_autoscaler and self._planned is self._manifests():

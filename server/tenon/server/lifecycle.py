@@ -18,6 +18,7 @@ from tenon.runtime.manager import Manager, Stage
 from tenon.server.aws import Aws
 from tenon.server.inputs.store import ManifestStore
 from tenon.server.options.serve import ServeOptions
+from tenon.server.rpc.expander_listener import ExpanderListener
 from tenon.server.rpc.gate import Gate
 from tenon.server.rpc.listener import Listener
 
@@ -41,6 +42,7 @@ class Server:
     manager: Manager
     gate: Gate
     listener: Listener
+    expander: ExpanderListener | None
     stopping: threading.Event
 
     @property
@@ -59,6 +61,9 @@ class Server:
         """Serve until `stop` is called or the Lease is lost."""
         try:
             self.listener.start()
+            if self.expander:
+                self.expander.start()
+                log.info("the expander listens", address=self.expander.address)
             self.manager.start(Stage.PROCESS)
             self._retrying(self._load)
             self.manager.start(Stage.REPLICA)
@@ -111,6 +116,8 @@ class Server:
 
     def _shut_down(self) -> None:
         self.stopping.set()
+        if self.expander:
+            self.expander.stop()
         deadline = time.monotonic() + (0 if self.failure else _GRACE_FOR_ALL_WORK)
         if self.failure:
             # The listener ends with the process. Stopping it would end calls as CANCELLED, which callers do

@@ -23,6 +23,7 @@ from tenon.model.clock import Clock
 from tenon.model.errors import InvalidInput
 from tenon.model.manifests import Manifests
 from tenon.nodegroups.controller import NodeGroups
+from tenon.nodegroups.pending import PendingPods
 from tenon.provider import Cloud, Ledger, export_metrics
 from tenon.runtime.calls import Calls
 from tenon.runtime.election import Election
@@ -32,10 +33,12 @@ from tenon.server.inputs.store import ManifestStore
 from tenon.server.lifecycle import Server
 from tenon.server.options.serve import ServeOptions
 from tenon.server.probes import serve_probes
+from tenon.server.rpc.expander_listener import ExpanderListener
 from tenon.server.rpc.gate import URGENT_SLOTS, Gate
 from tenon.server.rpc.listener import Listener
 from tenon.server.rpc.registry import Registry
 from tenon.server.sandbox import connect_nodes
+from tenon.server.services.autoscaler.expander import ExpanderService
 from tenon.server.services.autoscaler.externalgrpc import ExternalGrpcService
 from tenon.server.services.autoscaler.listing import NodeGroupService
 from tenon.server.services.cloud_provider import CloudProviderService
@@ -69,7 +72,13 @@ def build_server(options: ServeOptions, clock: Clock | None = None) -> Server:
     _keep_fresh(manager, cloud, store)
 
     groups = NodeGroups(
-        manager, cloud, clock, manifests, options.autoscaler.max_node_groups, patches_nodes=bool(kube)
+        manager,
+        cloud,
+        clock,
+        manifests,
+        options.autoscaler.max_node_groups,
+        patches_nodes=bool(kube),
+        pending=PendingPods(manager, cluster) if cluster else None,
     )
     ledger = None
     if queue := queue_name(options):
@@ -105,7 +114,8 @@ def build_server(options: ServeOptions, clock: Clock | None = None) -> Server:
         deletions = DeletionRequests(cloud, cluster, clock, own_cluster, disruptions.steps)
 
     gate = Gate(options.access)
-    registry = Registry(gate, Calls(manager, options.access.max_concurrent_rpcs + URGENT_SLOTS))
+    calls = Calls(manager, options.access.max_concurrent_rpcs + URGENT_SLOTS)
+    registry = Registry(gate, calls)
     handled = options.interruptions.handle_interruptions
     for service in (
         CloudProviderService(cloud, store, takes_manifests=options.access.inline_manifests),
@@ -118,11 +128,21 @@ def build_server(options: ServeOptions, clock: Clock | None = None) -> Server:
     ):
         registry.add(service)
     listener = Listener(options.access, registry, gate)
+    expander = _expander(options, Registry(gate, calls), groups)
     if options.operating.metrics_listen:
         export_metrics(cloud, manifests)
         serve_probes(manager, options.operating.metrics_listen, gate, stopping)
     _register_sandbox_nodes(options, aws)
-    return Server(options, clock, aws, store, cluster, groups, election, manager, gate, listener, stopping)
+    return Server(
+        options, clock, aws, store, cluster, groups, election, manager, gate, listener, expander, stopping
+    )
+
+
+def _expander(options: ServeOptions, registry: Registry, groups: NodeGroups) -> ExpanderListener | None:
+    if not options.expander.expander_listen:
+        return None
+    registry.add(ExpanderService(groups.scaler))
+    return ExpanderListener(options.expander, registry)
 
 
 def _reasons(

@@ -27,7 +27,7 @@ class Shown:
         "table", "The output's form. `priorities` is the priority expander's ConfigMap.", "-o"
     )
     rank_by_price: bool = option(
-        True, "Rank cheaper nodes higher. Without it, priorities leave the size to the next expander."
+        False, "Rank cheaper nodes higher. Without it, priorities leave the size to the next expander."
     )
 
 

@@ -21,11 +21,20 @@ _SIMULATED = (
 )
 
 
+def _disrupts(options: ServeOptions) -> bool:
+    return options.disruption.disruption != "off"
+
+
 def _needs(options: ServeOptions) -> Iterator[Need]:
     if options.access.read_only:
         return
     yield Need("label Nodes", ("list", "watch", "patch"), "nodes")
-    if options.interruptions.handle_interruptions:
+    if options.expander.expander_listen or _disrupts(options):
+        yield Need("follow pods", ("list", "watch"), "pods")
+    if _disrupts(options):
+        yield Need("see what holds a node back", ("list", "watch"), "poddisruptionbudgets.policy")
+        yield from (Need("plan disruptions", ("list",), name) for name in _SIMULATED)
+    if options.interruptions.handle_interruptions or _disrupts(options):
         yield from DRAIN_NEEDS
         yield Need("record what it does", ("create",), "events", "default")
     namespace, _, lease = options.operating.lease.partition("/")
@@ -51,6 +60,8 @@ def access(kube: KubeClient, options: ServeOptions) -> Iterator[Finding]:
                 fail(f"Tenon may not {', '.join(lacking)} {need.resource}, to {need.purpose}", remedy)
             )
     yield from faults or [ok(f"Kubernetes {version} grants what these options need")]
+    if _disrupts(options):
+        return  # It needs all that follows.
     if not (options.access.read_only or options.interruptions.handle_interruptions):
         rights = [f"{verb} on {need.resource}" for need in DRAIN_NEEDS for verb in lacking_verbs(kube, need)]
         if rights:

@@ -46,6 +46,8 @@ class Choices:
     sets: Sequence[Sequence[GroupOutline]] = ()
     # More outlines, for the room that all pools' sets leave. Each step has one shape, wherever it is offered.
     spare: Sequence[Sequence[GroupOutline]] = ()
+    # Where each type may have a group to itself, by its name.
+    alone: Mapping[str, Sequence[tuple[Labels, Shape]]] = field(default_factory=dict)
     # Why there are no sets.
     problem: str = ""
     _groups: dict[GroupOutline, Group] = field(default_factory=dict)
@@ -66,11 +68,17 @@ class Choices:
         accelerated = all(shape.model for shape in shapes)
         sets = [_outlines(offers, ladder, accelerated) for ladder in ladders]
         spare = [] if accelerated or has_own_sizes else _spare(offers, view, sets[0])
-        return cls(origin, view, names, sets, spare)
+        return cls(origin, view, names, sets, spare, _alone(origin, offers))
 
     def groups(self, outlines: Iterable[GroupOutline]) -> list[Group]:
         found = map(self._group, outlines)
         return sorted(found, key=lambda group: (group.capacity_type, group.shape, group.id))
+
+    def pinned(self, type_name: str) -> list[Group]:
+        return self.groups(
+            GroupOutline(offered, shape._replace(pinned=type_name), (type_name,))
+            for offered, shape in self.alone.get(type_name, ())
+        )
 
     def _group(self, outline: GroupOutline) -> Group:
         if outline not in self._groups:
@@ -121,6 +129,17 @@ def _spare(offers: _Offers, view: View, richest: Iterable[GroupOutline]) -> list
                 steps[shape].append(outline)
                 turns[shape] = min(turn, turns.get(shape, turn))
     return [steps[shape] for shape in sorted(steps, key=lambda shape: (turns[shape], not shape.model, shape))]
+
+
+def _alone(origin: Origin, offers: _Offers) -> dict[str, list[tuple[Labels, Shape]]]:
+    if any(requirement.min_values > 1 for requirement in origin.requirements):
+        return {}
+    found = defaultdict(list)
+    for offering_labels, by_shape in offers.items():
+        for shape, names in by_shape.items():
+            for name in names:
+                found[name].append((offering_labels, shape))
+    return found
 
 
 def _capable(origin: Origin, view: View, types: Sequence[InstanceType]) -> list[InstanceType]:

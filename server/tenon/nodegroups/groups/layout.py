@@ -1,15 +1,18 @@
 """From the NodePools to a bounded number of groups. What is wrong with one pool costs no other its groups."""
 
 import heapq
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 
 from tenon.model.errors import TenonError
+from tenon.model.instances import GROUP_MARK
 from tenon.model.manifests import Manifests
 from tenon.nodegroups.groups.choices import Choices, GroupOutline
 from tenon.nodegroups.groups.group import Group, Origin
 from tenon.nodegroups.groups.ladders import SIZES_ANNOTATION
+from tenon.nodegroups.groups.needs import PodNeeds
+from tenon.nodegroups.groups.pinning import Pinning
 from tenon.provider import Cloud, sharing_lookups
 
 _MODELS_WHEN_THINNED = 2
@@ -30,15 +33,32 @@ class Planner:
         self._cloud, self._most, self._patches_nodes = cloud, most_groups, patches_nodes
         # By pool name: its choices, or why its class gave no view.
         self._known: dict[str, Choices | str] = {}
-        self._layout = Layout()
+        self._usual = self._layout = Layout()
+        self._pinning, self._pinned = Pinning({}, {}), dict[str, Group]()
+        # With the inventory's version that they are from.
+        self._members: tuple[int, dict[str, str]] = (-1, {})
 
-    def layout(self, manifests: Manifests) -> Layout:
+    def layout(self, manifests: Manifests, pending: Sequence[PodNeeds] = ()) -> Layout:
         """The same object for as long as nothing that it follows from changes."""
         with sharing_lookups():
             known = {name: self._choices(manifests, name) for name in manifests.pools}
         if known != self._known:
-            self._layout, self._known = _fitted(known, self._most), known
+            self._usual = self._layout = _fitted(known, self._most)
+            sound = {name: found for name, found in known.items() if isinstance(found, Choices)}
+            sound = {name: found for name, found in sound.items() if name not in self._usual.problems}
+            self._known, self._pinning, self._pinned = known, Pinning(sound, self._usual.groups), {}
+        if (pinned := self._pinning.groups(pending, self._member_types())) != self._pinned:
+            self._pinned, self._layout = pinned, replace(self._usual, groups=self._usual.groups | pinned)
         return self._layout
+
+    def _member_types(self) -> dict[str, str]:
+        if (version := self._cloud.instances_version) != self._members[0]:
+            living = (found for found in self._cloud.all_instances() if found.state != "terminated")
+            types = {
+                found.marks[GROUP_MARK]: found.instance_type for found in living if GROUP_MARK in found.marks
+            }
+            self._members = version, types
+        return self._members[1]
 
     def _choices(self, manifests: Manifests, name: str) -> Choices | str:
         try:

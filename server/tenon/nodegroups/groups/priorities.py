@@ -1,5 +1,6 @@
 """The configuration of Cluster Autoscaler's priority expander."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -10,26 +11,29 @@ from tenon.v1 import node_groups_pb2 as pb
 _CONFIG_MAP = "cluster-autoscaler-priority-expander"
 # More than there can be groups, so that no price reaches into the next tier.
 _TIER = 10_000
+# Above the tier of any weight.
+_WITHOUT_DEVICES = 10_000
+# The shape in an id, if it has no GPU or accelerator: only a device's memory puts a bare number after a dot.
+_PLAIN_SHAPE = r"[^_.]+(\.[0-9]*[a-z][^_.]*)?_"
 
 
 def priorities(groups: Iterable[pb.NodeGroup], by_price: bool) -> dict[int, list[str]]:
-    """Regexes on group ids, highest priority first: by pool weight, then spot, then the cheapest node."""
-    tiers = defaultdict(list)
-    for group in groups:
-        if group.state != pb.NODE_GROUP_STATE_RETIRED:
-            tiers[(10 * group.weight + (2 if group.capacity_type == labels.SPOT else 1)) * _TIER].append(
-                group
-            )
-    found = defaultdict(set)
-    for floor, members in tiers.items():
+    """Regexes on group ids, highest priority first: GPUs last, by pool weight, spot, and perhaps price."""
+    found, priced = defaultdict(set), defaultdict(list)
+    for group in (group for group in groups if group.state != pb.NODE_GROUP_STATE_RETIRED):
+        tier = 10 * group.weight + (2 if group.capacity_type == labels.SPOT else 1)
+        any_shape, plain = tier * _TIER, (tier + _WITHOUT_DEVICES) * _TIER
+        # Cluster Autoscaler never picks a group that matches nothing, so later ones need a tier too.
+        found[any_shape].add(_regex(group.node_pool, group.capacity_type))
+        found[plain].add(_regex(group.node_pool, group.capacity_type) + _PLAIN_SHAPE)
+        if by_price:
+            priced[plain if re.fullmatch(_PLAIN_SHAPE, id_prefix(group.shape)) else any_shape].append(group)
+    for floor, members in priced.items():
         dearest_first = sorted({member.price_per_hour for member in members}, reverse=True)
         ranks = {price: rank for rank, price in enumerate(dearest_first, 1)}
         for member in members:
-            # Cluster Autoscaler never picks a group that matches nothing, so later ones need a tier too.
-            found[floor].add(_regex(member.node_pool, member.capacity_type))
-            if by_price:
-                regex = _regex(member.node_pool, member.capacity_type, member.shape, member.zone)
-                found[floor + ranks[member.price_per_hour]].add(regex)
+            regex = _regex(member.node_pool, member.capacity_type, member.shape, member.zone)
+            found[floor + ranks[member.price_per_hour]].add(regex)
     return {priority: sorted(found[priority]) for priority in sorted(found, reverse=True)}
 
 

@@ -35,6 +35,8 @@ class Shape(NamedTuple):
     array_gb: int
     # A digest of the capacity that NodeOverlays set. Empty if they set none.
     overlaid: str = ""
+    # The name of its one type, in a group that is made for the pods that select it.
+    pinned: str = ""
 
     @classmethod
     @lru_cache(maxsize=8192)  # Every type, twice over.
@@ -67,12 +69,15 @@ class Shape(NamedTuple):
     def name(self) -> str:
         """Part of the stored group id, and a label value: `amd64-4c-16g-58p-ne-1xa10g.22-250d`."""
         traits = (self.nested, self.enclaves, self.flex, self.burstable, self.metal)
-        parts = (
+        hardware = (
             self.arch,
             f"{self.vcpus}c",
             f"{self.memory_mib}m" if self.memory_mib % 1024 else f"{self.memory_mib // 1024}g",
             f"{self.pods}p",
             "".join(letter for letter, has in zip("nefbm", traits, strict=True) if has),
+        )
+        parts = (
+            *([self.pinned] if self.pinned else hardware),
             f"{self.devices}x{self.model}" if self.model else "",
             f"{self.array_gb}d" if self.array_gb else "",
             f"o{self.overlaid}" if self.overlaid else "",

@@ -16,3 +16,20 @@ class AutoscalerOptions:
         max=5000,
         metavar="N",
     )
+
+
+@dataclass(frozen=True)
+class ExpanderOptions:
+    PANEL = AutoscalerOptions.PANEL
+
+    expander_listen: str = option(
+        "", "Serve Cluster Autoscaler's gRPC expander on this loopback address.", metavar="HOST:PORT"
+    )
+    expander_cert: str = option(
+        "",
+        "Where to keep the expander's certificate. It is made unless a valid one is there.",
+        metavar="PATH",
+    )
+    expander_key: str = option(
+        "", "Where to keep its key. Default: the certificate's path and `.key`.", metavar="PATH"
+    )

@@ -1,11 +1,11 @@
 """All that `tenon serve` takes."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 
 from tenon.model.errors import InvalidInput
 from tenon.server.options.access import AccessOptions
-from tenon.server.options.autoscaler import AutoscalerOptions
+from tenon.server.options.autoscaler import AutoscalerOptions, ExpanderOptions
 from tenon.server.options.aws import AwsOptions, LaunchOptions
 from tenon.server.options.base import option
 from tenon.server.options.disruption import DisruptionOptions
@@ -34,6 +34,7 @@ class ServeOptions:
     nodes: NodeOptions = field(default_factory=NodeOptions)
     interruptions: InterruptionOptions = field(default_factory=InterruptionOptions)
     autoscaler: AutoscalerOptions = field(default_factory=AutoscalerOptions)
+    expander: ExpanderOptions = field(default_factory=ExpanderOptions)
     disruption: DisruptionOptions = field(default_factory=DisruptionOptions)
     simulation: SimulationOptions = field(default_factory=SimulationOptions)
     operating: OperatingOptions = field(default_factory=OperatingOptions)
@@ -44,7 +45,13 @@ class ServeOptions:
         lease, pod_name, given = self.operating.lease, self.operating.pod_name, self.interruptions
         handles, has_queue = given.handle_interruptions, given.interruption_queue or self.aws.sandbox
         no_kube, needs_kube = not self.kube.enabled, "needs --kubeconfig or --in-cluster"
+        expands, cert, key = astuple(self.expander)
         for flag, is_wrong, problem in (
+            ("--expander-listen", expands and not cert, "needs --expander-cert"),
+            ("--expander-listen", expands and self.access.read_only, "has no use with --read-only"),
+            ("--expander-cert", cert and not expands, "needs --expander-listen"),
+            ("--expander-key", key and not expands, "needs --expander-listen"),
+            ("--expander-key", key and key == cert, "must not be the file that Cluster Autoscaler reads"),
             ("--pod-name", pod_name and not lease, "has no use without --lease"),
             (
                 "--lease",

@@ -1,22 +1,17 @@
 """What Cluster Autoscaler's `price` expander asks: a node's price, and what a pod is worth."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from tenon.externalgrpc import externalgrpc_pb2 as pb
-from tenon.externalgrpc import kubernetes_pb2 as kube
 from tenon.model import labels
-from tenon.model.documents import Document
 from tenon.model.errors import InvalidInput, NotFound
 from tenon.model.manifests import Manifests
 from tenon.model.quantity import CPU, GI, MEMORY
 from tenon.nodegroups.groups.group import NVIDIA_GPU, Group
 from tenon.nodegroups.scaling.snapshot import GroupSnapshot
 from tenon.provider import Catalog, overlaid
-from tenon.scheduler.reading.fields import Fields
-from tenon.scheduler.reading.notes import Notes
-from tenon.scheduler.reading.requests import read_requests
 from tenon.server.services.autoscaler.messages import GROUP_ANNOTATION
+from tenon.server.services.autoscaler.pods import needs_of
 
 # Dollars an hour for a unit, about as on demand. The expander divides by these, so only their ratios count.
 _RATES = {CPU: 0.033 / 1000, MEMORY: 0.004 / GI, NVIDIA_GPU: 0.5}
@@ -59,31 +54,5 @@ def node_price_per_hour(
 
 
 def pod_price_per_hour(serialized: bytes) -> float:
-    spec = kube.Pod.FromString(serialized).spec
-    data = {
-        "containers": list(map(_container, spec.containers)),
-        "initContainers": list(map(_container, spec.initContainers)),
-        "overhead": _texts(spec.overhead),
-        "resources": _resources(spec.resources),
-    }
-    fields = Fields(data, ("spec",), Document({"kind": "Pod", "spec": data}), Notes())
-    requests = read_requests(
-        fields,
-        fields.children("containers"),
-        fields.children("initContainers"),
-        fields.quantities("overhead"),
-        None,
-    )
+    requests = needs_of(serialized).requests
     return sum(rate * requests[resource] for resource, rate in _RATES.items())
-
-
-def _container(container: kube.Container) -> dict[str, Any]:
-    return {"restartPolicy": container.restartPolicy, "resources": _resources(container.resources)}
-
-
-def _resources(resources: kube.ResourceRequirements) -> dict[str, Any]:
-    return {"requests": _texts(resources.requests), "limits": _texts(resources.limits)}
-
-
-def _texts(quantities: Mapping[str, kube.Quantity]) -> dict[str, str]:
-    return {name: quantity.string for name, quantity in quantities.items()}

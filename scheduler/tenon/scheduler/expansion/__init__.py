@@ -1,0 +1,1 @@
+"""Which one node group to grow for the pending pods."""

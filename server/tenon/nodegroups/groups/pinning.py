@@ -1,0 +1,91 @@
+"""Groups of one instance type, made for the pods that a pool's usual groups cannot serve.
+
+One lasts while such a pod is pending, and then while it has members, whose marks bring it back after a
+restart.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import zip_longest
+
+from tenon.model.frozen import Labels
+from tenon.model.quantity import CPU
+from tenon.nodegroups.groups.choices import Choices
+from tenon.nodegroups.groups.group import Group
+from tenon.nodegroups.groups.needs import PodNeeds, meets
+
+# Beside --max-node-groups. Those with members do not count.
+MOST_EMPTY = 120
+# Beside the cheapest type, those with this many times its CPU: for many pods, or large DaemonSets.
+_LARGER = (2, 8)
+# A usual group will do for a pod that selects types, if it costs at most this much more than the cheapest.
+_FAIR_PRICE = 1.25
+
+
+class Pinning:
+    """For one set of usual groups. It remembers what it found for the pods that are still pending."""
+
+    def __init__(self, choices: Mapping[str, Choices], usual: Mapping[str, Group]) -> None:
+        self._choices, self._usual = choices, usual
+        self._found: dict[PodNeeds, list[list[Group]]] = {}
+
+    def groups(self, pending: Sequence[PodNeeds], members: Mapping[str, str]) -> dict[str, Group]:
+        """`members` has the instance type of one member of each group, by the group's id."""
+        kept = {
+            group.id: group
+            for group_id, type_name in sorted(members.items())
+            if group_id not in self._usual and (choices := self._choices.get(group_id.partition("_")[0]))
+            for group in choices.pinned(type_name)
+            if group.id == group_id
+        }
+        self._found = {
+            needs: self._found[needs] if needs in self._found else self._for(needs) for needs in pending
+        }
+        most = len(kept) + MOST_EMPTY
+        # Every pod gets its cheapest type before any gets a larger one.
+        for steps in zip_longest(*self._found.values(), fillvalue=()):
+            for group in (group for step in steps for group in step):
+                if len(kept) < most:
+                    kept[group.id] = group
+        return kept
+
+    def _for(self, needs: PodNeeds) -> list[list[Group]]:
+        """The groups of its cheapest type wherever it may run, then those of each larger one."""
+        serving = (group for group in self._usual.values() if group.in_stock and needs.is_served_by(group))
+        if not needs.selects_types and any(serving):
+            return []
+        usual_price: dict[tuple[str, Labels], float] = {}
+        for group in sorted(serving, key=lambda group: -group.price_per_hour):
+            usual_price[_place(group)] = group.price_per_hour
+        by_place = defaultdict(list)
+        for group in sorted(self._candidates(needs), key=lambda group: (group.price_per_hour, group.id)):
+            by_place[_place(group)].append(group)
+        sizes = (
+            _sizes(found)
+            for place, found in by_place.items()
+            if usual_price.get(place, float("inf")) > _FAIR_PRICE * found[0].price_per_hour
+        )
+        return [[group for group in step if group] for step in zip_longest(*sizes)]
+
+    def _candidates(self, needs: PodNeeds) -> Iterator[Group]:
+        for choices in self._choices.values():
+            if not needs.allows_pool(choices.origin):
+                continue
+            for instance_type in map(choices.view.named, choices.type_names):
+                fits = instance_type.allocatable.holds(needs.requests)
+                if fits and meets(instance_type.labels, needs.type_terms):
+                    pinned = choices.pinned(instance_type.name)
+                    yield from (group for group in pinned if group.in_stock and needs.is_served_by(group))
+
+
+def _place(group: Group) -> tuple[str, Labels]:
+    return group.pool.name, group.offering_labels
+
+
+def _sizes(cheapest_first: Sequence[Group]) -> list[Group]:
+    least = cheapest_first[0].types[0].capacity[CPU]
+    larger = (
+        next((group for group in cheapest_first if group.types[0].capacity[CPU] >= times * least), None)
+        for times in _LARGER
+    )
+    return [cheapest_first[0], *filter(None, larger)]

@@ -1,0 +1,130 @@
+"""Cluster Autoscaler's Expander service, which says which group to grow."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import structlog
+from google.protobuf.message import DecodeError
+
+from tenon.externalgrpc import expander_pb2 as pb
+from tenon.model.errors import InvalidInput, NotFound
+from tenon.model.quantity import Resources
+from tenon.nodegroups.groups.group import Group
+from tenon.nodegroups.groups.needs import PodNeeds, Terms, all_types_meet
+from tenon.nodegroups.scaling.scaler import Scaler
+from tenon.scheduler.expansion.choice import best_option
+from tenon.scheduler.expansion.problem import Option, PendingPod
+from tenon.server.rpc.registry import Context
+from tenon.server.rpc.service import Service
+from tenon.server.services.autoscaler.pods import needs_of
+
+log = structlog.get_logger()
+
+_VARINT, _DELIMITED = 0, 2
+_FIXED_BYTES = {1: 8, 5: 4}
+
+
+class ExpanderService(Service):
+    DESCRIPTOR = pb.DESCRIPTOR.services_by_name["Expander"]
+    FROM_MEMORY = RAW = ("BestOptions",)
+
+    def __init__(self, scaler: Scaler) -> None:
+        self._scaler = scaler
+
+    def BestOptions(self, request: bytes, _: Context) -> pb.BestOptionsResponse:
+        snapshot, pods = self._scaler.snapshot(), _Pods()
+        options, groups, offered = [], snapshot.layout.groups, 0
+        for given in _options(request):
+            offered += 1
+            if (group := groups.get(given.nodeGroupId)) and given.nodeCount > 0:
+                held = pods.positions(given.podBytes or given.pod)
+                options.append(_option(group, given.nodeCount, held, snapshot.named(group.id).target))
+        if not offered:
+            raise InvalidInput("there is none to choose from", field="options")
+        if not options:
+            raise NotFound("no option is of a node group that can grow; see `tenon node-groups`")
+        sure = [replace(found, pods=found.pods - pods.unsure_of(groups[found.group_id])) for found in options]
+        pending = [PendingPod(needs.requests, needs.selects_types) for needs in pods.needs]
+        best = best_option([option for option in sure if option.pods] or options, pending)
+        log.info("chose a node group", node_group=best.group_id, count=best.node_count, pods=len(best.pods))
+        return pb.BestOptionsResponse(
+            options=[pb.Option(nodeGroupId=best.group_id, nodeCount=best.node_count)]
+        )
+
+
+def _option(group: Group, count: int, pods: frozenset[int], size: int) -> Option:
+    return Option(
+        group.id,
+        count,
+        pods,
+        group.price_per_hour,
+        group.template.allocatable,
+        weight=group.pool.weight,
+        capacity_type=group.capacity_type,
+        has_devices=bool(group.shape.model),
+        is_pinned=bool(group.shape.pinned),
+        size=size,
+    )
+
+
+class _Pods:
+    """A request's pods, each read once however many options repeat it."""
+
+    def __init__(self) -> None:
+        self.needs: list[PodNeeds] = []
+        self._positions: dict[bytes, list[int]] = defaultdict(list)
+        self._by_terms: dict[Terms, set[int]] = defaultdict(set)
+
+    def positions(self, pods: Sequence[bytes]) -> frozenset[int]:
+        found = []
+        # The pods that Cluster Autoscaler makes up may be equal to the byte.
+        for serialized, count in Counter(pods).items():
+            known = self._positions[serialized]
+            while len(known) < count:
+                known.append(self._add(serialized))
+            found += known[:count]
+        return frozenset(found)
+
+    def _add(self, serialized: bytes) -> int:
+        try:
+            needs = needs_of(serialized)
+        except InvalidInput:
+            needs = PodNeeds(Resources())  # It still counts, and must not cost the other pods their answer.
+        self._by_terms[needs.type_terms].add(len(self.needs))
+        self.needs.append(needs)
+        return len(self.needs) - 1
+
+    def unsure_of(self, group: Group) -> set[int]:
+        """Cluster Autoscaler takes a real node for the next one, which may be of another type."""
+        unmet = (pods for terms, pods in self._by_terms.items() if not all_types_meet(group, terms))
+        return set[int]().union(*unmet)
+
+
+def _options(request: bytes) -> Iterator[pb.Option]:
+    """Parses one option at a time: parsing the request would copy all of its hundreds of megabytes."""
+    view, at = memoryview(request), 0
+    while at < len(view):
+        tag, at = _varint(view, at)
+        number, kind = divmod(tag, 8)
+        if kind == _VARINT:
+            length, at = 0, _varint(view, at)[1]
+        elif kind == _DELIMITED:
+            length, at = _varint(view, at)
+        else:
+            length = _FIXED_BYTES.get(kind, len(view))
+        if at + length > len(view):
+            raise DecodeError
+        if (number, kind) == (pb.BestOptionsRequest.OPTIONS_FIELD_NUMBER, _DELIMITED):
+            yield pb.Option.FromString(bytes(view[at : at + length]))
+        at += length
+
+
+def _varint(view: memoryview, at: int) -> tuple[int, int]:
+    """The number, and where it ends."""
+    value = 0
+    for index, byte in enumerate(view[at : at + 10]):
+        value |= (byte & 0x7F) << (7 * index)
+        if byte < 0x80:
+            return value, at + index + 1
+    raise DecodeError
