@@ -11,6 +11,7 @@ import yaml
 
 from tests.server.autoscaler.client import Client
 from tests.support.control_plane import control_plane
+from tests.support.manifests import as_text
 from tests.support.programs import eventually, free_port
 from tests.support.sandbox_process import sandbox_process
 from tests.support.server import server_process, tenon
@@ -19,7 +20,7 @@ PODS = "/api/v1/namespaces/default/pods"
 
 # The flags that the manual advises, with every wait cut short.
 _FLAGS = """
-    --cloud-provider=externalgrpc --expander=priority,least-waste --node-info-cache-expire-time=10m
+    --cloud-provider=externalgrpc --expander=priority,grpc,least-waste --node-info-cache-expire-time=10m
     --balance-similar-node-groups --balancing-label=tenon.sh/node-shape
     --balancing-label=karpenter.sh/nodepool --balancing-label=karpenter.sh/capacity-type
     --address=127.0.0.1:0 --leader-elect=false --kube-client-qps=500 --kube-client-burst=500 --v=1
@@ -43,16 +44,23 @@ class Stack:
         self.cluster, self.aws = cluster, aws
         self.address = f"127.0.0.1:{free_port()}"
         self._files = [argument for file in files for argument in ("-f", file)]
+        self.expander, self.certificate = f"127.0.0.1:{free_port()}", cluster.home / "expander.crt"
         self._tenon = ExitStack()
 
     def start_tenon(self, *arguments):
         """Kills the one that runs."""
         self.kill_tenon()
+        expander = [f"--expander-listen={self.expander}", f"--expander-cert={self.certificate}"]
         started = server_process(
-            *self._files, *arguments, environment=self.aws.environment, listen=self.address
+            *self._files, *expander, *arguments, environment=self.aws.environment, listen=self.address
         )
         self.tenon = self._tenon.enter_context(started)
         self.client = Client(self.tenon.channel)
+
+    def write(self, *manifests):
+        file = self.cluster.home / "more.yaml"
+        file.write_text(as_text(*manifests))
+        return file
 
     def kill_tenon(self):
         self._tenon.close()
@@ -99,6 +107,7 @@ def autoscaled_cluster(*files):
         config, stack.log = cluster.home / "cloud.yaml", cluster.home / "cluster-autoscaler.log"
         config.write_text(json.dumps({"address": stack.address}))
         command = ["cluster-autoscaler", f"--kubeconfig={cluster.kubeconfig}", f"--cloud-config={config}"]
+        command += [f"--grpc-expander-url={stack.expander}", f"--grpc-expander-cert={stack.certificate}"]
         log = exits.enter_context(stack.log.open("w"))
         stack.autoscaler = subprocess.Popen([*command, *_FLAGS], stdout=log, stderr=log)
         exits.callback(stack.autoscaler.wait)

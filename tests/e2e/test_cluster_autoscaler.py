@@ -8,6 +8,7 @@ from tenon.model import labels
 from tenon.model.quantity import Resources
 from tests.e2e.cluster_autoscaler import autoscaled_cluster, pod
 from tests.server.autoscaler.client import amounts
+from tests.server.autoscaler.pools import wide_pool
 from tests.support.programs import eventually
 from tests.support.server import ROOT
 
@@ -92,6 +93,23 @@ def test_a_pod_that_requests_an_enclave_and_hugepages_gets_them(stack):
     (instance,) = stack.run([pod("signer", requests, tolerations=tolerating("example.com/enclaves"))])
     assert instance.enclaves
     assert_as_promised(stack, [instance])
+
+
+def test_a_pod_that_selects_a_family_gets_it_from_a_tenon_that_has_restarted(stack):
+    stack.start_tenon("--kubeconfig", stack.cluster.kubeconfig)
+    (instance,) = stack.run(web(1, nodeSelector={labels.FAMILY: "r6i"}))
+    assert instance.instance_type == "r6i.large"
+    assert_as_promised(stack, [instance])
+
+
+def test_only_the_pod_that_needs_a_gpu_gets_one(stack):
+    stack.start_tenon(
+        "--kubeconfig", stack.cluster.kubeconfig, "-f", stack.write(wide_pool("wide", weight=5))
+    )
+    instances = stack.run([*web(20), pod("trainer", {"cpu": "1", "nvidia.com/gpu": "1"})])
+    assert sum(each.instance_type.startswith("g") for each in stack.living()) == 1
+    assert {each.tags["tenon:node-pool"] for each in instances} == {"wide"}
+    assert "chose a node group" in stack.tenon.log()
 
 
 @pytest.mark.parametrize(

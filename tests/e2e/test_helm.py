@@ -15,10 +15,12 @@ from contextlib import ExitStack
 import pytest
 import yaml
 
+from tenon.model import labels as well_known
 from tenon.v1 import cloud_provider_pb2 as pb
 from tenon.v1.cloud_provider_pb2_grpc import CloudProviderServiceStub
 from tenon.v1.scheduler_pb2 import SimulateRequest
 from tenon.v1.scheduler_pb2_grpc import SchedulerServiceStub
+from tests.server.autoscaler.client import Client
 from tests.support.certificates import Authority, Identity
 from tests.support.chart import Release
 from tests.support.control_plane import control_plane
@@ -180,6 +182,10 @@ def test_standalone(cluster, aws, tmp_path):
         assert standby.Create(pb.CreateRequest(name="added", node_pool="added")).instance.node_pool == "added"
 
 
+def expander_address(server):
+    return next(line["address"] for line in logged(server.log()) if "the expander listens" in line.values())
+
+
 def add_pod(cluster, name, **spec):
     owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": name, "uid": name, "controller": True}
     containers = [{"name": "a", "image": "a", "resources": {"requests": {"cpu": "1"}}}]
@@ -190,6 +196,7 @@ def add_pod(cluster, name, **spec):
 
 def test_beside_cluster_autoscaler(cluster, aws, tmp_path):
     values = VALUES | {"mode": "cluster-autoscaler", "interruptions": {"queue": "sandbox"}}
+    values |= {"disruption": {"mode": "off"}}
     release = Release(cluster, tmp_path, "scaling", **values)
     pod = release.new_pod()
     with pod.running(aws.environment) as server:
@@ -200,12 +207,13 @@ def test_beside_cluster_autoscaler(cluster, aws, tmp_path):
         groups = json.loads(tenon("node-groups", "--server", server.address, "-o", "json").stdout)[
             "nodeGroups"
         ]
-        for priority, capacity_type in ((2, "spot"), (1, "on-demand")):
+        for priority, capacity_type in ((10002, "spot"), (10001, "on-demand")):
             [pattern] = yaml.safe_load(text)[priority]
-            assert {each["capacityType"] for each in groups if re.search(pattern, each["id"])} == {
-                capacity_type
-            }
+            plain = [each for each in groups if well_known.GPU_COUNT not in each["labels"]]
+            expected = [each for each in plain if each["capacityType"] == capacity_type]
+            assert [each for each in groups if re.search(pattern, each["id"])] == expected
 
+        Client(server.channel).groups()
         instance, node = join(cluster, server.provider, "interrupted")
         victim = add_pod(cluster, "victim", nodeName=node)
         aws.interrupt("spot-interruption", instance.provider_id.rpartition("/")[2])
@@ -234,6 +242,7 @@ def test_the_real_cluster_autoscaler_scales_up_with_the_rendered_flags_and_right
             *(pod.local("cluster-autoscaler", each) for each in pod.containers["cluster-autoscaler"]["args"]),
             f"--kubeconfig={cluster.kubeconfig_for('autoscaler', pod.token)}",
             f"--address=127.0.0.1:{free_port()}",
+            f"--grpc-expander-url={expander_address(server)}",
             "--scan-interval=1s",
         ]
         process = subprocess.Popen(command, stdout=stream, stderr=stream)
@@ -245,6 +254,7 @@ def test_the_real_cluster_autoscaler_scales_up_with_the_rendered_flags_and_right
         try:
             eventually(scaled_up, "a scale-up of the heavier pool", seconds=120, pause=0.5)
             eventually(lambda: ("create", "events") in requests_of(release)[0], "its event")
+            assert "chose a node group" in server.log()
         finally:
             process.kill()
             process.wait()

@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 import tomllib
 
 import pytest
@@ -13,6 +15,7 @@ from tenon.server.inputs.files import File
 from tenon.server.inputs.manifests import read_manifests
 from tenon.server.options.access import AccessOptions
 from tenon.server.rpc.binding import permitted_address
+from tests.server.autoscaler.pools import PLAIN_SHAPES, SHAPES_WITH_DEVICES, ranker
 from tests.support.chart import CHART, helm, rendered
 from tests.support.manifests import as_text, class_manifest, pool_manifest
 from tests.support.server import ROOT
@@ -158,15 +161,20 @@ def test_pools_from_either_value_set_the_priorities_and_the_startup_taints():
         manifests="# pools\n---\n" + as_text(pool_manifest("b", weight=50), class_manifest(), listed),
         **AUTOSCALER,
     )
-    assert yaml.safe_load(
-        objects["ConfigMap/cluster-autoscaler-priority-expander"]["data"]["priorities"]
-    ) == {
-        502: [r"^a\.1_spot_", "^b_spot_"],
-        501: [r"^a\.1_on-demand_", "^b_on-demand_"],
-        2: ["^c_spot_"],
-        1: ["^c_on-demand_"],
-        0: [".*"],
-    }
+    rank = ranker(json.dumps(objects["ConfigMap/cluster-autoscaler-priority-expander"]))
+    tiers = [
+        ("a.1_spot", "b_spot"),
+        ("a.1_on-demand", "b_on-demand"),
+        ("c_spot",),
+        ("c_on-demand",),
+        ("ax1_spot",),
+    ]
+    ranks = [
+        {rank(f"{prefix}_{shape}_us-east-1a_0") for prefix in tier for shape in shapes}
+        for shapes in (PLAIN_SHAPES, SHAPES_WITH_DEVICES)
+        for tier in tiers
+    ]
+    assert ranks == [{found} for found in sorted(set().union(*ranks), reverse=True)]
     autoscaler = container(objects, "cluster-autoscaler")
     assert [each for each in autoscaler["args"] if "startup" in each] == [
         "--startup-taint=x/a",
@@ -183,6 +191,64 @@ def test_given_priorities_replace_the_generated_ones():
     assert (
         objects["ConfigMap/cluster-autoscaler-priority-expander"]["data"] == yaml.safe_load(printed)["data"]
     )
+
+
+@pytest.mark.parametrize(
+    ("given", "expanders"),
+    [
+        pytest.param({}, "grpc,priority,least-waste", id="Tenon, then the chart's priorities"),
+        pytest.param(
+            {"priorities": config_map({7: ["^a"]})}, "priority,grpc,least-waste", id="given ones first"
+        ),
+        pytest.param({"expander": False}, "priority,least-waste", id="turned off"),
+    ],
+)
+def test_the_order_of_the_expanders(given, expanders):
+    objects = render(clusterAutoscaler=given, **AUTOSCALER)
+    assert f"--expander={expanders}" in container(objects, "cluster-autoscaler")["args"]
+    assert any("expander" in each for each in container(objects, "tenon")["args"]) == ("grpc" in expanders)
+
+
+def test_cluster_autoscaler_starts_after_the_certificate_and_cannot_read_its_key(tmp_path):
+    objects = render(**AUTOSCALER)
+    own, other = objects["Deployment/tenon"]["spec"]["template"]["spec"]["containers"]
+    certificate, key = (flag(objects, f"--expander-{name}") for name in ("cert", "key"))
+    assert f"--grpc-expander-cert={certificate}" in other["args"]
+    assert f"--grpc-expander-url={flag(objects, '--expander-listen')}" in other["args"]
+    shared = [mount["mountPath"] + "/" for mount in other["volumeMounts"]]
+    assert certificate.startswith(tuple(shared)) and not key.startswith(tuple(shared))
+
+    _, *hook, awaited = own["lifecycle"]["postStart"]["exec"]["command"]
+    assert awaited == certificate
+    with subprocess.Popen([sys.executable, *hook, tmp_path / "tls.crt"]) as waiting:
+        with pytest.raises(subprocess.TimeoutExpired):
+            waiting.wait(0.3)
+        (tmp_path / "tls.crt").touch()
+        assert waiting.wait(20) == 0
+
+
+@pytest.mark.parametrize(
+    ("values", "mode"),
+    [
+        pytest.param(AUTOSCALER, "act", id="beside Cluster Autoscaler"),
+        pytest.param({}, "off", id="standalone"),
+        pytest.param({"disruption": {"mode": "report"}}, "report", id="only reporting"),
+        pytest.param(AUTOSCALER | {"disruption": {"mode": False}}, "off", id="a bare off in YAML"),
+        pytest.param(AUTOSCALER | {"disruption": None}, "act", id="the values of an earlier release"),
+    ],
+)
+def test_disruption_and_its_rights(values, mode):
+    objects = render(**values)
+    assert flag(objects, "--disruption") == mode
+    own = [
+        each for name, each in objects.items() if name.startswith("ClusterRole/") and "autoscaler" not in name
+    ]
+    resources = {name for role in own for rule in role["rules"] for name in rule["resources"]}
+    assert ({"poddisruptionbudgets", "daemonsets"} <= resources) == (mode != "off")
+
+
+def test_the_least_saving_may_be_zero():
+    assert flag(render(disruption={"minSavingPercent": 0}, **AUTOSCALER), "--min-saving-percent") == "0"
 
 
 def test_manifests_reach_tenon_as_they_were_given_and_restart_no_pod():

@@ -48,7 +48,7 @@ class ExpanderServicer:
 
     def BestOptions(self, request, context):
         """Picks one option. The answer is never empty, which would mean no scale-up; after an error the client
-        asks its next expander.
+        asks its next expander. Where a mix of shapes is cheaper, the increases that follow are granted in part.
 
         Code                When
         INVALID_ARGUMENT    there is no option, or the request cannot be read

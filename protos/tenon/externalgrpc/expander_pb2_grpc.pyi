@@ -40,7 +40,7 @@ class ExpanderStub:
     def __new__(cls, channel: _aio.Channel) -> ExpanderAsyncStub: ...
     BestOptions: _grpc.UnaryUnaryMultiCallable[_expander_pb2.BestOptionsRequest, _expander_pb2.BestOptionsResponse]
     """Picks one option. The answer is never empty, which would mean no scale-up; after an error the client
-    asks its next expander.
+    asks its next expander. Where a mix of shapes is cheaper, the increases that follow are granted in part.
 
       Code                When
       INVALID_ARGUMENT    there is no option, or the request cannot be read
@@ -56,7 +56,7 @@ class ExpanderAsyncStub(ExpanderStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     BestOptions: _aio.UnaryUnaryMultiCallable[_expander_pb2.BestOptionsRequest, _expander_pb2.BestOptionsResponse]  # type: ignore[assignment]
     """Picks one option. The answer is never empty, which would mean no scale-up; after an error the client
-    asks its next expander.
+    asks its next expander. Where a mix of shapes is cheaper, the increases that follow are granted in part.
 
       Code                When
       INVALID_ARGUMENT    there is no option, or the request cannot be read
@@ -75,7 +75,7 @@ class ExpanderServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_expander_pb2.BestOptionsResponse, _abc.Awaitable[_expander_pb2.BestOptionsResponse]]:
         """Picks one option. The answer is never empty, which would mean no scale-up; after an error the client
-        asks its next expander.
+        asks its next expander. Where a mix of shapes is cheaper, the increases that follow are granted in part.
 
           Code                When
           INVALID_ARGUMENT    there is no option, or the request cannot be read

@@ -14,6 +14,7 @@ from tenon.nodegroups.pending import PendingPods
 from tenon.nodegroups.scaling.replacements import claims_for
 from tenon.nodegroups.scaling.scaler import Scaler
 from tenon.nodegroups.scaling.snapshot import GroupSnapshot
+from tenon.nodegroups.trims import Trims
 from tenon.provider import Cloud
 from tenon.runtime.manager import Manager
 
@@ -43,6 +44,7 @@ class NodeGroups:
         self._new_planner = partial(Planner, cloud, most_groups, patches_nodes)
         self._planner = self._new_planner()
         self.scaler = Scaler(manager, cloud, clock, self._plan)
+        self.trims = Trims(clock)
         self._planned: Manifests | None = None
         self._shown: Layout | None = None
         self._has_autoscaler = False

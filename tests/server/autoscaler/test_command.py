@@ -1,16 +1,14 @@
 """`tenon node-groups`."""
 
 import json
-import re
 
 import pytest
-import yaml
 
 from tenon.nodegroups.groups.priorities import config_map, priorities
 from tenon.v1 import node_groups_pb2 as pb
 from tenon.v1.node_groups_pb2_grpc import NodeGroupServiceStub
 from tests.server.autoscaler.client import Client
-from tests.server.autoscaler.pools import pool_of
+from tests.server.autoscaler.pools import PLAIN_SHAPES, SHAPES_WITH_DEVICES, pool_of, ranker
 from tests.support.manifests import as_text
 from tests.support.server import running_server, tenon
 
@@ -33,18 +31,9 @@ def server():
         yield running
 
 
-def ranker(text):
-    """As the priority expander reads the ConfigMap."""
-    document = yaml.safe_load(text)
-    assert document["metadata"]["name"] == "cluster-autoscaler-priority-expander"
-    ranked = yaml.safe_load(document["data"]["priorities"])
-    return lambda group: max(
-        rank for rank, regexes in ranked.items() if any(re.search(r, group) for r in regexes)
-    )
-
-
 def test_priorities_follow_weight_then_spot_then_price(server):
-    rank = ranker(tenon("node-groups", "--sandbox", "-f", server.file, "-o", "priorities").stdout)
+    command = ["node-groups", "--sandbox", "-f", server.file, "-o", "priorities", "--rank-by-price"]
+    rank = ranker(tenon(*command).stdout)
     ordered = sorted(server.groups, key=lambda each: -rank(each.id))
     assert [(each.capacity_type, *each.instance_types) for each in ordered] == [
         *((kind, name) for kind in BOTH for name in ("m5.large", "m5.xlarge")),
@@ -61,9 +50,16 @@ def test_a_later_group_ranks_last_in_its_tier(server):
     assert max(of["on-demand"]) < rank("a.b_spot_new_us-east-1d_00000000") < min(of["spot"])
 
 
-def test_without_prices_a_tier_is_left_to_the_next_expander(server):
-    rank = ranker(config_map(priorities(server.groups, by_price=False)))
+def test_by_default_a_tier_is_left_to_the_next_expander(server):
+    rank = ranker(tenon("node-groups", "--server", server.address, "-o", "priorities").stdout)
     assert len({rank(each.id) for each in server.groups}) == 4
+
+
+@pytest.mark.parametrize("by_price", [False, True])
+def test_groups_with_devices_rank_last(server, by_price):
+    rank = ranker(config_map(priorities(server.groups, by_price)))
+    with_devices = [rank(f"a.b_spot_{shape}_us-east-1a_0") for shape in SHAPES_WITH_DEVICES]
+    assert max(with_devices) < min(rank(f"a_on-demand_{shape}_us-east-1a_0") for shape in PLAIN_SHAPES)
 
 
 def test_the_table_shows_a_running_servers_groups(server):

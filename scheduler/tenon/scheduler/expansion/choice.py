@@ -3,23 +3,46 @@
 from collections.abc import Sequence
 
 from tenon.model import labels
-from tenon.scheduler.expansion.costs import total_costs
-from tenon.scheduler.expansion.problem import Option, PendingPod
+from tenon.scheduler.expansion.costs import Costs
+from tenon.scheduler.expansion.problem import Choice, Option, PendingPod
+
+# Of an option's nodes. Another shape then takes the other pods, in the next loop.
+_SHARES = (0.85, 0.7, 0.55)
+# What that delay has to save.
+_LEAST_SAVING = 0.02
 
 
-def best_option(options: Sequence[Option], pods: Sequence[PendingPod]) -> Option:
+def choose(options: Sequence[Option], pods: Sequence[PendingPod], may_trim: bool = True) -> Choice:
     """By pool weight, then spot, then the cost of all the pods. There must be at least one option."""
     needed = _needed(options, pods)
     first = max(map(_rank, needed))
     # Pods that only a lower rank holds cost the same whichever of these wins.
-    rivals = [option for option in needed if _rank(option) == first]
-    costs = total_costs(rivals, pods)
+    rivals = _distinct([option for option in needed if _rank(option) == first])
+    if not pods:
+        cheapest = min(rivals, key=lambda option: option.price_per_hour * option.node_count)
+        return Choice(cheapest, cheapest.node_count)
+    costs = Costs(rivals, pods)
+    scale_ups = [(position, option.node_count) for position, option in enumerate(rivals)]
+    scale_ups += sorted(
+        {
+            (position, round(share * count))
+            for position, count in scale_ups
+            for share in _SHARES
+            if may_trim and 0 < round(share * count) < count and costs.is_bound_by_size(position)
+        }
+    )
+    totals = costs.totals(scale_ups)
+    totals[len(rivals) :] = [total / (1 - _LEAST_SAVING) for total in totals[len(rivals) :]]
+    position, count = scale_ups[min(range(len(totals)), key=lambda index: round(totals[index], 9))]
+    return Choice(rivals[position], count)
 
-    def order(position: int) -> tuple[float, bool, int, int, str]:
-        option = rivals[position]
-        return round(costs[position], 9), option.is_pinned, -len(option.pods), option.size, option.group_id
 
-    return rivals[min(range(len(rivals)), key=order)]
+def _distinct(options: Sequence[Option]) -> list[Option]:
+    """One of those that differ only by zone, in the order in which ties are won."""
+    found: dict[object, Option] = {}
+    for option in sorted(options, key=lambda o: (o.is_pinned, -len(o.pods), o.size, o.group_id)):
+        found.setdefault((option.node_count, option.price_per_hour, option.allocatable, option.pods), option)
+    return list(found.values())
 
 
 def _rank(option: Option) -> tuple[int, bool]:

@@ -1,77 +1,112 @@
-"""What all the pending pods will cost an hour if a given option goes first."""
+"""What all the pending pods will cost an hour if a given scale-up goes first.
+
+Cluster Autoscaler counts nodes for a tight packing. kube-scheduler fills them evenly instead, so the large
+pods stop fitting first, and further scale-ups follow for those.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tenon.model.quantity import CPU, MEMORY, PODS
+from tenon.model.quantity import CPU, MEMORY, MI, PODS
 from tenon.scheduler.expansion.problem import Option, PendingPod
 
 Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
 
-# kube-scheduler spreads the small pods over all nodes, so that the large ones no longer fit and more nodes
-# follow. Each node loses about this many pods' room, at the mean size of a pod weighted by its size.
-_STRANDED_PODS = 1.0
-_RESOURCES = (CPU, MEMORY)
-
-
-def total_costs(options: Sequence[Option], pods: Sequence[PendingPod]) -> list[float]:
-    """Each option's own nodes and their top-ups, and the cheapest way to run the pods that it leaves out."""
-    table = _Table(options, pods)
-    own = table.costs(np.ones(table.held.shape[1], dtype=bool))[0]
-    rest: dict[bytes, float] = {}
-    for held in table.held:
-        if held.tobytes() not in rest:
-            rest[held.tobytes()] = table.cover(~held)
-    return [float(cost) + rest[held.tobytes()] for cost, held in zip(own, table.held, strict=True)]
+# A pod stops fitting once a node has, on average, this share of its request left.
+_GAP = 0.5
+# Cluster Autoscaler does not say what DaemonSets take. Without a guess, small nodes would look too good.
+_DAEMONS = {CPU: 200, MEMORY: 300 * MI, PODS: 3}
+# Pods whose requests are within the first factor of each other count as alike, or else within the next.
+_LIKENESS = (1.1, 1.5, 2.0, 4.0, 64.0)
+_MOST_CLASSES = 100
 
 
-class _Table:
-    """Options by cohorts. A cohort is the pods that the same options hold, so there are few."""
+class Costs:
+    """A table of options by classes of pods. A class's pods are of like size, and in the same options."""
 
     def __init__(self, options: Sequence[Option], pods: Sequence[PendingPod]) -> None:
+        names = sorted({CPU, MEMORY, *(name for pod in pods for name in pod.requests)} - {PODS})
+        requests = np.array([[*(pod.requests[name] for name in names), 1] for pod in pods], dtype=float)
         holds = np.zeros((len(options), len(pods)), dtype=bool)
         for row, option in zip(holds, options, strict=True):
             row[list(option.pods)] = True
-        columns = np.packbits(holds, axis=0).T
-        _, samples, cohorts = np.unique(columns, axis=0, return_index=True, return_inverse=True)
-        self.held: Flags = holds[:, samples]
-        names = sorted({*_RESOURCES, *(name for pod in pods for name in pod.requests)} - {PODS})
-        requests = np.array([[*(pod.requests[name] for name in names), 1] for pod in pods], dtype=float)
-        requests = requests.reshape(len(pods), len(names) + 1)
-        self._sums, self._squares = np.zeros((2, len(samples), len(names) + 1))
-        np.add.at(self._sums, cohorts.ravel(), requests)
-        for column in map(names.index, _RESOURCES):
-            np.add.at(self._squares[:, column], cohorts.ravel(), requests[:, column] ** 2)
-        room = np.array([[option.allocatable[name] for name in (*names, PODS)] for option in options], float)
+        samples, classes = _classes(holds, requests)
+        self._held = holds[:, samples]
+        self._pods: Floats = np.bincount(classes).astype(float) * self._held.any(axis=0)
+        self._requests = np.zeros((len(samples), len(names) + 1))
+        np.add.at(self._requests, classes, requests / np.bincount(classes)[classes, None])
+        names.append(PODS)
+        room = np.array([[option.allocatable[name] for name in names] for option in options], dtype=float)
+        room = np.maximum(room - [_DAEMONS.get(name, 0) for name in names], room / 2)
         # Cluster Autoscaler may know of a resource from a real node. Its node count then speaks for that.
-        self._room = np.where(room > 0, room, np.inf)
+        self._room = np.where(room > 0, room, 1e30)
         self._prices = np.array([option.price_per_hour for option in options])
         self._counts = np.array([option.node_count for option in options])
-        self._loads = ((self.held @ self._sums) / self._room).max(axis=1)
+        self._loads = ((self._held * self._pods) @ self._requests / self._room).max(axis=1)
 
-    def costs(self, wanted: Flags) -> tuple[Floats, Floats]:
-        """For each option, the cost and the number of the wanted pods that it holds."""
-        taken = self.held & wanted
-        sums = taken @ self._sums
-        loads = sums / self._room
-        # The count knows of DaemonSets and of pods that keep apart, which the sums do not.
-        share = np.divide(loads.max(axis=1), self._loads, out=np.ones(len(loads)), where=self._loads > 0)
-        packed = np.ceil(self._counts * share - 1e-9)
-        large = (taken @ self._squares) / np.maximum(sums, 1) / self._room
-        # Top-ups can at worst give each large pod a node, and a lone node leaves the scheduler no choice.
-        spread = loads + (_STRANDED_PODS * large * np.maximum(loads - 1, 0))
-        nodes = np.maximum(packed, np.minimum(spread.max(axis=1), sums[:, -1]))
-        return self._prices * nodes, sums[:, -1]
+    def is_bound_by_size(self, option: int) -> bool:
+        """False if its pods take many more nodes than their size explains, as when they keep apart."""
+        return bool(self._counts[option] <= 1.5 * self._loads[option] + 1)
 
-    def cover(self, wanted: Flags) -> float:
+    def totals(self, scale_ups: Sequence[tuple[int, int]]) -> list[float]:
+        """For each option's position and number of nodes: those nodes, and the rest of the pods."""
+        options, nodes = np.array(scale_ups).T
+        left = self._pods * (1 - self._placed(options, nodes))
+        return [
+            float(own) + self._cover(rest)
+            for own, rest in zip(self._prices[options] * nodes, left, strict=True)
+        ]
+
+    def _placed(self, options: NDArray[np.int64], nodes: NDArray[np.int64]) -> Floats:
+        """The share of each class that finds room, if all arrive at the same pace."""
+        fitting = self._held[options]
+        placed, now = np.zeros(fitting.shape), np.zeros(len(options))
+        free = self._room[options] * nodes[:, None]
+        gaps = _GAP * (nodes - 1)[:, None, None] * self._requests
+        while fitting.any():
+            pace = (fitting * self._pods) @ self._requests
+            lasts = (free[:, None] - gaps) / np.maximum(pace, 1e-9)[:, None]
+            until = np.where(self._requests > 0, lasts, np.inf).min(axis=2)
+            step = np.clip(np.where(fitting, until, np.inf).min(axis=1), 0, 1 - now)
+            placed += fitting * step[:, None]
+            free, now = free - pace * step[:, None], now + step
+            fitting = fitting & (until > step[:, None] + 1e-9) & (now < 1 - 1e-9)[:, None]
+        # Where the tight packing has a node for each pod, or just one node, no other is possible.
+        held = self._held[options]
+        is_sure = (nodes == self._counts[options]) & ((nodes == 1) | (nodes >= held @ self._pods))
+        return np.where(is_sure[:, None], held, placed)
+
+    def _cover(self, pods: Floats) -> float:
         """The cost of these pods, by the options that hold the most of them."""
-        total, wanted = 0.0, wanted & self.held.any(axis=0)
-        while wanted.any():
-            costs, counts = self.costs(wanted)
-            best = np.lexsort((costs, -counts))[0]
-            total += float(costs[best])
-            wanted = wanted & ~self.held[best]
+        total = 0.0
+        while pods.sum() >= 0.5:
+            taken = self._held * pods
+            counts = taken.sum(axis=1)
+            costs = self._prices * self._nodes_for(taken)
+            best = np.lexsort((costs, -counts.round(6)))[0]
+            total, pods = total + float(costs[best]), pods - taken[best]
         return total
+
+    def _nodes_for(self, taken: Floats) -> Floats:
+        sums = taken @ self._requests
+        loads = sums / self._room
+        # Its count knows of pods that keep apart, but its last node may be all but empty.
+        apart = (self._counts - 1) * loads.max(axis=1) / np.maximum(self._loads, 1e-9)
+        # Of the mean pod, weighted by size.
+        gap = _GAP * (taken @ self._requests**2) / np.maximum(sums, 1e-9) / self._room
+        spread = (loads + gap * np.maximum(loads - 1, 0)).max(axis=1)
+        nodes: Floats = np.ceil(np.minimum(np.maximum(apart, spread), taken.sum(axis=1)) - 1e-9)
+        return nodes
+
+
+def _classes(holds: NDArray[np.bool_], requests: Floats) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """A pod of each class, and each pod's class."""
+    cohorts = np.unique(np.packbits(holds, axis=0).T, axis=0, return_inverse=True)[1].reshape(-1, 1)
+    for factor in _LIKENESS:
+        keys = np.hstack([cohorts, np.ceil(np.log1p(requests) / np.log(factor))])
+        _, samples, classes = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+        if len(samples) <= _MOST_CLASSES:
+            break
+    return samples, classes.ravel()

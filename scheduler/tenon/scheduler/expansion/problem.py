@@ -33,3 +33,9 @@ class Option:
     is_pinned: bool = False
     # The nodes that the group has. Between equal zones, the emptier one wins.
     size: int = 0
+
+
+class Choice(NamedTuple):
+    option: Option
+    # Fewer than the option's, where a mix of shapes is cheaper than any one.
+    node_count: int

@@ -13,7 +13,8 @@ from tenon.model.quantity import Resources
 from tenon.nodegroups.groups.group import Group
 from tenon.nodegroups.groups.needs import PodNeeds, Terms, all_types_meet
 from tenon.nodegroups.scaling.scaler import Scaler
-from tenon.scheduler.expansion.choice import best_option
+from tenon.nodegroups.trims import Trims
+from tenon.scheduler.expansion.choice import choose
 from tenon.scheduler.expansion.problem import Option, PendingPod
 from tenon.server.rpc.registry import Context
 from tenon.server.rpc.service import Service
@@ -21,6 +22,8 @@ from tenon.server.services.autoscaler.pods import needs_of
 
 log = structlog.get_logger()
 
+# In the annotation of the pods that stand for a ProvisioningRequest.
+_PROVISIONING_REQUEST = b"/consume-provisioning-request"
 _VARINT, _DELIMITED = 0, 2
 _FIXED_BYTES = {1: 8, 5: 4}
 
@@ -29,8 +32,8 @@ class ExpanderService(Service):
     DESCRIPTOR = pb.DESCRIPTOR.services_by_name["Expander"]
     FROM_MEMORY = RAW = ("BestOptions",)
 
-    def __init__(self, scaler: Scaler) -> None:
-        self._scaler = scaler
+    def __init__(self, scaler: Scaler, trims: Trims) -> None:
+        self._scaler, self._trims = scaler, trims
 
     def BestOptions(self, request: bytes, _: Context) -> pb.BestOptionsResponse:
         snapshot, pods = self._scaler.snapshot(), _Pods()
@@ -46,11 +49,12 @@ class ExpanderService(Service):
             raise NotFound("no option is of a node group that can grow; see `tenon node-groups`")
         sure = [replace(found, pods=found.pods - pods.unsure_of(groups[found.group_id])) for found in options]
         pending = [PendingPod(needs.requests, needs.selects_types) for needs in pods.needs]
-        best = best_option([option for option in sure if option.pods] or options, pending)
-        log.info("chose a node group", node_group=best.group_id, count=best.node_count, pods=len(best.pods))
-        return pb.BestOptionsResponse(
-            options=[pb.Option(nodeGroupId=best.group_id, nodeCount=best.node_count)]
-        )
+        may_trim = self._trims.may_trim and not pods.are_all_or_nothing
+        best, count = choose([option for option in sure if option.pods] or options, pending, may_trim)
+        self._trims.expect(best.group_id, best.node_count, count)
+        log.info("chose a node group", node_group=best.group_id, count=count, asked=best.node_count)
+        answer = pb.Option(nodeGroupId=best.group_id, nodeCount=best.node_count)
+        return pb.BestOptionsResponse(options=[answer])
 
 
 def _option(group: Group, count: int, pods: frozenset[int], size: int) -> Option:
@@ -73,6 +77,7 @@ class _Pods:
 
     def __init__(self) -> None:
         self.needs: list[PodNeeds] = []
+        self.are_all_or_nothing = False
         self._positions: dict[bytes, list[int]] = defaultdict(list)
         self._by_terms: dict[Terms, set[int]] = defaultdict(set)
 
@@ -91,6 +96,7 @@ class _Pods:
             needs = needs_of(serialized)
         except InvalidInput:
             needs = PodNeeds(Resources())  # It still counts, and must not cost the other pods their answer.
+        self.are_all_or_nothing |= _PROVISIONING_REQUEST in serialized
         self._by_terms[needs.type_terms].add(len(self.needs))
         self.needs.append(needs)
         return len(self.needs) - 1

@@ -3,6 +3,7 @@
 from google.protobuf.any_pb2 import Any as Packed
 
 from tenon.externalgrpc import externalgrpc_pb2 as pb
+from tenon.model.errors import InvalidInput
 from tenon.nodegroups.controller import NodeGroups
 from tenon.nodegroups.groups.group import GPU_LABEL
 from tenon.provider import Catalog
@@ -54,7 +55,10 @@ class ExternalGrpcService(Service):
     def NodeGroupIncreaseSize(
         self, request: pb.NodeGroupIncreaseSizeRequest, _: Context
     ) -> pb.NodeGroupIncreaseSizeResponse:
-        self._scaler.increase(request.id, request.delta)
+        if request.delta < 1:
+            raise InvalidInput("must be positive", field="delta")
+        if delta := self._groups.trims.granted(request.id, request.delta):
+            self._scaler.increase(request.id, delta)
         return pb.NodeGroupIncreaseSizeResponse()
 
     def NodeGroupDecreaseTargetSize(
