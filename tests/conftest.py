@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 
 from hypothesis import HealthCheck, settings
@@ -8,6 +9,8 @@ pytest_plugins = ["tests.support.iam_check"]
 
 isolate()
 cache_bytecode(Path(__file__).parents[1] / ".pytest_cache" / "bytecode")
+# Each full collection walks botocore's models and the catalog, so the default of 700 is dear.
+gc.set_threshold(50_000)
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
