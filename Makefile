@@ -17,8 +17,9 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 run: $(RUNNABLE) ## Serve the example manifests on the embedded AWS
 	@$(BIN)/tenon serve --sandbox -f examples/pools --hints
 
+# In the order of their paths: xdist would leave files of few tests for last, and those are the slow ones.
 test: $(READY) ## Run the tests
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(READY) ## Check style, types, import directions, the protos and their stubs (needs buf)
 	$(BIN)/ruff check .
