@@ -46,6 +46,7 @@ def main() -> int:
         "provider": [],
         "interruptions": [] if has_cluster else ["--nodes", "0"],
         "autoscaler_loop": [],
+        "expander": [],
         "load": [] if has_cluster else ["--no-kubernetes"],
         **({"catalog_accuracy": [given.table, *prices]} if given.table else {}),
         **({"soak": [], "deterministic": [], "plan_oracle": []} if given.long else {}),
