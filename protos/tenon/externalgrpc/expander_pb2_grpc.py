@@ -53,7 +53,7 @@ class ExpanderServicer:
         Code                When
         INVALID_ARGUMENT    there is no option, or the request cannot be read
         NOT_FOUND           no option is of a group that can grow
-        RESOURCE_EXHAUSTED  the request is over 1 GiB, or earlier ones are still being answered
+        RESOURCE_EXHAUSTED  the request is over 768 MiB, or earlier ones are still being answered
         UNAVAILABLE         the server is loading, or is the standby
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)

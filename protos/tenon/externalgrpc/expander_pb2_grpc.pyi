@@ -45,7 +45,7 @@ class ExpanderStub:
       Code                When
       INVALID_ARGUMENT    there is no option, or the request cannot be read
       NOT_FOUND           no option is of a group that can grow
-      RESOURCE_EXHAUSTED  the request is over 1 GiB, or earlier ones are still being answered
+      RESOURCE_EXHAUSTED  the request is over 768 MiB, or earlier ones are still being answered
       UNAVAILABLE         the server is loading, or is the standby
     """
 
@@ -61,7 +61,7 @@ class ExpanderAsyncStub(ExpanderStub):
       Code                When
       INVALID_ARGUMENT    there is no option, or the request cannot be read
       NOT_FOUND           no option is of a group that can grow
-      RESOURCE_EXHAUSTED  the request is over 1 GiB, or earlier ones are still being answered
+      RESOURCE_EXHAUSTED  the request is over 768 MiB, or earlier ones are still being answered
       UNAVAILABLE         the server is loading, or is the standby
     """
 
@@ -80,7 +80,7 @@ class ExpanderServicer(metaclass=_abc_1.ABCMeta):
           Code                When
           INVALID_ARGUMENT    there is no option, or the request cannot be read
           NOT_FOUND           no option is of a group that can grow
-          RESOURCE_EXHAUSTED  the request is over 1 GiB, or earlier ones are still being answered
+          RESOURCE_EXHAUSTED  the request is over 768 MiB, or earlier ones are still being answered
           UNAVAILABLE         the server is loading, or is the standby
         """
 

@@ -17,7 +17,7 @@ Floats = NDArray[np.float64]
 # A pod stops fitting once a node has, on average, this share of its request left.
 _GAP = 0.5
 # Cluster Autoscaler does not say what DaemonSets take. Without a guess, small nodes would look too good.
-_DAEMONS = {CPU: 200, MEMORY: 300 * MI, PODS: 3}
+_DAEMONS = {CPU: 250, MEMORY: 400 * MI, PODS: 3}
 # Pods whose requests are within the first factor of each other count as alike, or else within the next.
 _LIKENESS = (1.1, 1.5, 2.0, 4.0, 64.0)
 _MOST_CLASSES = 100

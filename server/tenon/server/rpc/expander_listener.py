@@ -13,7 +13,13 @@ from tenon.server.rpc.registry import Registry
 from tenon.server.rpc.self_signed import ensure_certificate
 
 _FLAG = "--expander-listen"
-_MOST_BYTES = 1 << 30
+_OPTIONS = [
+    # Receiving one takes about three times its size in memory.
+    ("grpc.max_receive_message_length", 768 << 20),
+    ("grpc.http2.max_frame_size", (1 << 24) - 1),
+    ("grpc.http2.lookahead_bytes", 64 << 20),
+    ("grpc.so_reuseport", 0),
+]
 
 
 class ExpanderListener:
@@ -29,7 +35,7 @@ class ExpanderListener:
         # A request is read only once it has the thread, so one at a time is in memory.
         self._server = grpc.server(
             ThreadPoolExecutor(1, thread_name_prefix="rpc-expander"),
-            options=[("grpc.max_receive_message_length", _MOST_BYTES), ("grpc.so_reuseport", 0)],
+            options=_OPTIONS,
             maximum_concurrent_rpcs=4,
         )
         for name, handlers in registry.handlers.items():
