@@ -18,6 +18,7 @@ from tenon.nodegroups.groups.layout import Planner
 from tenon.nodegroups.groups.shapes import Shape
 from tenon.provider.catalog.market import Market
 from tenon.provider.catalog.region import Region
+from tenon.sandbox.nodes.node import node_for
 from tests.server.autoscaler.pools import SIZES, ZONE, pool_of, wide_pool
 from tests.support.cloud import World
 from tests.support.manifests import class_manifest, make_manifests, requirement
@@ -354,3 +355,12 @@ def test_offerings_that_differ_in_any_label_are_in_different_groups(world, monke
     for group, offering in ((by_rack[None], usual), (by_rack["a"], racked)):
         claim = group.claim(Claim("node", "web"))
         assert narrowed(view.types, claim.requirements)[0].offerings == (offering,)
+
+
+def test_a_node_registers_with_its_templates_labels_though_its_pool_has_other_types():
+    world = World()
+    group, *_ = groups(world, pool_of("p", "m5.large", "c5.large", "r5.large"))
+    world.cloud.create(group.claim(Claim("node", "p")), group.manifests)
+    [instance] = world.aws.instances()
+    promised = {key: value for key, value in group.template.labels.items() if key in labels.WELL_KNOWN}
+    assert promised.items() <= node_for(instance)["metadata"]["labels"].items()

@@ -16,7 +16,7 @@ from tenon.model.manifests.sizing import sizing_of
 from tenon.model.pools.limits import largest
 from tenon.model.pools.matching import combined, pool_labels, tenancy_for
 from tenon.model.quantity import EFA, Resources
-from tenon.model.requirements import Requirement
+from tenon.model.requirements import Operator, Requirement
 from tenon.model.taints import Taint
 from tenon.nodegroups.groups.shapes import Shape
 
@@ -168,6 +168,12 @@ class Group:
                 labels.INSTANCE_TYPE, *sorted(instance_type.name for instance_type in self.types)
             ),
             *selecting(self.offering_labels, self.origin.offering_keys),
+            # A node registers with the labels that its claim selects, and the template promises these.
+            *(
+                Requirement(key, Operator.EXISTS)
+                for key in self.template.labels
+                if key in self.types[0].labels
+            ),
         )
         return replace(
             base,
