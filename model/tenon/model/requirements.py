@@ -61,6 +61,11 @@ class Requirement:
     def one_of(cls, key: str, *values: str) -> "Requirement":
         return cls(key, Operator.IN, values)
 
+    @property
+    def is_pin(self) -> bool:
+        """It allows one value alone."""
+        return self.operator is Operator.IN and len(self.values) == 1
+
     def allows(self, value: str | None) -> bool:
         """`None` stands for an absent label."""
         match self.operator:

@@ -29,7 +29,7 @@ def solve(
     problem: Problem, progress: Callable[[int, int], None] | None = None, packer: Packer = pack
 ) -> Plan:
     """Plan the pending pods. `progress` is often told how many are settled and how many there are."""
-    with _no_garbage_collection():
+    with no_garbage_collection():
         compiled = CompiledProblem(problem, Progress(progress, len(problem.pending)))
         substitutes = Substitutes(compiled)
         state = max(
@@ -121,7 +121,7 @@ def _plan(compiled: CompiledProblem, layout: Layout, substitutes: Substitutes) -
 
 
 @contextmanager
-def _no_garbage_collection() -> Iterator[None]:
+def no_garbage_collection() -> Iterator[None]:
     """The solver makes many objects and few cycles. Scanning them all makes large plans superlinear."""
     was_enabled = gc.isenabled()
     gc.disable()

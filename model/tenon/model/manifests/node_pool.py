@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from tenon.model import labels
+from tenon.model.disruption.policy import Budget, BudgetReason, DisruptionPolicy, is_schedule
 from tenon.model.documents import Document
 from tenon.model.errors import InvalidInput
 from tenon.model.frozen import FrozenMap, Labels
@@ -56,6 +57,7 @@ class NodePool:
     limits: Resources = field(default_factory=Resources)
     weight: int = 0
     expire_after: timedelta | None = DEFAULT_EXPIRY
+    disruption: DisruptionPolicy = field(default_factory=DisruptionPolicy)
     # v1beta1 only. `Manifests.bind` moves it to the class.
     kubelet: Kubelet | None = None
 
@@ -90,15 +92,14 @@ class NodePool:
             limits=Resources.parse(spec.limits),
             weight=spec.weight,
             expire_after=expiring.expire_after,
+            disruption=spec.disruption.parsed(node.termination_grace_period),
             kubelet=node.kubelet,
         )
 
     def fixed_labels(self) -> dict[str, str]:
         """The labels that every node of the pool has, whatever its claim asks for."""
         required = {
-            requirement.key: requirement.values[0]
-            for requirement in self.requirements
-            if requirement.operator is Operator.IN and len(requirement.values) == 1
+            requirement.key: requirement.values[0] for requirement in self.requirements if requirement.is_pin
         }
         return {**required, **self.labels, labels.NODE_POOL: self.name, labels.NODE_CLASS: self.node_class}
 
@@ -216,10 +217,14 @@ class _Template(Schema):
 
 
 class _Budget(Schema):
-    nodes: Annotated[Text, matching(r"(100|[0-9]{1,2})%|[0-9]+", "a count or a percentage")] = "10%"
-    schedule: Text = ""
+    nodes: Annotated[Text, matching(r"(100|[0-9]{1,2})%|[0-9]{1,10}", "a count or a percentage")] = "10%"
+    schedule: Annotated[Text, must(lambda text: not text or is_schedule(text), "a cron schedule")] = ""
     duration: _Expiry = None
-    reasons: tuple[Literal["Underutilized", "Empty", "Drifted"], ...] = ()
+    reasons: tuple[Literal["Underutilized", "Empty", "Drifted", "Unhealthy"], ...] = ()
+
+    def parsed(self) -> Budget:
+        reasons = tuple(map(BudgetReason, self.reasons))
+        return Budget(self.nodes, self.schedule, self.duration or timedelta(), reasons)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -229,14 +234,21 @@ class _Budget(Schema):
 
 
 class _Disruption(Schema):
-    """The core autoscaler's business, apart from v1beta1's `expireAfter`."""
-
     consolidation_policy: (
         Literal["WhenEmpty", "WhenEmptyOrUnderutilized", "WhenUnderutilized", "Balanced"] | None
     ) = None
-    consolidate_after: _Expiry = None
-    budgets: Annotated[tuple[_Budget, ...], Field(max_length=50)] = ()
+    consolidate_after: _Expiry = timedelta()
+    budgets: Annotated[tuple[_Budget, ...], Field(max_length=50)] = (_Budget(),)
+    # v1beta1 only.
     expire_after: _Expiry = DEFAULT_EXPIRY
+
+    def parsed(self, termination_grace_period: timedelta | None) -> DisruptionPolicy:
+        return DisruptionPolicy(
+            self.consolidation_policy != "WhenEmpty",
+            self.consolidate_after,
+            tuple(budget.parsed() for budget in self.budgets),
+            termination_grace_period,
+        )
 
 
 class _PoolSpec(Schema):

@@ -10,7 +10,7 @@ from tenon.model import labels
 from tenon.model.frozen import Labels
 from tenon.model.pools.limits import Capacity, Headroom, charge
 from tenon.model.quantity import format_amount
-from tenon.scheduler.problem import Problem
+from tenon.scheduler.problem import ExistingNode, Problem
 from tenon.scheduler.targets.masks import Mask, ThresholdIndex, grouped, lowest, members, union
 from tenon.scheduler.targets.offer_table import OfferTable
 from tenon.scheduler.targets.offers import Offer
@@ -54,17 +54,27 @@ class Budget:
             return self
         budget, pool = copy(self), offer.pool.name
         if offer.pool.limits:
-            headroom = self.headroom[pool].after(offer.type.capacity, count)
-            budget.headroom = self.headroom | {pool: headroom}
-            budget._excluded = self._excluded & ~self._offer_table.pools[pool] | self._beyond(
-                pool, headroom.left
-            )
+            budget._set_headroom(pool, self.headroom[pool].after(offer.type.capacity, count))
         if key := _counted_offering(offer):
             budget._counts = self._counts | {key: self._counts[key] - count}
             offers = self._offers_of[key]
             budget.used_up = self.used_up & ~offers if budget._counts[key] > 0 else self.used_up | offers
         budget.launchable = budget._launchable()
         return budget
+
+    def released(self, node: ExistingNode) -> "Budget":
+        """The budget once an existing node is gone."""
+        if (pool := node.labels.get(labels.NODE_POOL, "")) not in self.headroom:
+            return self
+        budget = copy(self)
+        budget._set_headroom(pool, self.headroom[pool].after(node.capacity or node.allocatable, -1))
+        budget.launchable = budget._launchable()
+        return budget
+
+    def _set_headroom(self, pool: str, headroom: Headroom) -> None:
+        self.headroom = self.headroom | {pool: headroom}
+        others = self._excluded & ~self._offer_table.pools.get(pool, 0)
+        self._excluded = others | self._beyond(pool, headroom.left)
 
     def without(self, offers: Mask) -> "Budget":
         budget = copy(self)

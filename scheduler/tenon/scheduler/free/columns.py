@@ -1,18 +1,18 @@
 """Several candidate clusters side by side as arrays: a row for each, and a column for each of its nodes."""
 
+from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tenon.model.quantity import CPU, MEMORY
 from tenon.scheduler.compiled import CompiledProblem
-from tenon.scheduler.constraints.tallies import Counts, Tally
+from tenon.scheduler.constraints.tallies import Tally
 from tenon.scheduler.packing.cover import Floats, Indices
 from tenon.scheduler.placing.state import SimulatedCluster
-from tenon.scheduler.problem import ExistingNode
 from tenon.scheduler.targets.masks import Mask, flags_of, lowest, members, split
 from tenon.scheduler.targets.nodes import SimulatedNode
 
@@ -23,19 +23,41 @@ Scores = NDArray[np.float32]
 NOWHERE = 0
 
 
-class Cluster:
+class Counted(Protocol):
+    """One tally, before any pod is placed."""
+
+    @property
+    def counted(self) -> Mask: ...
+
+    @property
+    def counts(self) -> Mapping[str, int]: ...
+
+    @property
+    def is_empty(self) -> bool: ...
+
+
+class Cluster(ABC):
     """What all candidates have in common."""
 
-    def __init__(self, compiled: CompiledProblem) -> None:
+    def __init__(
+        self,
+        compiled: CompiledProblem,
+        position: Mapping[SimulatedNode, int],
+        counts: Mapping[Tally, Counted],
+        reach: Mask,
+    ) -> None:
+        """`reach` has the targets that could ever make a spread's domain."""
         self.compiled, self.targets = compiled, compiled.targets
-        self.empty = SimulatedCluster(compiled)
-        self.counts: Counts = self.empty.counts
-        self.reach = compiled.budget.launchable | self.counts.nodes
+        self.position, self.counts = position, counts
         keys = dict.fromkeys(tally.key for tally in compiled.tallies if not tally.is_local)
         cuts = (mask for key in keys for mask in self.targets.by_value(key).values())
         # A spread counts domains whose nodes are full or still to launch. Each gets a column with no room.
-        self.cells = split(self.reach, cuts)
+        self.cells = split(reach, cuts)
         self._domains: dict[str, Indices] = {}
+
+    @abstractmethod
+    def spread_reach(self, tally: Tally, allowed: Mask) -> Mask:
+        """The targets beside the columns' nodes that make a domain, for pods that `allowed` suits."""
 
     def domains(self, key: str) -> Indices:
         """A number for each target's value of the label, or -1. The last entry is for padding."""
@@ -44,6 +66,19 @@ class Cluster:
             for number, mask in enumerate(self.targets.by_value(key).values()):
                 found[members(mask)] = number
         return self._domains[key]
+
+
+class GrowingCluster(Cluster):
+    """Nodes only come, and an autoscaler would launch one wherever a spread needs it."""
+
+    def __init__(self, compiled: CompiledProblem) -> None:
+        self.empty = empty = SimulatedCluster(compiled)
+        super().__init__(
+            compiled, empty.position, empty.counts, compiled.budget.launchable | empty.counts.nodes
+        )
+
+    def spread_reach(self, tally: Tally, allowed: Mask) -> Mask:
+        return allowed & self.compiled.budget.launchable | (0 if tally.is_local else self.empty.counts.nodes)
 
 
 class TallyColumns(NamedTuple):
@@ -72,7 +107,7 @@ class Columns:
         )
         self.positions[:, 1 : self.first_new] = [
             *map(lowest, cluster.cells),
-            *(cluster.empty.position[node] for node in existing),
+            *(cluster.position[node] for node in existing),
         ]
         for row, offers in zip(self.positions, candidates, strict=True):
             row[self.first_new : self.first_new + len(offers)] = offers
@@ -87,23 +122,19 @@ class Columns:
 
     def rooms(self) -> tuple[Floats, Floats]:
         """By resource, what each node has left, and then the allocatable CPU and memory."""
-        offer_table, axes = (
-            self.cluster.compiled.offer_table,
-            len(self.cluster.compiled.offer_table.resources),
-        )
-        used, inverse = np.unique(self.positions, return_inverse=True)
+        offer_table = self.cluster.compiled.offer_table
+        axes, new = len(offer_table.resources), self.positions[:, self.first_new :]
+        used, inverse = np.unique(new, return_inverse=True)
         table = np.zeros((len(used), axes + 2))
         for row, position in zip(table, used.tolist(), strict=True):
-            if position < len(offer_table.offers):
-                room, whole = offer_table.rooms[position], offer_table.offers[position].type.allocatable
-            elif position < self._padding:
-                node = self.cluster.empty.node_at(position)
-                assert isinstance(node.source, ExistingNode)
-                room, whole = node.room, node.source.allocatable
-            else:
-                continue
-            row[:] = (*room, whole[CPU], whole[MEMORY])
-        columns = table.T[:, inverse.reshape(self.positions.shape)]
+            if position < self._padding:
+                whole = offer_table.offers[position].type.allocatable
+                row[:] = (*offer_table.rooms[position], whole[CPU], whole[MEMORY])
+        columns = np.zeros((axes + 2, *self.positions.shape))
+        columns[:, :, self.first_new :] = table.T[:, inverse.reshape(new.shape)]
+        if self.existing:
+            own = [(*node.room, node.allocatable[CPU], node.allocatable[MEMORY]) for node in self.existing]
+            columns[:, :, self.first_existing : self.first_new] = np.array(own, np.float64).T[:, None]
         return np.ascontiguousarray(columns[:axes]), columns[axes:]
 
     def nodes_in(self, mask: Mask) -> Flags:
@@ -115,9 +146,7 @@ class Columns:
         """The columns that make a domain for a spread of pods that `allowed` suits."""
         cluster, counted = self.cluster, self.cluster.counts[tally].counted
         found = self.nodes_in(counted).copy()
-        reach = counted & (allowed & cluster.compiled.budget.launchable)
-        if not tally.is_local:
-            reach |= counted & cluster.counts.nodes
+        reach = counted & cluster.spread_reach(tally, allowed)
         found[:, 1 : self.first_existing] = [bool(cell & reach) for cell in cluster.cells]
         return found
 
@@ -131,6 +160,7 @@ class Columns:
         before = self.cluster.counts[tally]
         counted = self.nodes_in(before.counted)
         own = (self.nodes_in(tally.daemon_offers) & counted).astype(np.float32)
+        own[:, : self.first_new] = 0  # Those nodes' daemons are counted already.
         is_empty = (own.sum(axis=1) == 0) & before.is_empty
         if tally.is_local:
             for column, pods in self._fed[tally]:

@@ -1,7 +1,7 @@
 """kube-scheduler's own spread of a ReplicaSet's or a StatefulSet's pods, where they state none."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 
 import numpy as np
 
@@ -51,8 +51,8 @@ class Replicas:
 class Crowding:
     """For each owner, the raw score of PodTopologySpread: the fewer, the better."""
 
-    def __init__(self, replicas: Replicas, columns: Columns) -> None:
-        self._replicas, self._columns = replicas, columns
+    def __init__(self, running: Mapping[Owner, Mapping[SimulatedNode, int]], columns: Columns) -> None:
+        self._running, self._columns = running, columns
         self._zones = columns.domains(labels.ZONE)
         self._by_host, self._by_zone = domain_weight(columns, None), domain_weight(columns, self._zones)
         self._column_of = {
@@ -62,7 +62,7 @@ class Crowding:
 
     def of(self, owner: Owner) -> Scores:
         if owner not in self._scores:
-            self._scores[owner] = self._before(self._replicas.running.get(owner, {}).items())
+            self._scores[owner] = self._before(self._running.get(owner, {}).items())
         return self._scores[owner]
 
     def add(self, scores: Scores, chosen: Indices) -> None:
@@ -75,7 +75,7 @@ class Crowding:
         scores = np.full(self._zones.shape, _ALLOWANCE, np.float32)
         by_zone: Counter[int] = Counter()
         for node, pods in running:
-            by_zone[cluster.domains(labels.ZONE)[cluster.empty.position[node]]] += pods
+            by_zone[cluster.domains(labels.ZONE)[cluster.position[node]]] += pods
             if node in self._column_of:
                 scores[:, self._column_of[node]] += pods * self._by_host[:, 0]
         for zone, pods in by_zone.items():

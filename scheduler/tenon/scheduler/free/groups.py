@@ -14,7 +14,7 @@ from tenon.scheduler.placing.state import Binding, SimulatedCluster
 from tenon.scheduler.placing.substitutes import Substitutes
 from tenon.scheduler.targets.masks import Mask
 from tenon.scheduler.targets.nodes import SimulatedNode
-from tenon.scheduler.targets.offer_table import Vector
+from tenon.scheduler.targets.offer_table import one_of_each
 
 # More pods than this are tried on a sample of about this many. A group keeps enough to judge it by.
 _WHOLE, _SAMPLE, _LEAST_SAMPLE = 1500, 800, 150
@@ -64,7 +64,7 @@ def groups_of(compiled: CompiledProblem, state: SimulatedCluster, substitutes: S
     for node in (node for node in state.planned if own >> node.offer & 1):
         offer = offer_table.offers[node.offer]
         # Nodes whose pods use a device are a group apart.
-        some_of_each = _one_of_each(state.used(node))
+        some_of_each = one_of_each(state.used(node))
         offers = offer_table.holding(some_of_each, offer_table.pools[offer.pool.name] & state.suitable[node])
         group = by_node[node] = group_for(offers & own, True)
         group.nodes.append(node)
@@ -73,7 +73,7 @@ def groups_of(compiled: CompiledProblem, state: SimulatedCluster, substitutes: S
         if binding.node.offer >= 0 and binding.node not in by_node:
             continue
         if binding.node not in by_node and binding.pod_class not in by_class:
-            offers = offer_table.serving(_one_of_each(binding.pod_class.size), binding.suitable & own)
+            offers = offer_table.serving(one_of_each(binding.pod_class.size), binding.suitable & own)
             by_class[binding.pod_class] = group_for(
                 offers and offers & offer_table.heaviest_tier(offers), False
             )
@@ -88,10 +88,6 @@ def groups_of(compiled: CompiledProblem, state: SimulatedCluster, substitutes: S
             if not rule.tally.is_local
         )
     return [group for group in groups.values() if group.bindings]
-
-
-def _one_of_each(amounts: Vector) -> Vector:
-    return tuple(min(1, amount) for amount in amounts)
 
 
 def sample(groups: Sequence[Group]) -> list[tuple[PodClass, int]]:

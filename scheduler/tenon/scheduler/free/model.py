@@ -46,8 +46,9 @@ class _Tallies(dict[Tally, TallyColumns]):
 
 
 class SchedulerModel:
-    def __init__(self, columns: Columns, replicas: Replicas, dice: np.random.Generator) -> None:
-        self._columns, self._owners = columns, replicas.owners
+    def __init__(self, columns: Columns, replicas: Replicas | None, dice: np.random.Generator) -> None:
+        """Without `replicas`, no pod is spread by default. That is quicker, and changes no filter."""
+        self._columns, self._owners = columns, replicas.owners if replicas else {}
         self._free, allocatable = columns.rooms()
         self._free[_CPU][~columns.is_node | (self._free[_PODS] < 1)] = -np.inf
         self._percent = 100 / np.maximum(allocatable, 1)
@@ -56,7 +57,10 @@ class SchedulerModel:
         self._row_starts = np.arange(rows) * self._width
         self._noise = dice.random(self._width + _NOISE_ROWS) * _NOISE
         self._turn = 0
-        self._tallies, self._crowding = _Tallies(columns), Crowding(replicas, columns)
+        self._tallies, self._crowding = (
+            _Tallies(columns),
+            Crowding(replicas.running if replicas else {}, columns),
+        )
         self._rules: dict[Profile, _Rules] = {}
 
     def run(self, pods: Sequence[PodClass]) -> Turns:

@@ -8,7 +8,7 @@ import numpy as np
 
 from tenon.scheduler.compiled import CompiledProblem, PodClass
 from tenon.scheduler.constraints.anti_affinity import Avoidance
-from tenon.scheduler.free.columns import Cluster, Columns
+from tenon.scheduler.free.columns import Columns, GrowingCluster
 from tenon.scheduler.free.default_spread import Replicas
 from tenon.scheduler.free.model import SchedulerModel, Turns
 from tenon.scheduler.packing.cover import Floats
@@ -29,7 +29,7 @@ class Pending(NamedTuple):
 
 class Trials:
     def __init__(self, compiled: CompiledProblem, pods: Sequence[PodClass]) -> None:
-        self._compiled, self._cluster, self._replicas = compiled, Cluster(compiled), Replicas(compiled)
+        self._compiled, self._cluster, self._replicas = compiled, GrowingCluster(compiled), Replicas(compiled)
         # A fixed seed, since equal input gives an equal plan.
         self._dice = np.random.default_rng(_SEED)
         least = tuple(map(min, zip(*{pod.size for pod in pods}, strict=True)))

@@ -1,6 +1,6 @@
 """The Pod objects of the input: the node that each is bound to, and the workload that owns it."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from tenon.model.frozen import Labels
@@ -13,7 +13,7 @@ from tenon.scheduler.reading.templates import TemplateReader
 from tenon.scheduler.reading.volumes import Storage, claim_keys
 
 WORKLOAD_KINDS = ("StatefulSet", "Deployment", "ReplicaSet", "Job")
-_NODE_BOUND_OWNERS = ("DaemonSet", "Node")
+NODE_BOUND_OWNERS = ("DaemonSet", "Node")
 
 # A workload's kind and key.
 Owner = tuple[str, str]
@@ -35,9 +35,17 @@ class Member(NamedTuple):
 
 
 def read_pods(
-    objects: Objects, templates: TemplateReader, storage: Storage, lost_nodes: frozenset[str], notes: Notes
+    objects: Objects,
+    templates: TemplateReader,
+    storage: Storage,
+    lost_nodes: frozenset[str],
+    notes: Notes,
+    moving: Container[str] = (),
 ) -> Iterator[Member]:
-    """Finished pods are left out. Those of a lost node are pending again, unless they go down with it."""
+    """Finished pods are left out. Those of a lost node are pending again, unless they go down with it.
+
+    So are the pods whose keys are in `moving`.
+    """
     nodes = objects.of("Node")
     for pod in objects.of("Pod").values():
         status = pod.status if pod.root.has("status") else None
@@ -46,8 +54,10 @@ def read_pods(
         spec, labels, terminating = pod.spec, pod.metadata.labels("labels"), pod.is_deleted
         node = spec.text("nodeName")
         references = references_of(pod)
-        if node in lost_nodes:
-            if any(kind in _NODE_BOUND_OWNERS for kind, _ in references):
+        if pod.key in moving:
+            node = ""
+        elif node in lost_nodes:
+            if any(kind in NODE_BOUND_OWNERS for kind, _ in references):
                 continue
             if not references and not terminating:
                 notes.add(

@@ -116,7 +116,7 @@ def read_scenario(
     pending = [pod for pod in (*pods, *new) if not pod.node]
     owners = {pod.key: pod.owner[1] for pod in pending if pod.owner}
     problem, *later = (
-        _filled(*settled(empty, moment, objects, templates), storage.exclusive) for moment in moments
+        filled(*settled(empty, moment, objects, templates), storage.exclusive) for moment in moments
     )
     peak, end = later or (None, None)
     return Scenario(problem, owners, tuple(rollouts), peak, end, tuple(sorted(notes.unread)))
@@ -183,7 +183,8 @@ def _changed(pods: list[Member], changes: tuple[Change, ...]) -> list[Member]:
     ]
 
 
-def _filled(empty: Problem, pods: list[Member], exclusive: frozenset[str]) -> Problem:
+def filled(empty: Problem, pods: list[Member], exclusive: frozenset[str]) -> Problem:
+    """The problem with its pods. `exclusive` are the claims that only one pod may use."""
     running: dict[str, list[PodTemplate]] = defaultdict(list)
     terminating: dict[str, list[PodTemplate]] = defaultdict(list)
     in_use = {claim for pod in pods if pod.node for claim in pod.claims} & exclusive

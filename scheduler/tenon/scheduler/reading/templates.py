@@ -85,7 +85,7 @@ class TemplateReader:
                 spec, mounts = spec.without_items("volumes", made), [*mounts, *made.values()]
         if spec.has("resourceClaims"):
             mounts = [*mounts, *self.devices.mounts(owner, spec)]
-        text = orjson.dumps((*origin, labels, spec.data))
+        text = orjson.dumps((*origin, labels, spec.data | _NO_NODE))
         read = None if mounts else self._by_text.get(text)
         if read is None:
             read = self._read_pending(origin, spec, labels, mounts)

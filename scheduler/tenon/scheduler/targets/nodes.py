@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from tenon.model.quantity import Resources
 from tenon.model.taints import Taint
 from tenon.scheduler.problem import ExistingNode
 from tenon.scheduler.targets.index import LOCAL_KEYS, NAME
@@ -34,6 +35,10 @@ class SimulatedNode:
     @property
     def cordoned(self) -> bool:
         return self.source.cordoned
+
+    @property
+    def allocatable(self) -> Resources:
+        return self.source.type.allocatable if isinstance(self.source, Offer) else self.source.allocatable
 
     def label(self, key: str) -> str | None:
         if self.tenant and self.tenant[0] == key:

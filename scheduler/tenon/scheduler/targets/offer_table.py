@@ -37,6 +37,11 @@ def holds(room: Vector, size: Vector) -> bool:
     return all(map(le, size, room))
 
 
+def one_of_each(amounts: Vector) -> Vector:
+    """What it takes to have each of these resources at all."""
+    return tuple(min(1, amount) for amount in amounts)
+
+
 class DaemonOverhead:
     """The DaemonSets that would run on a new node, and the sum of their requests."""
 

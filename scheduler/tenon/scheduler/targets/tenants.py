@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tenon.model.labels import is_custom
-from tenon.model.requirements import Operator, Requirement, possible_values
+from tenon.model.requirements import Operator, possible_values
 from tenon.scheduler.problem import PodTemplate, PoolOffer, Rules
 from tenon.scheduler.targets.index import LOCAL_KEYS
 from tenon.scheduler.targets.open_labels import requirement_sets
@@ -29,7 +29,7 @@ def value_selected(rules: Rules, key: str) -> str | None:
     if key in rules.node_selector:
         return rules.node_selector[key]
     found = {
-        next((r.values[0] for r in term.labels if _pins(r) and r.key == key), None)
+        next((r.values[0] for r in term.labels if r.is_pin and r.key == key), None)
         for term in rules.node_affinity
     }
     return found.pop() if len(found) == 1 else None
@@ -83,10 +83,6 @@ def _named_otherwise(key: str, pending: Iterable[Rules], others: Iterable[Rules]
         for requirement in (r for term in requirement_sets(rules) for r in term if r.key == key):
             if requirement.operator not in (Operator.IN, Operator.NOT_IN) and requirement.values:
                 return None
-            if not (_pins(requirement) and requirement.values[0] == own):
+            if not (requirement.is_pin and requirement.values[0] == own):
                 named.update(requirement.values)
     return named
-
-
-def _pins(requirement: Requirement) -> bool:
-    return requirement.operator is Operator.IN and len(requirement.values) == 1

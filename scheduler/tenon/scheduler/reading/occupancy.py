@@ -1,0 +1,66 @@
+"""A cluster as it runs, read so that each of its pods could be placed again."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from tenon.model.disruption.holds import MIRROR
+from tenon.model.frozen import FrozenMap
+from tenon.scheduler.problem import PoolOffer, Problem
+from tenon.scheduler.reading.autoscalers import Autoscalers
+from tenon.scheduler.reading.nodes import read_node
+from tenon.scheduler.reading.notes import Notes
+from tenon.scheduler.reading.objects import Object, Objects
+from tenon.scheduler.reading.pods import NODE_BOUND_OWNERS, read_pods, references_of
+from tenon.scheduler.reading.scenario import filled
+from tenon.scheduler.reading.surroundings import settled
+from tenon.scheduler.reading.templates import TemplateReader
+from tenon.scheduler.reading.volumes import Storage
+from tenon.scheduler.reading.workloads import Workloads
+
+
+@dataclass(frozen=True, slots=True)
+class Occupancy:
+    # Every pod that could move is pending in it. Its nodes hold only what stays with them.
+    problem: Problem
+    # By pod, the node that it runs on. A pod that is not here really is pending.
+    homes: Mapping[str, str]
+    # By node, why one of its pods could not start again anywhere.
+    stuck: Mapping[str, str]
+
+
+def read_occupancy(objects: Objects, pools: Iterable[PoolOffer], notes: Notes) -> Occupancy:
+    nodes = tuple(read_node(node, notes) for _, node in sorted(objects.of("Node").items()))
+    storage = Storage(objects, frozenset())
+    templates = TemplateReader(objects, storage, notes)
+    homes = {key: node for key, pod in objects.of("Pod").items() if (node := _home(pod, objects))}
+    pods = list(read_pods(objects, templates, storage, frozenset(), notes, moving=homes))
+    workloads = Workloads(objects, templates, storage, [], Autoscalers(objects, False, notes))
+    namespaces = objects.of("Namespace").items()
+    empty = Problem(
+        pending=(),
+        nodes=nodes,
+        daemon_sets=tuple(workloads.daemon_sets()),
+        namespaces=FrozenMap({name: namespace.metadata.labels("labels") for name, namespace in namespaces}),
+        warnings=notes.lines(),
+        pools=tuple(pools),
+    )
+    # The running pods come first, so that a claim that only one pod may use goes to the one that has it.
+    pods.sort(key=lambda pod: pod.key not in homes)
+    empty, pods = settled(empty, pods, objects, templates)
+    problem = filled(empty, pods, storage.exclusive)
+    stuck, staying = {}, defaultdict(list)
+    for name, template in problem.pending:
+        if template.blocked and name in homes:
+            stuck[homes[name]] = f"pod {name} could not start again, since {template.blocked}"
+            staying[homes.pop(name)].append(template)
+    nodes = tuple(replace(node, pods=(*node.pods, *staying[node.name])) for node in problem.nodes)
+    return Occupancy(replace(problem, nodes=nodes), homes, stuck)
+
+
+def _home(pod: Object, objects: Objects) -> str:
+    """Empty unless the pod is on a node that it could leave."""
+    node = pod.spec.text("nodeName")
+    if node not in objects.of("Node") or pod.is_deleted or pod.metadata.child("annotations").has(MIRROR):
+        return ""
+    return "" if any(kind in NODE_BOUND_OWNERS for kind, _ in references_of(pod)) else node

@@ -1,0 +1,188 @@
+"""Takes steps on a model of the cluster: finds new nodes for a removal, proves them, and moves the pods."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import fsum
+
+import numpy as np
+
+from tenon.scheduler.compiled import CompiledProblem, PodClass, Progress
+from tenon.scheduler.free.columns import Columns
+from tenon.scheduler.free.model import SchedulerModel
+from tenon.scheduler.placing.state import Binding, SimulatedCluster
+from tenon.scheduler.placing.substitutes import Substitutes
+from tenon.scheduler.plan import PlannedNode
+from tenon.scheduler.reading.occupancy import Occupancy
+from tenon.scheduler.report.nodes import NodeReporter
+from tenon.scheduler.savings.additions import Addition, Additions
+from tenon.scheduler.savings.cluster import MovingCluster
+from tenon.scheduler.savings.market import Market
+from tenon.scheduler.savings.order import eviction_rank
+from tenon.scheduler.savings.removals import Nodes, Removals
+from tenon.scheduler.savings.terms import NodeTerms, Role, Step, Terms
+from tenon.scheduler.savings.trials import Move, Outcome, Trial
+from tenon.scheduler.targets.nodes import SimulatedNode
+
+# Fixed, since equal input gives equal steps.
+_SEED = 1
+_MOST_ROWS, _MOST_PROVED = 48, 16
+# A proof places about so many pods, in this many orders of arrival at least and at most.
+_PROOF_PODS, _PROOF_ORDERS = 8000, (4, 16)
+# The share of other nodes' room that an unproved step counts on.
+_USABLE = 0.85
+# What setting a trial up costs, in pods placed.
+_WORK_OF_A_TRIAL = 60
+
+# Whether a step with these new nodes is worth taking.
+Accepts = Callable[[Addition], bool]
+
+
+@dataclass(slots=True)
+class Proposal:
+    trial: Trial
+    # Those that have held in every trial so far, cheapest first.
+    additions: list[Addition]
+    # The last trial, with the row of the first of them.
+    outcome: Outcome
+    row: int
+    is_proved: bool = False
+
+
+class Planner:
+    def __init__(self, occupancy: Occupancy, terms: Terms, progress: Progress) -> None:
+        self.compiled, self.terms = CompiledProblem(occupancy.problem, progress), terms
+        self.occupancy = occupancy
+        self.cluster, self.market = MovingCluster(self.compiled), Market(self.compiled)
+        self.named = {node.name: node for node in self.compiled.existing}
+        self._dice = np.random.default_rng(_SEED)
+        # By node name, what keeps it whatever it would save.
+        self.held = dict(occupancy.stuck)
+        self._settle(occupancy)
+        self.removals = Removals(self.cluster, self.market, terms)
+        # In pods placed. Counting work and not time keeps the steps the same on every machine.
+        self.work = 0
+        self._taken: list[tuple[Nodes, list[SimulatedNode], int]] = []
+
+    def trial(self, nodes: Sequence[SimulatedNode], receivers: Sequence[SimulatedNode]) -> Trial:
+        pool = self.removals.of[nodes[0]].pool
+        at_once = max(1, self.terms.at_once.get(pool, len(nodes))) if self.terms.is_ordered else 0
+        return Trial(self.cluster, nodes, receivers, at_once, self._dice)
+
+    def in_drain_order(self, nodes: Sequence[SimulatedNode]) -> Nodes:
+        """Those with the largest pods first."""
+
+        def first_rank(node: SimulatedNode) -> float:
+            pods = (pod.template for pod in self.cluster.pods[node])
+            return min((eviction_rank(pod.requests, pod.rules) for pod in pods), default=-1)
+
+        return tuple(sorted(nodes, key=first_rank))
+
+    def run(self, trial: Trial, additions: Sequence[Addition], *, quickly: bool = False) -> Outcome:
+        self.work += len(trial.moves) + _WORK_OF_A_TRIAL
+        return trial.run(additions, spreads_by_default=not quickly)
+
+    def propose(self, trial: Trial, accepts: Accepts) -> Proposal | None:
+        """The additions that hold in one order of arrival."""
+        alone = self.run(trial, [()])
+        if not trial.moves:
+            return Proposal(trial, [()], alone, 0, is_proved=True) if accepts(()) else None
+        # If they all fit this time they may not the next, and the largest is the likeliest to be left.
+        stranded = alone.stranded(0) or [max(trial.moves, key=lambda move: move.pod.size)]
+        found = Additions(self.cluster, self.market, trial.moves).many(stranded)
+        additions = list(filter(accepts, [()] * bool(alone.holds[0]) + found))
+        return self._holding(trial, _thinned(additions, _MOST_ROWS))
+
+    def propose_quickly(self, trial: Trial, accepts: Accepts) -> Proposal | None:
+        """One trial, of a few additions that have room to spare."""
+        demand = np.array([move.pod.size[:3] for move in trial.moves], np.float64).reshape(-1, 3).sum(axis=0)
+        room = np.array([node.room[:3] for node in trial.receivers], np.float64).reshape(-1, 3).sum(axis=0)
+        short = 1 - (_USABLE * room / np.maximum(demand, 1)).min()
+        every = np.arange(0, len(trial.moves), 1 / max(short, 0.02)).astype(np.intp)
+        stranded: list[Move] = [trial.moves[index] for index in every.tolist()]
+        found = Additions(self.cluster, self.market, trial.moves).few(stranded) if stranded else []
+        additions = list(filter(accepts, [()] * bool(short <= 0 or not stranded) + found))
+        return self._holding(trial, additions, quickly=True)
+
+    def proved(self, proposal: Proposal) -> Proposal | None:
+        """With only the additions that hold in many orders."""
+        trial, left = proposal.trial, proposal
+        left.additions = _thinned(left.additions, _MOST_PROVED)
+        for _ in range(self.orders(trial)):
+            if not (found := self._holding(trial, left.additions)):
+                return None
+            left = found
+        left.is_proved = True
+        return left
+
+    def orders(self, trial: Trial) -> int:
+        return int(np.clip(_PROOF_PODS / max(1, len(trial.moves)), *_PROOF_ORDERS))
+
+    def take(self, proposal: Proposal) -> None:
+        cluster, trial = self.cluster, proposal.trial
+        new = list(map(cluster.launch, proposal.additions[0]))
+        for node in trial.nodes:
+            cluster.remove(node)
+        for pod, node in proposal.outcome.bindings(proposal.row, new):
+            cluster.bind(pod, node)
+        self.removals.note_added(new)
+        self._taken.append((tuple(trial.nodes), new, len(trial.moves)))
+
+    def steps(self) -> tuple[Step, ...]:
+        described = self._described([node for _, new, _ in self._taken for node in new])
+        steps = []
+        for old, new, pods in self._taken:
+            added = tuple(described[node] for node in new)
+            before = fsum(self.removals.of[node].price_per_hour for node in old)
+            saving = before - fsum(node.price_per_hour for node in added)
+            steps.append(Step(tuple(node.name for node in old), added, saving, pods))
+        return tuple(steps)
+
+    def _described(self, added: Sequence[SimulatedNode]) -> dict[SimulatedNode, PlannedNode]:
+        if not added:
+            return {}
+        compiled, fresh = self.compiled, {node: self.compiled.launch(node.offer) for node in added}
+        state = SimulatedCluster(compiled, list(fresh.values()))
+        state.keeps_room = True
+        for node, twin in fresh.items():
+            for pod in self.cluster.pods[node]:
+                state.bind(Binding(pod, twin, compiled.suiting(pod.profile, node.offer)))
+        planned = NodeReporter(compiled, state, Substitutes(compiled)).planned()
+        return {node: planned[twin] for node, twin in fresh.items()}
+
+    def _holding(self, trial: Trial, additions: list[Addition], *, quickly: bool = False) -> Proposal | None:
+        if not additions:
+            return None
+        outcome = self.run(trial, additions, quickly=quickly)
+        rows = np.flatnonzero(outcome.holds).tolist()
+        return Proposal(trial, [additions[row] for row in rows], outcome, rows[0]) if rows else None
+
+    def _settle(self, occupancy: Occupancy) -> None:
+        """Put the pods where they are, and those that are on their way where they will be."""
+        cluster, waiting = self.cluster, list[PodClass]()
+        roles = {node: self.terms.nodes.get(name, NodeTerms()).role for name, node in self.named.items()}
+        for pod in self.compiled.pod_classes:
+            for home in map(occupancy.homes.get, pod.names):
+                if home is None or roles[self.named[home]] is Role.LEAVING:
+                    waiting.append(pod)
+                else:
+                    cluster.bind(pod, self.named[home])
+        for node in (node for node, role in roles.items() if role is Role.LEAVING):
+            cluster.remove(node)
+        if not waiting:
+            return
+        cpu, memory = (min(pod.size[axis] for pod in waiting) for axis in (0, 1))
+        roomy = [node for node in cluster.pods if node.room[0] >= cpu and node.room[1] >= memory]
+        columns = Columns(cluster, roomy, [()])
+        waiting.sort(key=lambda pod: (-pod.template.priority, -pod.size[0]))
+        turns = SchedulerModel(columns, None, self._dice).run(waiting)
+        for pod, node in Outcome([], columns, turns, np.ones(1, np.bool_)).bindings(0, ()):
+            cluster.bind(pod, node)
+            self.held.setdefault(node.name, "pending pods are about to run on it")
+
+
+def _thinned(additions: list[Addition], most: int) -> list[Addition]:
+    """The cheapest half of `most`, and the rest spread over the dearer ones."""
+    if len(additions) <= most:
+        return additions
+    dearer = np.linspace(most // 2, len(additions) - 1, most - most // 2).round().astype(np.intp)
+    return additions[: most // 2] + [additions[index] for index in dearer.tolist()]

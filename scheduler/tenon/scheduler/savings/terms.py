@@ -1,0 +1,54 @@
+"""What savings are asked, beside the cluster itself, and what they answer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple
+
+from tenon.scheduler.plan import PlannedNode
+
+
+class Role(Enum):
+    # It may be removed, and until then it may take pods.
+    CANDIDATE = auto()
+    STAYS = auto()
+    # It is to be replaced, so its room is not counted on.
+    OUTDATED = auto()
+    # It is going already. Its pods are placed before any step.
+    LEAVING = auto()
+
+
+class NodeTerms(NamedTuple):
+    role: Role = Role.STAYS
+    # A step removes nodes of one pool. Empty for the nodes of none.
+    pool: str = ""
+    # Of the instance alone.
+    price_per_hour: float = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    # By name. A node that is not here stays.
+    nodes: Mapping[str, NodeTerms]
+    # By pool, how many nodes its budgets let drain at once. A pool that is not here has no limit.
+    at_once: Mapping[str, int] = field(default_factory=dict)
+    # A share of what the step's old nodes cost.
+    least_saving: float = 0.03
+    # The pods are evicted in the order of `order.eviction_rank`. Otherwise any order must work.
+    is_ordered: bool = False
+
+
+class Step(NamedTuple):
+    # In the order in which to drain them.
+    remove: tuple[str, ...]
+    add: tuple[PlannedNode, ...]
+    # Of the instances alone. Negative where nodes that must go have dearer replacements.
+    saving_per_hour: float
+    pods: int
+
+
+class Steps(NamedTuple):
+    # Each is valid once those before it have been taken.
+    steps: tuple[Step, ...] = ()
+    # By node, why it cannot go as it was asked to.
+    refused: Mapping[str, str] = {}
