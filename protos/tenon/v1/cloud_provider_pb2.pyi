@@ -436,6 +436,10 @@ class Instance(_message.Message):
     DRIFT_REASON_FIELD_NUMBER: _builtins.int
     ORPHANED_FIELD_NUMBER: _builtins.int
     PRIVATE_DNS_NAME_FIELD_NUMBER: _builtins.int
+    NODE_NAME_FIELD_NUMBER: _builtins.int
+    DISRUPTION_FIELD_NUMBER: _builtins.int
+    HELD_BY_FIELD_NUMBER: _builtins.int
+    REPLACEMENT_REQUESTED_FIELD_NUMBER: _builtins.int
     provider_id: _builtins.str
     """aws:///ZONE/INSTANCE-ID, as in the Node's spec.providerID."""
     name: _builtins.str
@@ -455,6 +459,11 @@ class Instance(_message.Message):
     """
     private_dns_name: _builtins.str
     """Empty until EC2 has listed the instance."""
+    node_name: _builtins.str
+    """The rest is set by List alone, on a server with Kubernetes access. Empty while it has no Node."""
+    disruption: _builtins.str
+    """What is being done to take it away, as in "drift: draining"."""
+    replacement_requested: _builtins.bool
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
     @_builtins.property
@@ -469,7 +478,11 @@ class Instance(_message.Message):
     def launch_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def expire_time(self) -> _timestamp_pb2.Timestamp:
-        """When the pool's expireAfter runs out. Unset for Never. Tenon reports this and does not act on it."""
+        """When the pool's expireAfter runs out. Unset for Never. Tenon acts on it with --disruption=act."""
+
+    @_builtins.property
+    def held_by(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Up to ten things that keep it from being taken away, each as a clause. Only with `check_holds`."""
 
     def __init__(
         self,
@@ -492,10 +505,14 @@ class Instance(_message.Message):
         drift_reason: _builtins.str = ...,
         orphaned: _builtins.bool = ...,
         private_dns_name: _builtins.str = ...,
+        node_name: _builtins.str = ...,
+        disruption: _builtins.str = ...,
+        held_by: _abc.Iterable[_builtins.str] | None = ...,
+        replacement_requested: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["expire_time", b"expire_time", "launch_time", b"launch_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocatable", b"allocatable", "capacity", b"capacity", "capacity_type", b"capacity_type", "drift_reason", b"drift_reason", "expire_time", b"expire_time", "image_id", b"image_id", "instance_type", b"instance_type", "labels", b"labels", "launch_time", b"launch_time", "name", b"name", "node_class", b"node_class", "node_pool", b"node_pool", "orphaned", b"orphaned", "private_dns_name", b"private_dns_name", "provider_id", b"provider_id", "state", b"state", "taints", b"taints", "zone", b"zone"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocatable", b"allocatable", "capacity", b"capacity", "capacity_type", b"capacity_type", "disruption", b"disruption", "drift_reason", b"drift_reason", "expire_time", b"expire_time", "held_by", b"held_by", "image_id", b"image_id", "instance_type", b"instance_type", "labels", b"labels", "launch_time", b"launch_time", "name", b"name", "node_class", b"node_class", "node_name", b"node_name", "node_pool", b"node_pool", "orphaned", b"orphaned", "private_dns_name", b"private_dns_name", "provider_id", b"provider_id", "replacement_requested", b"replacement_requested", "state", b"state", "taints", b"taints", "zone", b"zone"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -557,6 +574,47 @@ class DrainRequest(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___DrainRequest: _TypeAlias = DrainRequest  # noqa: Y015
+
+@_typing.final
+class ReplaceRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PROVIDER_IDS_FIELD_NUMBER: _builtins.int
+    CANCEL_FIELD_NUMBER: _builtins.int
+    cancel: _builtins.bool
+    """Withdraw the requests instead. A drain that has begun is finished."""
+    @_builtins.property
+    def provider_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Required: 1 to 1,000."""
+
+    def __init__(
+        self,
+        *,
+        provider_ids: _abc.Iterable[_builtins.str] | None = ...,
+        cancel: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancel", b"cancel", "provider_ids", b"provider_ids"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReplaceRequest: _TypeAlias = ReplaceRequest  # noqa: Y015
+
+@_typing.final
+class ReplaceResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReplaceResponse: _TypeAlias = ReplaceResponse  # noqa: Y015
 
 @_typing.final
 class DrainResponse(_message.Message):
@@ -657,6 +715,7 @@ class ListRequest(_message.Message):
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     CHECK_DRIFT_FIELD_NUMBER: _builtins.int
+    CHECK_HOLDS_FIELD_NUMBER: _builtins.int
     node_pool: _builtins.str
     """Empty for every pool."""
     page_size: _builtins.int
@@ -664,6 +723,8 @@ class ListRequest(_message.Message):
     page_token: _builtins.str
     """The previous response's `next_page_token`."""
     check_drift: _builtins.bool
+    check_holds: _builtins.bool
+    """From the first such call on, the server follows the cluster's pods."""
     def __init__(
         self,
         *,
@@ -671,10 +732,11 @@ class ListRequest(_message.Message):
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
         check_drift: _builtins.bool = ...,
+        check_holds: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["check_drift", b"check_drift", "node_pool", b"node_pool", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["check_drift", b"check_drift", "check_holds", b"check_holds", "node_pool", b"node_pool", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -58,6 +58,11 @@ class CloudProviderServiceStub:
                 request_serializer=tenon_dot_v1_dot_cloud__provider__pb2.DrainRequest.SerializeToString,
                 response_deserializer=tenon_dot_v1_dot_cloud__provider__pb2.DrainResponse.FromString,
                 _registered_method=True)
+        self.Replace = channel.unary_unary(
+                '/tenon.v1.CloudProviderService/Replace',
+                request_serializer=tenon_dot_v1_dot_cloud__provider__pb2.ReplaceRequest.SerializeToString,
+                response_deserializer=tenon_dot_v1_dot_cloud__provider__pb2.ReplaceResponse.FromString,
+                _registered_method=True)
         self.Get = channel.unary_unary(
                 '/tenon.v1.CloudProviderService/Get',
                 request_serializer=tenon_dot_v1_dot_cloud__provider__pb2.GetRequest.SerializeToString,
@@ -161,6 +166,28 @@ class CloudProviderServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Replace(self, request, context):
+        """Rolls instances as drift does: new nodes are launched for their pods, and once those are Ready the old ones
+        are drained, within their NodePool's budgets for Drifted. It works whatever --disruption says.
+
+        It does not wait: OK means that each Node holds the request, which a restart resumes. Follow it with List
+        and `check_holds`. An instance is listed until it has been replaced. If a step fails, the requests of its
+        pool are withdrawn, and `held_by` says why.
+
+        Code                 When                                        The caller should
+        INVALID_ARGUMENT     an id is malformed, there are too many, or  fix it before sending again
+        an instance has no Node or no NodePool
+        NOT_FOUND            an instance is long gone, or is not this    send the others again
+        cluster's
+        FAILED_PRECONDITION  the server has no Kubernetes access         mend that, or Create and then
+        (NOT_CONFIGURED), or lacks a right          Drain
+        UNAVAILABLE          Kubernetes did not answer, and some of the  retry with backoff
+        requests may have been recorded
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Get(self, request, context):
         """Describes one instance, including one that is shutting down.
 
@@ -247,6 +274,11 @@ def add_CloudProviderServiceServicer_to_server(servicer, server):
                     servicer.Drain,
                     request_deserializer=tenon_dot_v1_dot_cloud__provider__pb2.DrainRequest.FromString,
                     response_serializer=tenon_dot_v1_dot_cloud__provider__pb2.DrainResponse.SerializeToString,
+            ),
+            'Replace': grpc.unary_unary_rpc_method_handler(
+                    servicer.Replace,
+                    request_deserializer=tenon_dot_v1_dot_cloud__provider__pb2.ReplaceRequest.FromString,
+                    response_serializer=tenon_dot_v1_dot_cloud__provider__pb2.ReplaceResponse.SerializeToString,
             ),
             'Get': grpc.unary_unary_rpc_method_handler(
                     servicer.Get,
@@ -391,6 +423,33 @@ class CloudProviderService:
             '/tenon.v1.CloudProviderService/Drain',
             tenon_dot_v1_dot_cloud__provider__pb2.DrainRequest.SerializeToString,
             tenon_dot_v1_dot_cloud__provider__pb2.DrainResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Replace(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tenon.v1.CloudProviderService/Replace',
+            tenon_dot_v1_dot_cloud__provider__pb2.ReplaceRequest.SerializeToString,
+            tenon_dot_v1_dot_cloud__provider__pb2.ReplaceResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -85,6 +85,24 @@ class CloudProviderServiceStub:
       UNAVAILABLE          Kubernetes or EC2 did not answer, and some  retry with backoff
                            of the drains may have begun
     """
+    Replace: _grpc.UnaryUnaryMultiCallable[_cloud_provider_pb2.ReplaceRequest, _cloud_provider_pb2.ReplaceResponse]
+    """Rolls instances as drift does: new nodes are launched for their pods, and once those are Ready the old ones
+    are drained, within their NodePool's budgets for Drifted. It works whatever --disruption says.
+
+    It does not wait: OK means that each Node holds the request, which a restart resumes. Follow it with List
+    and `check_holds`. An instance is listed until it has been replaced. If a step fails, the requests of its
+    pool are withdrawn, and `held_by` says why.
+
+      Code                 When                                        The caller should
+      INVALID_ARGUMENT     an id is malformed, there are too many, or  fix it before sending again
+                           an instance has no Node or no NodePool
+      NOT_FOUND            an instance is long gone, or is not this    send the others again
+                           cluster's
+      FAILED_PRECONDITION  the server has no Kubernetes access         mend that, or Create and then
+                           (NOT_CONFIGURED), or lacks a right          Drain
+      UNAVAILABLE          Kubernetes did not answer, and some of the  retry with backoff
+                           requests may have been recorded
+    """
     Get: _grpc.UnaryUnaryMultiCallable[_cloud_provider_pb2.GetRequest, _cloud_provider_pb2.GetResponse]
     """Describes one instance, including one that is shutting down.
 
@@ -182,6 +200,24 @@ class CloudProviderServiceAsyncStub(CloudProviderServiceStub):
                            Node (CANNOT_DRAIN)                         where
       UNAVAILABLE          Kubernetes or EC2 did not answer, and some  retry with backoff
                            of the drains may have begun
+    """
+    Replace: _aio.UnaryUnaryMultiCallable[_cloud_provider_pb2.ReplaceRequest, _cloud_provider_pb2.ReplaceResponse]  # type: ignore[assignment]
+    """Rolls instances as drift does: new nodes are launched for their pods, and once those are Ready the old ones
+    are drained, within their NodePool's budgets for Drifted. It works whatever --disruption says.
+
+    It does not wait: OK means that each Node holds the request, which a restart resumes. Follow it with List
+    and `check_holds`. An instance is listed until it has been replaced. If a step fails, the requests of its
+    pool are withdrawn, and `held_by` says why.
+
+      Code                 When                                        The caller should
+      INVALID_ARGUMENT     an id is malformed, there are too many, or  fix it before sending again
+                           an instance has no Node or no NodePool
+      NOT_FOUND            an instance is long gone, or is not this    send the others again
+                           cluster's
+      FAILED_PRECONDITION  the server has no Kubernetes access         mend that, or Create and then
+                           (NOT_CONFIGURED), or lacks a right          Drain
+      UNAVAILABLE          Kubernetes did not answer, and some of the  retry with backoff
+                           requests may have been recorded
     """
     Get: _aio.UnaryUnaryMultiCallable[_cloud_provider_pb2.GetRequest, _cloud_provider_pb2.GetResponse]  # type: ignore[assignment]
     """Describes one instance, including one that is shutting down.
@@ -301,6 +337,30 @@ class CloudProviderServiceServicer(metaclass=_abc_1.ABCMeta):
                                Node (CANNOT_DRAIN)                         where
           UNAVAILABLE          Kubernetes or EC2 did not answer, and some  retry with backoff
                                of the drains may have begun
+        """
+
+    @_abc_1.abstractmethod
+    def Replace(
+        self,
+        request: _cloud_provider_pb2.ReplaceRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_cloud_provider_pb2.ReplaceResponse, _abc.Awaitable[_cloud_provider_pb2.ReplaceResponse]]:
+        """Rolls instances as drift does: new nodes are launched for their pods, and once those are Ready the old ones
+        are drained, within their NodePool's budgets for Drifted. It works whatever --disruption says.
+
+        It does not wait: OK means that each Node holds the request, which a restart resumes. Follow it with List
+        and `check_holds`. An instance is listed until it has been replaced. If a step fails, the requests of its
+        pool are withdrawn, and `held_by` says why.
+
+          Code                 When                                        The caller should
+          INVALID_ARGUMENT     an id is malformed, there are too many, or  fix it before sending again
+                               an instance has no Node or no NodePool
+          NOT_FOUND            an instance is long gone, or is not this    send the others again
+                               cluster's
+          FAILED_PRECONDITION  the server has no Kubernetes access         mend that, or Create and then
+                               (NOT_CONFIGURED), or lacks a right          Drain
+          UNAVAILABLE          Kubernetes did not answer, and some of the  retry with backoff
+                               requests may have been recorded
         """
 
     @_abc_1.abstractmethod

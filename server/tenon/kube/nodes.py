@@ -12,6 +12,9 @@ from tenon.model.taints import Taint
 
 NODES = "/api/v1/nodes"
 
+# A kubelet that has gone silent leaves Ready unknown.
+_FAILING = {"Ready": ("False", "Unknown")}
+
 
 @dataclass(frozen=True, slots=True)
 class Node:
@@ -27,6 +30,8 @@ class Node:
     # As quantities.
     capacity: Mapping[str, str]
     allocatable: Mapping[str, str]
+    # By type, since when each of its `...Ready` conditions has been failing.
+    failing: Mapping[str, datetime] = field(default_factory=dict)
     # When its kubelet last posted its status, as written.
     heartbeat: str = field(default="", compare=False)
 
@@ -45,6 +50,13 @@ class Node:
             ready=any(c["type"] == "Ready" and c["status"] == "True" for c in status.get("conditions", ())),
             capacity=status.get("capacity", {}),
             allocatable=status.get("allocatable", {}),
+            failing={
+                c["type"]: datetime.fromisoformat(
+                    c.get("lastTransitionTime") or metadata["creationTimestamp"]
+                )
+                for c in status.get("conditions", ())
+                if c["type"].endswith("Ready") and c["status"] in _FAILING.get(c["type"], ("False",))
+            },
             heartbeat=max(
                 (c.get("lastHeartbeatTime") or "" for c in status.get("conditions", ())), default=""
             ),

@@ -8,11 +8,13 @@ import orjson
 
 from tenon.kube.client import Object
 from tenon.kube.resources import Resource
+from tenon.model.disruption.holds import DO_NOT_DISRUPT, POD_ANNOTATIONS
 
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 _METADATA = ("namespace", "labels", "ownerReferences", "deletionTimestamp")
 _CONTAINER = ("name", "resources", "ports", "restartPolicy")
+_VOLUME_KINDS = {"persistentVolumeClaim", "ephemeral", "hostPath", "emptyDir"}
 _PENDING_STATUS = ("phase", "nominatedNodeName", "resourceClaimStatuses")
 _CONTAINER_STATUS = ("name", "resources", "allocatedResources")
 
@@ -33,11 +35,7 @@ class CachedPod(NamedTuple):
         node_name = sys.intern(spec.pop("nodeName", ""))
         for key in ("containers", "initContainers"):
             spec[key] = [_only(container, _CONTAINER) for container in spec.get(key, ())]
-        spec["volumes"] = [
-            volume
-            for volume in spec.get("volumes", ())
-            if "persistentVolumeClaim" in volume or "ephemeral" in volume
-        ]
+        spec["volumes"] = [v for v in spec.get("volumes", ()) if not _VOLUME_KINDS.isdisjoint(v)]
         resizing = {
             key: [_only(container, _CONTAINER_STATUS) for container in status.get(key, ())]
             for key in ("containerStatuses", "initContainerStatuses")
@@ -46,7 +44,13 @@ class CachedPod(NamedTuple):
             condition for condition in status.get("conditions", ()) if condition["type"] == "PodResizePending"
         ]
         waiting = {} if node_name else _only(status, _PENDING_STATUS)
-        parts = (_only(raw["metadata"], _METADATA), {k: v for k, v in spec.items() if v}, resizing | waiting)
+        kept = _only(raw["metadata"], _METADATA)
+        if annotations := _only(raw["metadata"].get("annotations", {}), POD_ANNOTATIONS):
+            kept["annotations"] = annotations
+        # Its start is kept only where it matters, since replicas would no longer be equal.
+        if annotations.get(DO_NOT_DISRUPT, "true") != "true":
+            kept["creationTimestamp"] = status.get("startTime") or raw["metadata"]["creationTimestamp"]
+        parts = (kept, {k: v for k, v in spec.items() if v}, resizing | waiting)
         texts = (_first_equal(orjson.dumps(part).decode()) for part in parts)
         is_unschedulable = not node_name and any(
             condition["type"] == "PodScheduled" and condition.get("reason") == "Unschedulable"

@@ -20,11 +20,6 @@ from tenon.runtime.manager import Manager
 
 log = structlog.get_logger()
 
-NOTICE = (
-    "Cluster Autoscaler acts on neither drift nor expireAfter: under it, such instances stay until you "
-    "replace them; see `tenon instances list`, tenon_instances_drifted and tenon_instances_expired"
-)
-
 
 class NodeGroups:
     """Until Cluster Autoscaler calls, the groups follow the manifests alone, and are not logged."""
@@ -54,7 +49,6 @@ class NodeGroups:
         manager.every("outdated-instances", 5, outdated.count, at_once=True, read_only=True)
 
     def load(self) -> None:
-        log.info(NOTICE)
         self.scaler.replan()
 
     def note_autoscaler(self) -> None:

@@ -1,4 +1,4 @@
-"""Gauges by NodePool: its groups, and its instances that Cluster Autoscaler will never replace."""
+"""Gauges by NodePool: its groups, and its instances that are out of date."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping

@@ -5,13 +5,9 @@ import socket
 import threading
 from functools import partial
 
-from tenon.controllers.disruption.controller import DisruptionController
 from tenon.controllers.disruption.deletions.requests import DeletionRequests
-from tenon.controllers.disruption.node_writer import NodeWriter
-from tenon.controllers.disruption.reasons.base import Reason
-from tenon.controllers.disruption.reasons.deletion import DeletionReason
-from tenon.controllers.disruption.reasons.interruption import InterruptionReason, InterruptionSettings
-from tenon.controllers.disruption.steps import StepRecorder
+from tenon.controllers.disruption.voluntary.protection import Protection
+from tenon.controllers.disruption.voluntary.requests import Requests
 from tenon.controllers.interruptions import poll_interruptions
 from tenon.controllers.nodes.controller import follow_nodes
 from tenon.controllers.nodes.own_cluster import ApiServer, OwnCluster
@@ -24,11 +20,12 @@ from tenon.model.errors import InvalidInput
 from tenon.model.manifests import Manifests
 from tenon.nodegroups.controller import NodeGroups
 from tenon.nodegroups.pending import PendingPods
-from tenon.provider import Cloud, Ledger, export_metrics
+from tenon.provider import Cloud, export_metrics
 from tenon.runtime.calls import Calls
 from tenon.runtime.election import Election
 from tenon.runtime.manager import Manager, Stage
 from tenon.server.aws import Aws, open_aws, queue_name
+from tenon.server.disruptions import wire_disruptions
 from tenon.server.inputs.store import ManifestStore
 from tenon.server.lifecycle import Server
 from tenon.server.options.serve import ServeOptions
@@ -85,7 +82,8 @@ def build_server(options: ServeOptions, clock: Clock | None = None) -> Server:
         poller = cloud.open_queue(queue)
         poll_interruptions(manager, poller)
         ledger = poller.ledger
-    deletions = None
+    workers = _workers(options, manager, cluster)
+    deletions = requests = protection = None
     if cluster:
         nodes = options.nodes
         own_cluster = OwnCluster(
@@ -101,28 +99,25 @@ def build_server(options: ServeOptions, clock: Clock | None = None) -> Server:
             nodes.registration_timeout,
             nodes.terminate_unregistered is not False,
         )
-        disruptions = DisruptionController(
-            manager,
-            cloud,
-            cluster,
-            clock,
-            manifests=manifests,
-            claims_for=groups.replacement_claims,
-            replacement_timeout=options.interruptions.replacement_timeout_seconds,
-            reasons=partial(_reasons, options, ledger, cluster, store, clock),
+        disruptions = wire_disruptions(
+            options, manager, cloud, cluster, clock, manifests, groups, ledger, workers
         )
-        deletions = DeletionRequests(cloud, cluster, clock, own_cluster, disruptions.steps)
+        requests, protection = (
+            Requests(disruptions.voluntary, cluster.kube),
+            Protection(disruptions.voluntary),
+        )
+        deletions = DeletionRequests(cloud, cluster, clock, own_cluster, disruptions.machine.steps)
 
     gate = Gate(options.access)
     calls = Calls(manager, options.access.max_concurrent_rpcs + URGENT_SLOTS)
     registry = Registry(gate, calls)
     handled = options.interruptions.handle_interruptions
     for service in (
-        CloudProviderService(cloud, store, takes_manifests=options.access.inline_manifests),
-        DrainService(cloud, deletions),
+        CloudProviderService(cloud, store, requests, takes_manifests=options.access.inline_manifests),
+        DrainService(cloud, deletions, requests),
         InterruptionService(ledger, gate, stopping, handled=handled),
-        SchedulerService(_workers(options, manager, cluster), Clouds(options.aws, lambda: aws), store, clock),
-        ExternalGrpcService(groups, cloud.catalog, store),
+        SchedulerService(workers, Clouds(options.aws, lambda: aws), store, clock),
+        ExternalGrpcService(groups, cloud.catalog, store, protection),
         NodeGroupService(groups, store),
         *([SandboxService(aws.sandbox, clock)] if aws.sandbox else []),
     ):
@@ -143,28 +138,6 @@ def _expander(options: ServeOptions, registry: Registry, groups: NodeGroups) -> 
         return None
     registry.add(ExpanderService(groups.scaler, groups.trims))
     return ExpanderListener(options.expander, registry)
-
-
-def _reasons(
-    options: ServeOptions,
-    ledger: Ledger | None,
-    cluster: ClusterCache,
-    store: ManifestStore,
-    clock: Clock,
-    writer: NodeWriter,
-    steps: StepRecorder,
-) -> list[Reason]:
-    """Every reason to take a node away."""
-    given, deletion = options.interruptions, DeletionReason(cluster.nodes.informer)
-    if ledger is None or not given.handle_interruptions:
-        return [deletion]
-    settings = InterruptionSettings(
-        given.on_rebalance,
-        given.replace_interrupted,
-        given.scheduled_change_lead_seconds,
-        given.replacement_timeout_seconds,
-    )
-    return [InterruptionReason(ledger, settings, lambda: store.current, clock, writer, steps), deletion]
 
 
 def _keep_fresh(manager: Manager, cloud: Cloud, store: ManifestStore) -> None:

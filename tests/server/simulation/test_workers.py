@@ -6,6 +6,7 @@ import pytest
 
 from tenon.model import deadlines
 from tenon.model.errors import Cancelled, LimitExceeded, TenonError, Unavailable
+from tenon.server.simulation.messages import Job
 from tenon.server.simulation.workers import Workers
 from tenon.v1 import scheduler_pb2 as pb
 from tests.scheduler.reading.objects import as_yaml, node, pod
@@ -42,7 +43,8 @@ def has_left():
 
 def placed(workers, resolve):
     return [
-        each.node for each in pb.SimulateResponse.FromString(workers.simulate(REQUEST, resolve)).placements
+        each.node
+        for each in pb.SimulateResponse.FromString(workers.run(Job.SIMULATE, REQUEST, resolve)).placements
     ]
 
 
@@ -60,7 +62,7 @@ def test_a_worker_is_kept_after_an_error_and_killed_once_its_call_is_unwanted(st
     assert placed(workers, resolve) == ["n1"]
     assert pid in children()
     with pytest.raises(Cancelled), deadlines.enforced_by(has_left):
-        workers.simulate(REQUEST, resolve)
+        workers.run(Job.SIMULATE, REQUEST, resolve)
     assert pid not in children()
 
 
@@ -82,6 +84,8 @@ def test_a_simulation_that_passes_the_memory_cap_is_ended_and_the_next_runs(star
     many = {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "many"}}
     many["spec"] = {"replicas": 500_000, "template": {"spec": pod()["spec"]}}
     with pytest.raises(LimitExceeded, match=r"150 MiB together.*--simulation-memory-mib"):
-        workers.simulate(pb.SimulateRequest(manifests=as_yaml(many)).SerializeToString(), lambda *_: ([], []))
+        workers.run(
+            Job.SIMULATE, pb.SimulateRequest(manifests=as_yaml(many)).SerializeToString(), lambda *_: ([], [])
+        )
     assert pid not in children()
     assert placed(workers, lambda *_: ([], [])) == ["n1"]

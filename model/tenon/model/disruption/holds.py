@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tenon.model.frozen import Labels
 from tenon.model.requirements import Requirement, all_match
@@ -86,6 +86,13 @@ class PodBudgets:
             filed = (b for label in ((), *labels.items()) for b in self._filed.get((namespace, *label), ()))
             self._found[namespace, labels] = [b for b in filed if all_match(b.selector or (), labels)]
         return self._found[namespace, labels]
+
+
+def is_local_storage(volume: Mapping[str, Any]) -> bool:
+    """Whether the volume's data would be lost with the node. What is in memory is lost at any restart."""
+    scratch = volume.get("emptyDir")
+    is_in_memory = isinstance(scratch, Mapping) and scratch.get("medium") == "Memory"
+    return "hostPath" in volume or ("emptyDir" in volume and not is_in_memory)
 
 
 def protects(annotations: Mapping[str, str], age: timedelta) -> bool:

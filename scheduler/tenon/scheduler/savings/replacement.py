@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 
+from tenon.model import labels
 from tenon.scheduler.compiled import Progress
 from tenon.scheduler.reading.occupancy import Occupancy
+from tenon.scheduler.savings.additions import Addition
 from tenon.scheduler.savings.planner import Planner, Proposal
 from tenon.scheduler.savings.terms import Steps, Terms
 from tenon.scheduler.savings.trials import Move
 from tenon.scheduler.solve import no_garbage_collection
-from tenon.scheduler.targets.masks import lowest
+from tenon.scheduler.targets.masks import lowest, narrowed_if_any
 from tenon.scheduler.targets.nodes import SimulatedNode
 
 # In pods placed. The nodes that are not reached by then have their turn another time.
@@ -20,7 +22,10 @@ _PASS_MARK = 0.6
 def find_replacement(
     occupancy: Occupancy, terms: Terms, names: Sequence[str], most: int, *, uses_spare_room: bool = True
 ) -> Steps:
-    """One step for up to `most` of these nodes of one pool, the first ones first."""
+    """One step for up to `most` of these nodes of one pool, the first ones first.
+
+    Without `uses_spare_room`, new nodes hold all the pods, and an empty node gets one like itself.
+    """
     with no_garbage_collection():
         planner = Planner(occupancy, terms, Progress(None, 0))
         refused = {name: planner.held[name] for name in names if name in planner.held}
@@ -30,6 +35,8 @@ def find_replacement(
             while not (proposal := _proved(planner, nodes, uses_spare_room)) and nodes[1:]:
                 nodes = nodes[: len(nodes) // 2]
             if proposal:
+                if not uses_spare_room:
+                    proposal.additions[0] += _like_the_empty(planner, nodes)
                 planner.take(proposal)
                 break
             refused[nodes[0].name] = _refusal(planner, left.pop(0))
@@ -59,6 +66,18 @@ def _proved(planner: Planner, nodes: Sequence[SimulatedNode], uses_spare_room: b
     trial = planner.trial(nodes, planner.removals.receivers(nodes) if uses_spare_room else [])
     proposal = planner.propose(trial, lambda _: True)
     return proposal and (proposal if proposal.is_proved else planner.proved(proposal))
+
+
+def _like_the_empty(planner: Planner, nodes: Sequence[SimulatedNode]) -> Addition:
+    targets, found = planner.compiled.offer_table.targets, []
+    for node in (node for node in nodes if not planner.cluster.pods[node]):
+        offers = planner.cluster.budget.launchable & targets.by_value(labels.NODE_POOL).get(
+            planner.removals.of[node].pool, 0
+        )
+        for key in (labels.CAPACITY_TYPE, labels.ARCH, labels.INSTANCE_TYPE, labels.ZONE):
+            offers = narrowed_if_any(offers, targets.by_value(key).get(node.label(key) or "", 0))
+        found += [lowest(offers)] if offers else []
+    return tuple(found)
 
 
 def _refusal(planner: Planner, node: SimulatedNode) -> str:

@@ -1,4 +1,4 @@
-"""`tenon instances`: create, list and delete through a running server."""
+"""`tenon instances`: create, list, replace and delete through a running server."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from tenon.v1.cloud_provider_pb2_grpc import CloudProviderServiceStub
 
 _SECONDS = 120
+_TARGETS = "Node names, provider ids, instance ids or launch names."
 
 
 @dataclass(frozen=True)
@@ -48,12 +49,29 @@ class Deleting:
     )
 
 
+@dataclass(frozen=True)
+class Replacing:
+    node_pool: str = option(
+        "", "Every instance of this NodePool, or with --drifted only its own.", metavar="NAME"
+    )
+    drifted: bool = option(False, "Every instance that has drifted.")
+    cancel: bool = option(False, "Withdraw the request instead. A drain that has begun is finished.")
+    timeout: int = option(
+        3600,
+        "How long to follow the roll, which then goes on by itself. 0 not to wait.",
+        min=0,
+        max=10**6,
+        metavar="SECONDS",
+    )
+
+
 def register(cli: typer.Typer) -> None:
     group = typer.Typer(
-        no_args_is_help=True, help="Create, list and delete instances through a running server."
+        no_args_is_help=True, help="Create, list, replace and delete instances through a running server."
     )
     group.command("create")(create)
     group.command("list")(list_instances)
+    group.command("replace")(replace)
     group.command("delete")(delete)
     cli.add_typer(group, name="instances")
 
@@ -105,11 +123,12 @@ def create(
 
 @with_options
 def list_instances(listed: Listed, form: OutputOptions, remote: RemoteOptions) -> None:
-    """List this cluster's instances, and say which have drifted, expired or lost their NodePool."""
+    """List this cluster's instances, with their Nodes, what is out of date and what holds each back."""
     from tenon.v1 import cloud_provider_pb2 as pb
 
     with _provider(remote) as provider:
-        reply = provider.List(pb.ListRequest(node_pool=listed.node_pool, check_drift=True), timeout=_SECONDS)
+        request = pb.ListRequest(node_pool=listed.node_pool, check_drift=True, check_holds=True)
+        reply = provider.List(request, timeout=_SECONDS)
     if form.output == "json":
         print_json(reply)
     else:
@@ -117,8 +136,40 @@ def list_instances(listed: Listed, form: OutputOptions, remote: RemoteOptions) -
 
 
 @with_options
+def replace(
+    replacing: Replacing,
+    remote: RemoteOptions,
+    targets: Annotated[list[str] | None, typer.Argument(help=_TARGETS, show_default=False)] = None,
+) -> None:
+    """Roll nodes: launch new ones for their pods, then drain them within their NodePool's budgets."""
+    from tenon.cli.replacing import Roll
+    from tenon.model.clock import Clock
+    from tenon.v1 import cloud_provider_pb2 as pb
+
+    if bool(targets) == bool(replacing.node_pool or replacing.drifted):
+        raise InvalidInput("name the instances, or else give --node-pool or --drifted")
+    with _provider(remote) as provider:
+        request = pb.ListRequest(node_pool=replacing.node_pool, check_drift=replacing.drifted)
+        known = provider.List(request, timeout=_SECONDS).instances
+    if replacing.node_pool and not known:
+        raise NotFound(f"no instance is of the NodePool {replacing.node_pool!r}; see `tenon instances list`")
+    if targets:
+        named = {found for target in targets for found in _ids_of(target, known)}
+        chosen = [instance for instance in known if instance.provider_id in named]
+    else:
+        chosen = [instance for instance in known if instance.drift_reason or not replacing.drifted]
+        if any(instance.node_name for instance in known):
+            warn(f"{i.provider_id} has no Node, and is left as it is" for i in chosen if not i.node_name)
+            chosen = [instance for instance in chosen if instance.node_name]
+    roll = Roll(remote, Clock(), chosen)
+    roll.request(cancel=replacing.cancel)
+    if replacing.timeout and not replacing.cancel:
+        roll.follow(replacing.timeout)
+
+
+@with_options
 def delete(
-    targets: Annotated[list[str], typer.Argument(help="Provider ids, instance ids or launch names.")],
+    targets: Annotated[list[str], typer.Argument(help=_TARGETS)],
     deleting: Deleting,
     kube: KubeOptions,
     remote: RemoteOptions,
@@ -146,7 +197,9 @@ def delete(
 
 def _ids_of(target: str, known: Iterable["pb.Instance"]) -> list[str]:
     found = [
-        i.provider_id for i in known if target in (i.provider_id, i.provider_id.rpartition("/")[2], i.name)
+        i.provider_id
+        for i in known
+        if target and target in (i.provider_id, i.provider_id.rpartition("/")[2], i.name, i.node_name)
     ]
     if not found:
         raise NotFound(f"{target!r} is not a running instance of this cluster; see `tenon instances list`")
@@ -177,8 +230,18 @@ def _print_instances(instances: Iterable["pb.Instance"]) -> None:
             instance.state,
             age,
             notes,
+            instance.node_name,
+            instance.disruption or _held_by(instance),
         ]
 
     print_table(
-        ("PROVIDER-ID", "NAME", "POOL", "TYPE", "CAPACITY", "STATE", "AGE", "OUTDATED"), map(row, instances)
+        ("PROVIDER-ID", "NAME", "POOL", "TYPE", "CAPACITY", "STATE", "AGE", "OUTDATED", "NODE", "STATUS"),
+        map(row, instances),
     )
+
+
+def _held_by(instance: "pb.Instance") -> str:
+    if not instance.held_by:
+        return ""
+    others = f" (and {len(instance.held_by) - 1} more)" if instance.held_by[1:] else ""
+    return f"held: {instance.held_by[0]}{others}"

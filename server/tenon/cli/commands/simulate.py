@@ -140,14 +140,14 @@ def _run_here(
 
         return Clouds(options, own).resolve(manifests, locations)
 
-    def cluster() -> Iterator["Batch"]:
+    def cluster(without: frozenset[str]) -> Iterator["Batch"]:
         client = kube.connect()
 
         def read(resource: "Resource[Any]") -> list[Any]:
             progress(f"Reading the cluster's {resource.plural}", 0, 0)
             return list(resource.fetch(client)) if client else []
 
-        return read_cluster(read if client else None)
+        return read_cluster(read if client else None, without)
 
     return engine.simulate(request, resolve, cluster, progress)
 

@@ -31,6 +31,16 @@ class Candidate:
         return bool(self.wanting(Action.DRAIN) or self.wanting(Action.DELETE))
 
     @property
+    def is_wanted_elsewhere(self) -> bool:
+        """Something other than a step is taking it away."""
+        return any(found.action >= Action.REPLACE for found in self.disruptions)
+
+    def retirement(self, now: datetime) -> Disruption | None:
+        """The part that a step has in its drain, unless something that cannot wait has taken over."""
+        is_due = any(d.drain_from and d.drain_from <= now for d in self.disruptions if not d.pace)
+        return None if is_due or self.drains_at_once else self.wanting(Action.RETIRE)
+
+    @property
     def is_being_lost(self) -> bool:
         """It is going whatever Tenon does, and not because someone deleted it."""
         return bool(self.wanting(Action.DRAIN) or self.wanting(Action.CLEAN_UP))

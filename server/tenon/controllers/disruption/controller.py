@@ -63,13 +63,13 @@ class DisruptionController:
         events = EventRecorder(cluster.kube, clock, manager, FAILURES.labels("event"), self._wait_for_cordons)
         self._writer, self.steps = NodeWriter(cluster.kube), StepRecorder(events, cluster.nodes)
         self._reasons = reasons(self._writer, self.steps)
-        self._candidates = Candidates(cloud, cluster.nodes, self._reasons)
+        self.candidates = Candidates(cloud, cluster.nodes, self._reasons)
         self._drainer = Drainer(cluster, clock, self.steps)
         self._replacements = Replacements(
-            manager, cloud, clock, manifests, claims_for, self._candidates, self._writer, self.steps
+            manager, cloud, clock, manifests, claims_for, self.candidates, self._writer, self.steps
         )
         self._readiness = Readiness(
-            cluster, clock, manifests, replacement_timeout, self._candidates, self._replacements
+            cluster, clock, manifests, replacement_timeout, self.candidates, self._replacements
         )
         self._machine = StateMachine(
             cluster.kube,
@@ -89,14 +89,14 @@ class DisruptionController:
         manager.every("interrupted-nodes", _SECONDS_BETWEEN_SWEEPS, self._sweep, at_once=True)
 
     def _on_node(self, _old: Node | None, node: Node | None) -> None:
-        if not (node and self._candidates.is_in_scope(node.instance_id)):
+        if not (node and self.candidates.is_in_scope(node.instance_id)):
             return
-        candidate = self._candidates.with_id(node.instance_id)
+        candidate = self.candidates.with_id(node.instance_id)
         if candidate and self._has_work(candidate):
             self._wake(candidate.instance.id)
 
     def _wake(self, instance_id: str) -> None:
-        if not (candidate := self._candidates.with_id(instance_id)):
+        if not (candidate := self.candidates.with_id(instance_id)):
             return
         if candidate.drains_at_once and not candidate.is_draining:
             self._cordon_queue.add(instance_id)
@@ -114,7 +114,7 @@ class DisruptionController:
 
     def _sweep(self) -> None:
         """Find what a restart left unfinished, and what the passing of time has made due."""
-        candidates = map(self._candidates.of, self._candidates.in_scope())
+        candidates = map(self.candidates.of, self.candidates.in_scope())
         active = {found.instance.id: found.instance for found in candidates if self._has_work(found)}
         for instance in active.values():
             self._step_queue.add_if_absent(instance.id)
@@ -137,7 +137,7 @@ class DisruptionController:
         self._cordon_queue.wait_until_idle(_LONGEST_WAIT_FOR_CORDONS)
 
     def _cordon(self, instance_id: str) -> None:
-        candidate = self._candidates.with_id(instance_id)
+        candidate = self.candidates.with_id(instance_id)
         if candidate and candidate.node and candidate.drains_at_once:
             self._machine.begin_drain(candidate, candidate.node)
 
@@ -152,7 +152,7 @@ class DisruptionController:
         earlier = self._states.setdefault(instance_id, State.IDLE)
         for reason in self._reasons:
             reason.observe(instance, node)
-        state, pause = self._machine.step(self._candidates.of(instance))
+        state, pause = self._machine.step(self.candidates.of(instance))
         self._states[instance_id] = state
         if state is not earlier:
             log.info("a disruption changed state", instance=instance_id, state=state.value)

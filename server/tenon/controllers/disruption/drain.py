@@ -6,13 +6,15 @@ from datetime import datetime
 
 from tenon.controllers.disruption.eviction_order import DETACH_SECONDS, due_pods
 from tenon.controllers.disruption.node_writer import DRAINING_SINCE, time_on
-from tenon.controllers.disruption.pods import Pod, protects
+from tenon.controllers.disruption.pods import Pod
+from tenon.controllers.disruption.reasons.base import Pace
 from tenon.controllers.disruption.steps import Step, StepRecorder
 from tenon.kube.cache import ClusterCache
 from tenon.kube.client import is_refusal
 from tenon.kube.nodes import NODES, Node
 from tenon.kube.resources import Resource
 from tenon.model.clock import Clock
+from tenon.model.disruption.holds import protects
 from tenon.model.errors import TenonError
 from tenon.model.instances import Instance
 
@@ -45,6 +47,7 @@ class Drainer:
         deadline: datetime | None,
         *,
         is_forced: bool,
+        pace: Pace | None = None,
     ) -> bool:
         """True once nothing is left to wait for. Unless forced, it leaves what asks not to be disrupted."""
         now = self._clock.now()
@@ -57,12 +60,16 @@ class Drainer:
         is_down = instance.state in ("stopped", "terminated")
         turns = [(pod, deadline) for pod in leaving] if is_down else due_pods(leaving, since, now, deadline)
         for pod, due in turns:
+            if pace and not pace.may_evict(pod):
+                continue
             if not is_forced and (node_is_protected or pod.is_protected(now)):
                 message = f"Not evicting {pod.title}, which is not to be disrupted"
                 self._steps.record(instance, Step.PROTECTED, message, pod.title)
             elif not pod.exits_by or (due and pod.exits_by > due):
                 self._evict(instance, pod, due)
         if leaving or (not is_forced and node_is_protected) or self._awaits_volumes(instance, node):
+            return False
+        if pace and not pace.may_end(node):
             return False
         self._steps.record(instance, Step.DRAINED, "The pods have exited")
         return True

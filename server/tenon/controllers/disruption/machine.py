@@ -10,7 +10,7 @@ from tenon.controllers.disruption import node_writer
 from tenon.controllers.disruption.candidates import Candidate
 from tenon.controllers.disruption.drain import Drainer
 from tenon.controllers.disruption.node_writer import NodeWriter, time_on
-from tenon.controllers.disruption.pods import DO_NOT_DISRUPT, Pod, pods_on, protects
+from tenon.controllers.disruption.pods import Pod, pods_on
 from tenon.controllers.disruption.readiness import Readiness
 from tenon.controllers.disruption.reasons.base import Action
 from tenon.controllers.disruption.replacements import Replacements
@@ -20,6 +20,7 @@ from tenon.kube.client import KubeClient
 from tenon.kube.nodes import Node
 from tenon.model import labels
 from tenon.model.clock import Clock
+from tenon.model.disruption.holds import DO_NOT_DISRUPT, protects
 
 _LONGEST_PAUSE = 10
 
@@ -56,8 +57,11 @@ class StateMachine:
         )
         if node is None or state in (State.IDLE, State.TERMINATING):
             return StepResult(state)
+        if state is State.CALLING_OFF:
+            self.writer.leave_step(node, keeps_draining=candidate.drains_at_once or candidate.must_drain(now))
+            return StepResult(state)
         if state is State.DRAINING:
-            if needs_successor:
+            if needs_successor and not candidate.wanting(Action.RETIRE):
                 self.replacements.want(instance, node, pods())
             return self._drain(candidate, node, successor.provider_id if successor else "")
         self._cordon_only(candidate, node)
@@ -104,9 +108,12 @@ class StateMachine:
         is_replaced = instance.is_on_trial or node_writer.REPLACEMENT in node.annotations
         if urgent and urgent.wants_replacement and not is_replaced:
             self.replacements.want_now(instance, node, pods, has_all_pods=since >= self.started_at)
-        evict_by = min(filter(None, (deadline, candidate.evict_by(now))), default=None)
         is_forced = bool(deadline) or candidate.must_drain(now)
-        is_drained = self.drainer.drain(instance, node, pods, evict_by, is_forced=is_forced)
+        retirement = None if deadline else candidate.retirement(now)
+        evict_by = min(filter(None, (deadline, candidate.evict_by(now))), default=None)
+        pace = retirement.pace if retirement else None
+        is_drained = self.drainer.drain(instance, node, pods, evict_by, is_forced=is_forced, pace=pace)
+        deadline = retirement.deadline if retirement else deadline
         # Only a deadline ends a node that still has pods: it is lost either way.
         is_late = deadline is not None and (now >= deadline or instance.state in ("stopped", "terminated"))
         if not (is_drained or is_late):
@@ -134,7 +141,9 @@ def _cause(candidate: Candidate, node: Node) -> str:
     written = node.annotations.get(node_writer.CAUSE, "")
     if candidate.is_draining and written and labels.is_value(written):
         return written
-    disruption = candidate.wanting(Action.DELETE) or candidate.wanting(Action.REPLACE)
+    disruption = next(
+        filter(None, map(candidate.wanting, (Action.DELETE, Action.RETIRE, Action.REPLACE))), None
+    )
     return disruption.cause if disruption else "unknown"
 
 

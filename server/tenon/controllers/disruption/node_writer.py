@@ -1,8 +1,9 @@
 """What a disruption writes on a Node. It is read back after a restart, so it is part of the stored format."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from datetime import datetime
 
+from pydantic import BaseModel, ValidationError
 from tenacity import Retrying, retry_if_exception, stop_after_attempt
 
 from tenon.kube.client import KubeClient, KubeRefused, Object, is_refusal, rfc3339
@@ -15,7 +16,7 @@ NO_LOAD_BALANCERS = "node.kubernetes.io/exclude-from-external-load-balancers"
 
 # What the Node was cordoned for.
 CAUSE = "tenon.sh/interruption"
-# A drain that has begun is finished, whatever becomes of its cause.
+# A drain that has begun is finished, whatever becomes of its cause, unless it is a step's.
 DRAINING_SINCE = "tenon.sh/draining-since"
 # When the instance is terminated, empty or not.
 DEADLINE = "tenon.sh/interruption-deadline"
@@ -24,8 +25,16 @@ DELETION_REQUESTED = "tenon.sh/deletion-requested"
 SCHEDULED_CHANGE = "tenon.sh/scheduled-change"
 REPLACEMENT = "tenon.sh/replacement"
 FAILED_REPLACEMENTS = "tenon.sh/failed-replacements"
+# When a caller asked for the Node to be replaced.
+REPLACEMENT_REQUESTED = "tenon.sh/replacement-requested"
+# The step that it is a part of, and once its turn has come, what its own drain must remember.
+STEP, STEP_DRAIN = "tenon.sh/step", "tenon.sh/step-drain"
+# Keeps the pods of a step's first nodes off those that wait for their turn.
+STEP_TAINT = "tenon.sh/disrupting"
 
 Annotations = Mapping[str, str | None]
+# Takes the Node as it is stored and as it is read. None if there is nothing to change.
+_Patch = Callable[[Object, Node], Object | None]
 
 
 def time_on(node: Node, annotation: str) -> datetime | None:
@@ -34,6 +43,25 @@ def time_on(node: Node, annotation: str) -> datetime | None:
     except ValueError:
         return None
     return moment if moment.tzinfo else None
+
+
+class StepDrain(BaseModel):
+    """What `STEP_DRAIN` holds."""
+
+    # Those of the Node's pods, by `Pod.owner`.
+    owners: list[str] = []
+    # As the Node was before, and so is again if the step is called off.
+    was_cordoned: bool = False
+    was_excluded: bool = False
+
+    @classmethod
+    def on(cls, node: Node) -> "StepDrain | None":
+        if STEP_DRAIN not in node.annotations:
+            return None
+        try:
+            return cls.model_validate_json(node.annotations[STEP_DRAIN])
+        except ValidationError:
+            return cls()
 
 
 class NodeWriter:
@@ -69,6 +97,37 @@ class NodeWriter:
 
         return self._change(node, annotations)
 
+    def join_step(self, node: Node, step: str, cause: str) -> Node:
+        def patch(raw: Object, _: Node) -> Object:
+            taint = {"key": STEP_TAINT, "value": cause, "effect": "PreferNoSchedule"}
+            taints = [*_taints_without(raw, STEP_TAINT), taint]
+            return {"metadata": {"annotations": {STEP: step}}, "spec": {"taints": taints}}
+
+        return self._patched(node, patch)
+
+    def take_turn(self, node: Node, owners: Collection[str]) -> Node:
+        def patch(_: Object, current: Node) -> Object:
+            # A cordon that has a cause is Tenon's own, and is put back if that cause still holds.
+            was_cordoned = current.cordoned and CAUSE not in current.annotations
+            is_excluded = NO_LOAD_BALANCERS in current.labels
+            drain = StepDrain(owners=sorted(owners), was_cordoned=was_cordoned, was_excluded=is_excluded)
+            return {"metadata": {"annotations": {STEP_DRAIN: drain.model_dump_json()}}}
+
+        return self._patched(node, patch)
+
+    def leave_step(self, node: Node, *, keeps_draining: bool) -> Node:
+        def patch(raw: Object, current: Node) -> Object:
+            metadata: Object = {"annotations": dict.fromkeys((STEP, STEP_DRAIN))}
+            drain = StepDrain.on(current)
+            if not drain or keeps_draining or DEADLINE in current.annotations:
+                return {"metadata": metadata, "spec": {"taints": _taints_without(raw, STEP_TAINT)}}
+            metadata["annotations"] |= dict.fromkeys((CAUSE, DRAINING_SINCE))
+            metadata["labels"] = {} if drain.was_excluded else {NO_LOAD_BALANCERS: None}
+            taints = _taints_without(raw, STEP_TAINT, TAINT)
+            return {"metadata": metadata, "spec": {"unschedulable": drain.was_cordoned, "taints": taints}}
+
+        return self._patched(node, patch)
+
     def remove(self, node: Node) -> None:
         try:
             self._kube.call("DELETE", f"{NODES}/{node.name}", {"preconditions": {"uid": node.uid}})
@@ -77,24 +136,33 @@ class NodeWriter:
                 raise
 
     def _change(self, node: Node, annotations: Callable[[Node], Annotations]) -> Node:
-        if _has(node, annotations(node)):
-            return node
+        def patch(raw: Object, current: Node) -> Object | None:
+            return None if _has(current, wanted := annotations(current)) else _patch(raw, wanted)
+
+        return node if _has(node, annotations(node)) else self._patched(node, patch)
+
+    def _patched(self, node: Node, patch: _Patch) -> Node:
         retrying = Retrying(
             retry=retry_if_exception(lambda error: is_refusal(error, 409)),
             stop=stop_after_attempt(5),
             reraise=True,
         )
-        return retrying(self._change_once, node, annotations)
+        return retrying(self._patched_once, node, patch)
 
-    def _change_once(self, node: Node, annotations: Callable[[Node], Annotations]) -> Node:
+    def _patched_once(self, node: Node, patch: _Patch) -> Node:
         # A patch replaces the whole list of taints, so it must start from the latest.
         raw = self._kube.call("GET", f"{NODES}/{node.name}")
         current = Node.from_object(raw)
         if current.provider_id != node.provider_id:
             raise Unavailable(f"the Node {node.name} has become another instance's")
-        if _has(current, wanted := annotations(current)):
+        if (body := patch(raw, current)) is None:
             return current
-        return Node.from_object(self._kube.call("PATCH", f"{NODES}/{node.name}", _patch(raw, wanted)))
+        body["metadata"]["resourceVersion"] = raw["metadata"]["resourceVersion"]
+        return Node.from_object(self._kube.call("PATCH", f"{NODES}/{node.name}", body))
+
+
+def _taints_without(raw: Object, *keys: str) -> list[Object]:
+    return [taint for taint in raw["spec"].get("taints", ()) if taint["key"] not in keys]
 
 
 def _has(node: Node, annotations: Annotations) -> bool:
@@ -105,11 +173,13 @@ def _has(node: Node, annotations: Annotations) -> bool:
 
 
 def _patch(raw: Object, annotations: Annotations) -> Object:
-    metadata = {"resourceVersion": raw["metadata"]["resourceVersion"], "annotations": annotations}
+    metadata = {"annotations": annotations}
     if DRAINING_SINCE in annotations:
         metadata["labels"] = {NO_LOAD_BALANCERS: "true"}
     if CAUSE not in annotations:
         return {"metadata": metadata}
-    others = [taint for taint in raw["spec"].get("taints", ()) if taint["key"] != TAINT]
     taint = {"key": TAINT, "value": annotations[CAUSE], "effect": NO_SCHEDULE}
-    return {"metadata": metadata, "spec": {"unschedulable": True, "taints": [*others, taint]}}
+    return {
+        "metadata": metadata,
+        "spec": {"unschedulable": True, "taints": [*_taints_without(raw, TAINT), taint]},
+    }

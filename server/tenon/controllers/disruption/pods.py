@@ -1,7 +1,5 @@
 """The pods on a node, as a drain and a replacement see them."""
 
-import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -9,18 +7,15 @@ from tenon.controllers.disruption.node_writer import TAINT
 from tenon.kube.client import KubeClient, Object
 from tenon.kube.nodes import Node
 from tenon.kube.pods import UNFINISHED
+from tenon.model.disruption.holds import Hold, PodBudgets, PodFacts, is_local_storage, pod_holds, protects
+from tenon.model.frozen import Labels
 from tenon.model.taints import NO_SCHEDULE, Taint, Toleration
 
-DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
-
-_MIRROR = "kubernetes.io/config.mirror"
 _CORDON = Taint("node.kubernetes.io/unschedulable", "", NO_SCHEDULE)
 # A pod that outlasts its grace period by this much is held by a finalizer or a dead kubelet.
 _STUCK = timedelta(minutes=1)
 # The priorities of system-cluster-critical and system-node-critical. No other class can be as high.
 _CRITICAL_PRIORITIES = (2_000_000_000, 2_000_001_000)
-_DURATION_PART = r"([0-9]{1,7}(?:\.[0-9]{1,9})?)([hms])"
-_SECONDS = {"h": 3600, "m": 60, "s": 1}
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,9 +53,26 @@ class Pod:
 
     @property
     def belongs_to_node(self) -> bool:
-        """It goes down with its node, and would only come back if evicted."""
-        owners = {owner["kind"] for owner in self.metadata.get("ownerReferences", ())}
-        return "DaemonSet" in owners or _MIRROR in self.metadata.get("annotations", {})
+        return self.facts.belongs_to_node
+
+    @property
+    def facts(self) -> PodFacts:
+        metadata, volumes = self.metadata, self.raw["spec"].get("volumes", ())
+        return PodFacts(
+            metadata["namespace"],
+            Labels(metadata.get("labels", {})),
+            metadata.get("annotations", {}),
+            tuple(owner["kind"] for owner in metadata.get("ownerReferences", ())),
+            tuple(volume["name"] for volume in volumes if is_local_storage(volume)),
+        )
+
+    @property
+    def owner(self) -> str:
+        """Enough of its owner's uid to tell it from others. Empty if it has none."""
+        return next((str(owner["uid"])[:13] for owner in self.metadata.get("ownerReferences", ())), "")
+
+    def holds(self, budgets: PodBudgets, now: datetime) -> list[Hold]:
+        return [] if self.exits_by else pod_holds(self.metadata["name"], self.facts, self._age(now), budgets)
 
     def must_leave(self, node: Node, draining_since: datetime, now: datetime) -> bool:
         if self.belongs_to_node or (self.exits_by and now > self.exits_by + _STUCK):
@@ -81,18 +93,11 @@ class Pod:
         return all(any(toleration.tolerates(taint) for toleration in tolerations) for taint in taints)
 
     def is_protected(self, now: datetime) -> bool:
-        started = self.raw.get("status", {}).get("startTime") or self.metadata["creationTimestamp"]
-        age = now - datetime.fromisoformat(started)
-        return not self.exits_by and protects(self.metadata.get("annotations", {}), age)
+        return not self.exits_by and protects(self.metadata.get("annotations", {}), self._age(now))
 
-
-def protects(annotations: Mapping[str, str], age: timedelta) -> bool:
-    """The annotation is `true`, or says for how long after the start, as `1h30m` does."""
-    value = annotations.get(DO_NOT_DISRUPT, "")
-    if re.fullmatch(f"({_DURATION_PART})+", value):
-        parts = re.findall(_DURATION_PART, value)
-        return age.total_seconds() < sum(float(number) * _SECONDS[unit] for number, unit in parts)
-    return value == "true"
+    def _age(self, now: datetime) -> timedelta:
+        started = self.raw.get("status", {}).get("startTime") or self.metadata.get("creationTimestamp")
+        return now - datetime.fromisoformat(started) if started else timedelta()
 
 
 def pods_on(kube: KubeClient, node: Node) -> list[Pod]:

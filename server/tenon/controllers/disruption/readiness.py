@@ -13,11 +13,11 @@ from tenon.kube.cache import ClusterCache
 from tenon.kube.nodes import Node
 from tenon.model.clock import Clock
 from tenon.model.instances import REPLACES_MARK, Instance
-from tenon.model.manifests import Manifests
+from tenon.model.manifests import Manifests, NodePool
 
 _UNINITIALIZED = "node.cloudprovider.kubernetes.io/uninitialized"
 # Cluster Autoscaler's taint on a node that it is removing. It need not cordon the node too.
-_SCALING_DOWN = "ToBeDeletedByClusterAutoscaler"
+SCALING_DOWN = "ToBeDeletedByClusterAutoscaler"
 
 
 class TrialResult(Enum):
@@ -66,19 +66,15 @@ class Readiness:
 
     def _is_ready(self, new: Candidate, old_node: Node | None) -> bool:
         instance, node = new.instance, new.node
-        if not (node and node.ready) or node.cordoned or instance.is_leaving or new.wanting(Action.DRAIN):
+        if not node or node.cordoned or instance.is_leaving or new.wanting(Action.DRAIN):
             return False
-        pool = self.manifests().pools.get(instance.node_pool)
-        startup_taints = pool.startup_taints if pool else ()
-        temporary = {_UNINITIALIZED, _SCALING_DOWN, *(taint.key for taint in startup_taints)}
-        for taint in node.taints:
-            if taint.key in temporary and taint.is_hard and taint not in instance.taints:
-                return False
+        if not has_started(instance, node, self.manifests().pools.get(instance.node_pool)):
+            return False
         return not (old_node and self._lacks_devices(instance, node, old_node))
 
     def _lacks_devices(self, new: Instance, node: Node, old_node: Node) -> bool:
         """A device plugin starts after the kubelet is Ready."""
-        missing = _devices_of(old_node) - _devices_of(node)
+        missing = devices_of(old_node) - devices_of(node)
         if not missing or not missing.isdisjoint(new.allocatable):
             return bool(missing)
         # The type and class do not promise these, so only a pod's need is a reason to wait.
@@ -98,5 +94,17 @@ class Readiness:
         return ""
 
 
-def _devices_of(node: Node) -> set[str]:
+def has_started(instance: Instance, node: Node, pool: NodePool | None) -> bool:
+    """It is Ready, and rid of the taints that are there only for a while."""
+    temporary = {
+        _UNINITIALIZED,
+        SCALING_DOWN,
+        *(taint.key for taint in (pool.startup_taints if pool else ())),
+    }
+    return node.ready and not any(
+        taint.key in temporary and taint.is_hard and taint not in instance.taints for taint in node.taints
+    )
+
+
+def devices_of(node: Node) -> set[str]:
     return {name for name, amount in node.capacity.items() if "/" in name and amount != "0"}

@@ -17,6 +17,7 @@ from tenon.scheduler.reading.fields import Fields
 from tenon.scheduler.reading.notes import Notes
 from tenon.scheduler.reading.requests import read_requests
 from tenon.scheduler.reading.rules import read_rules
+from tenon.scheduler.savings.order import eviction_rank
 
 
 def requests_of(pods: Sequence[Pod]) -> Resources:
@@ -26,6 +27,12 @@ def requests_of(pods: Sequence[Pod]) -> Resources:
         containers, inits = spec.children("containers"), spec.children("initContainers")
         total += read_requests(spec, containers, inits, spec.quantities("overhead"), None)
     return total
+
+
+def rank_of(pod: Pod) -> tuple[int, int]:
+    """Its place among a step's evictions. The lowest goes first."""
+    rules = read_rules(_spec(pod).only(("affinity",)), "", FrozenMap())
+    return pod.tier, eviction_rank(requests_of([pod]), rules)
 
 
 def resources_for(old: Instance, pods: Sequence[Pod]) -> Resources:

@@ -4,7 +4,7 @@ No state is stored. Each is worked out afresh from the reasons, the instance's m
 annotations, so a restart resumes wherever the last process stopped.
 
     IDLE -> BLOCKED <-> REPLACING -> DRAINING -> TERMINATING
-      '---> CORDONED         or at once ---^
+      '---> CORDONED         or at once ---^  '---> CALLING_OFF -> IDLE, in a step alone
 """
 
 from collections.abc import Callable
@@ -24,8 +24,10 @@ class State(StrEnum):
     BLOCKED = "blocked"
     # It is waiting for a replacement to launch and become Ready.
     REPLACING = "replacing"
-    # Its pods are being evicted. A drain that has begun is finished, whatever becomes of its reason.
+    # Its pods are being evicted. Outside a step, a drain is finished whatever becomes of its reason.
     DRAINING = "draining"
+    # Its step has been given up, and it is being put back in service.
+    CALLING_OFF = "calling-off"
     # The instance is being terminated, and its Node removed.
     TERMINATING = "terminating"
 
@@ -44,7 +46,9 @@ def state_of(
         # Any other Node is removed by whoever deleted its instance, or by the cloud controller.
         is_ours = is_to_drain or candidate.is_being_lost or instance.is_on_trial
         return State.TERMINATING if is_ours else State.IDLE
-    if is_to_drain:
+    if candidate.wanting(Action.CALL_OFF):
+        return State.CALLING_OFF
+    if is_to_drain or candidate.wanting(Action.RETIRE):
         return State.DRAINING
     if not candidate.wanting(Action.REPLACE):
         return State.CORDONED if candidate.wanting(Action.CORDON) else State.IDLE

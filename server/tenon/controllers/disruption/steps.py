@@ -35,11 +35,14 @@ class Step(StrEnum):
     READY = "ReplacementReady"
     NOT_REPLACED = "ReplacementFailed"
     SKIPPED = "ReplacementSkipped"
+    CHOSEN = "DisruptionStarted"
+    ADVISED = "DisruptionAdvised"
+    GIVEN_UP = "DisruptionCalledOff"
 
 
 _WARNINGS = {
     *(Step.SPOT_INTERRUPTION, Step.SCHEDULED_CHANGE, Step.STATE_CHANGE),
-    *(Step.EVICTION_BLOCKED, Step.OUT_OF_TIME, Step.NOT_REPLACED),
+    *(Step.EVICTION_BLOCKED, Step.OUT_OF_TIME, Step.NOT_REPLACED, Step.GIVEN_UP),
 }
 _HOLDUPS = {Step.EVICTION_BLOCKED, Step.AWAITING_VOLUMES}
 

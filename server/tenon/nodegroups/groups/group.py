@@ -127,7 +127,7 @@ class Group:
         return (self.in_stock or self.types)[0].offerings[0].price_per_hour
 
     @cached_property
-    def _own_labels(self) -> Labels:
+    def own_labels(self) -> Labels:
         # Volumes may be bound to the EBS driver's zone label, which it sets only once it runs on the node.
         found = {SHAPE_LABEL: self.shape.name, labels.EBS_ZONE: self.zone}
         first = self.types[0]
@@ -140,7 +140,7 @@ class Group:
         """What is true of a node of any of the types."""
         shared = dict(set.intersection(*(set(instance_type.labels.items()) for instance_type in self.types)))
         of_offering = {key: value for key, value in self.offering_labels.items() if value}
-        found = {**shared, **of_offering, **self.origin.labels, **self._own_labels}
+        found = {**shared, **of_offering, **self.origin.labels, **self.own_labels}
         # A node has EFA only if its launch asks for it, and branch interfaces only in some clusters.
         declared = {*self.origin.node_class.extended_resources, *self.types[0].overlaid_capacity}
         absent = {EFA, _POD_ENI} - (declared & {_POD_ENI})
@@ -154,15 +154,15 @@ class Group:
     def own_labels_meet(self, requirements: Iterable[Requirement]) -> bool:
         """Judges only the labels that come from the group and not from its pool or its types."""
         return all(
-            requirement.matches(self._own_labels)
+            requirement.matches(self.own_labels)
             for requirement in requirements
-            if requirement.key in self._own_labels
+            if requirement.key in self.own_labels
         )
 
     def claim(self, base: Claim) -> Claim:
         """`base`, confined to this group and made to join it."""
         # A launch would refuse these, since the pool knows nothing of them.
-        left = (requirement for requirement in base.requirements if requirement.key not in self._own_labels)
+        left = (requirement for requirement in base.requirements if requirement.key not in self.own_labels)
         confined = (
             Requirement.one_of(
                 labels.INSTANCE_TYPE, *sorted(instance_type.name for instance_type in self.types)
@@ -178,7 +178,7 @@ class Group:
         return replace(
             base,
             requirements=(*left, *confined),
-            labels=FrozenMap({**base.labels, **self._own_labels}),
+            labels=FrozenMap({**base.labels, **self.own_labels}),
             marks=FrozenMap({**base.marks, GROUP_MARK: self.id}),
         )
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import structlog
 
+from tenon.controllers.disruption.voluntary.requests import Requests
 from tenon.model.errors import Forbidden, InvalidInput, TenonError
 from tenon.model.instances import Claim, Instance
 from tenon.model.manifests import Manifests
@@ -25,7 +26,10 @@ class CloudProviderService(Service):
     URGENT = ("Delete",)
     FROM_MEMORY = ("GetInstanceTypes", "Get", "List", "IsDrifted")
 
-    def __init__(self, cloud: Cloud, store: ManifestStore, *, takes_manifests: bool) -> None:
+    def __init__(
+        self, cloud: Cloud, store: ManifestStore, requests: Requests | None, *, takes_manifests: bool
+    ) -> None:
+        self._requests = requests
         self._cloud, self._store, self._takes_manifests = cloud, store, takes_manifests
         self._instance_types = InstanceTypes(cloud)
 
@@ -72,8 +76,14 @@ class CloudProviderService(Service):
             instances = [instance for instance in instances if instance.id > request.page_token]
             instances.sort(key=lambda instance: instance.id)
         page = instances[: request.page_size or None]
+        statuses = self._requests.statuses(page, with_holds=request.check_holds) if self._requests else {}
+        messages = [self._message(instance, request.check_drift) for instance in page]
+        for instance, message in zip(page, messages, strict=True):
+            if status := statuses.get(instance.id):
+                message.node_name, message.replacement_requested, message.disruption, held_by = status
+                message.held_by.extend(held_by)
         return pb.ListResponse(
-            instances=[self._message(instance, request.check_drift) for instance in page],
+            instances=messages,
             next_page_token=page[-1].id if len(page) < len(instances) else "",
         )
 

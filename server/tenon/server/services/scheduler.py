@@ -9,6 +9,7 @@ from tenon.server.inputs.store import ManifestStore
 from tenon.server.rpc.registry import Context
 from tenon.server.rpc.service import Service
 from tenon.server.simulation.locations import Locations
+from tenon.server.simulation.messages import Job
 from tenon.server.simulation.offers import Clouds
 from tenon.server.simulation.workers import Workers
 from tenon.v1 import scheduler_pb2 as pb
@@ -31,7 +32,7 @@ class SchedulerService(Service):
 
     def Simulate(self, request: bytes, _: Context) -> bytes:
         began = self._clock.monotonic()
-        reply = self._workers.simulate(request, self._resolve)
+        reply = self._workers.run(Job.SIMULATE, request, self._resolve)
         SECONDS.observe(self._clock.monotonic() - began)
         return reply
 

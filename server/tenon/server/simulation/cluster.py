@@ -1,6 +1,6 @@
 """The live cluster's objects, as a simulation reads them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -87,6 +87,10 @@ class Batch(NamedTuple):
     warning: str = ""
 
 
+# Gives the live cluster's objects, without those of the given kinds.
+ReadCluster = Callable[[frozenset[str]], Iterable[Batch]]
+
+
 @dataclass
 class LiveCluster:
     documents: list[Document] = field(default_factory=list)
@@ -117,15 +121,15 @@ class LiveCluster:
             self.warnings.append(f"{error}; this {document.kind} is left out")
 
 
-def read_cluster(read: Read | None) -> Iterator[Batch]:
+def read_cluster(read: Read | None, without: Container[str] = ()) -> Iterator[Batch]:
     if read is None:
         raise NotConfigured("reading the cluster needs --kubeconfig PATH or --in-cluster")
     denied: list[str] = []
     try:
         # All are read before any is sent, so that they are of one moment.
-        kinds = [read(resource) for resource in RESOURCES]
-        kinds += [_if_served(read, versions, denied) for versions in OPTIONAL_RESOURCES]
-        manifests = [_if_served(read, versions, denied) for versions in _KARPENTER]
+        kinds = [read(resource) for resource in RESOURCES if resource.kind not in without]
+        kinds += [_if_served(read, own, denied) for own in OPTIONAL_RESOURCES if own[0].kind not in without]
+        manifests = [_if_served(read, own, denied) for own in _KARPENTER if own[0].kind not in without]
     except KubeRefused as error:
         # The list's snapshot has expired, or the API server is shedding load.
         raise Unavailable(str(error)) from error

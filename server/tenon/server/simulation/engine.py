@@ -1,6 +1,6 @@
 """One simulation, from request to response. The server runs it in a worker; the command runs it itself."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -11,19 +11,34 @@ from tenon.model.manifests import Manifests
 from tenon.model.quantity import CPU, parse_amount
 from tenon.scheduler.problem import Options, PoolOffer, Problem
 from tenon.scheduler.reading import Question, Scenario, read_scenario
+from tenon.scheduler.reading.notes import Notes
+from tenon.scheduler.reading.objects import Objects
+from tenon.scheduler.reading.occupancy import Occupancy, read_occupancy
 from tenon.scheduler.solve import solve
-from tenon.server.simulation.cluster import Batch, LiveCluster
+from tenon.server.simulation.cluster import LiveCluster, ReadCluster
 from tenon.server.simulation.locations import Locations, locations_of
 from tenon.server.simulation.reply import fill_reply
 from tenon.v1 import scheduler_pb2 as pb
 
 # Each may need a view of the catalog, which the server builds and keeps.
 MAX_POOLS = 500
+# A step moves the pods that there are, with the server's own pools. Following these would only cost memory.
+_MAKERS_OF_PODS = frozenset(
+    {
+        *("Deployment", "ReplicaSet", "StatefulSet", "Job", "CronJob", "PodTemplate", "CapacityBuffer"),
+        *(
+            "HorizontalPodAutoscaler",
+            "ScaledObject",
+            "ResourceQuota",
+            "NodePool",
+            "EC2NodeClass",
+            "NodeOverlay",
+        ),
+    }
+)
 
 # Takes the cluster's manifests, the given ones and where the Nodes are. Returns offers and warnings.
 ResolvePools = Callable[[Manifests, Manifests, Locations], tuple[list[PoolOffer], list[str]]]
-# Gives the live cluster's objects.
-ReadCluster = Callable[[], Iterable[Batch]]
 # Takes what is being done, and how much of it is done out of how much. The total is 0 if it is not known.
 Progress = Callable[[str, int, int], None]
 
@@ -56,6 +71,12 @@ def simulate(
     return reply
 
 
+def live_occupancy(resolve: ResolvePools, cluster: ReadCluster) -> Occupancy:
+    notes, documents = Notes(), LiveCluster.of(cluster(_MAKERS_OF_PODS)).documents
+    offers, _ = resolve(Manifests(), Manifests(), locations_of(()))
+    return read_occupancy(Objects((), documents, "default", notes), offers, notes)
+
+
 def _read(
     request: pb.SimulateRequest, resolve: ResolvePools, cluster: ReadCluster, progress: Progress
 ) -> tuple[Scenario, list[str]]:
@@ -68,7 +89,7 @@ def _read(
     given = Manifests.from_documents(documents)
     if len(given.pools) > MAX_POOLS:
         raise InvalidInput(f"there are {len(given.pools):,} NodePools; the limit is {MAX_POOLS}")
-    live = LiveCluster.of(cluster() if request.use_cluster else ())
+    live = LiveCluster.of(cluster(frozenset()) if request.use_cluster else ())
     warnings = list(live.warnings)
     if not documents and not request.use_cluster:
         warnings.append("the input holds no object")

@@ -1,10 +1,19 @@
 """What the server and a worker say to each other, besides requests, responses and errors."""
 
+from enum import StrEnum, auto
 from typing import NamedTuple
 
 from tenon.model.manifests import Manifests
 from tenon.scheduler.problem import PoolOffer
 from tenon.server.simulation.locations import Locations
+
+
+class Job(StrEnum):
+    """What the bytes that follow ask for."""
+
+    SIMULATE = auto()
+    # A pickled question about the cluster's occupancy, from the server's own disruption controller.
+    PLAN_STEPS = auto()
 
 
 class NeedOffers(NamedTuple):
@@ -15,6 +24,9 @@ class NeedOffers(NamedTuple):
 
 class NeedCluster(NamedTuple):
     """Answered with batches of objects, and then `Done`."""
+
+    # The kinds to leave out.
+    without: frozenset[str] = frozenset()
 
 
 class Offers(NamedTuple):

@@ -1,6 +1,6 @@
 """The process that parses and solves, so that the server's threads never wait for it.
 
-For each simulation the server sends the request's bytes. The worker may then ask for the live cluster and for
+The server sends a `Job` and the request's bytes. The worker may then ask for the live cluster and for
 the pools' offers. It ends with `Done` and the response's bytes, one of Tenon's errors, or a `Fault`.
 """
 
@@ -19,10 +19,10 @@ from tenon.model.errors import InvalidInput, TenonError
 from tenon.model.manifests import Manifests
 from tenon.scheduler.problem import PoolOffer
 from tenon.server.logs import frames_of
-from tenon.server.simulation.cluster import Batch
-from tenon.server.simulation.engine import simulate
+from tenon.server.simulation.cluster import Batch, ReadCluster
+from tenon.server.simulation.engine import ResolvePools, live_occupancy, simulate
 from tenon.server.simulation.locations import Locations
-from tenon.server.simulation.messages import Done, Fault, NeedCluster, NeedOffers, Offers
+from tenon.server.simulation.messages import Done, Fault, Job, NeedCluster, NeedOffers, Offers
 from tenon.v1.scheduler_pb2 import SimulateRequest
 
 # The server's own calls come first when cores are short.
@@ -52,15 +52,25 @@ def _exit_with_the_server() -> None:
     os._exit(0)
 
 
+def _simulate(content: bytes, resolve: ResolvePools, cluster: ReadCluster) -> bytes:
+    request = SimulateRequest.FromString(content)
+    del content
+    return simulate(request, resolve, cluster).SerializeToString(deterministic=True)
+
+
+def _plan_steps(content: bytes, resolve: ResolvePools, cluster: ReadCluster) -> bytes:
+    return pickle.dumps(pickle.loads(content)(live_occupancy(resolve, cluster)))
+
+
+_JOBS = {Job.SIMULATE: _simulate, Job.PLAN_STEPS: _plan_steps}
+
+
 def _answer(server: Connection) -> None:
-    content = server.recv_bytes()
+    job = _JOBS[server.recv()]
     try:
-        request = SimulateRequest.FromString(content)
-        del content
-        plan = simulate(request, partial(_ask_for_offers, server), partial(_ask_for_cluster, server))
-        reply = plan.SerializeToString(deterministic=True)
+        reply = job(server.recv_bytes(), partial(_ask_for_offers, server), partial(_ask_for_cluster, server))
     except DecodeError:
-        server.send(InvalidInput("the request is not a message that Simulate takes"))
+        server.send(InvalidInput("the request is not a message that the method takes"))
     except TenonError as error:
         server.send(error)
     except Exception as error:
@@ -70,8 +80,8 @@ def _answer(server: Connection) -> None:
         server.send_bytes(reply)
 
 
-def _ask_for_cluster(server: Connection) -> list[Batch]:
-    server.send(NeedCluster())
+def _ask_for_cluster(server: Connection, without: frozenset[str]) -> list[Batch]:
+    server.send(NeedCluster(without))
     batches = []
     while isinstance(answer := server.recv(), Batch):
         batches.append(answer)

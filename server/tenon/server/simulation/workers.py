@@ -20,7 +20,7 @@ from tenon.model.instance_types import InstanceType
 from tenon.server.logs import REQUEST_ID
 from tenon.server.simulation.cluster import Read, read_cluster
 from tenon.server.simulation.memory import MemoryCap
-from tenon.server.simulation.messages import Done, Fault, NeedCluster, NeedOffers, Offers
+from tenon.server.simulation.messages import Done, Fault, Job, NeedCluster, NeedOffers, Offers
 
 if TYPE_CHECKING:
     from tenon.server.simulation.engine import ResolvePools
@@ -62,13 +62,13 @@ class Workers:
     def __init__(self, most: int, read: Read | None, most_bytes: int = 0) -> None:
         self._most, self._read, self._memory = most, read, MemoryCap(most_bytes)
         self._idle: list[_Worker] = []
-        self._busy: set[_Worker] = set()
+        self._busy: dict[_Worker, Job] = {}
         self._closed = False
         self._lock = threading.Lock()
 
     @property
     def running(self) -> int:
-        return len(self._busy)
+        return sum(job is not Job.PLAN_STEPS for job in list(self._busy.values()))
 
     def warm(self) -> None:
         with self._lock:
@@ -83,10 +83,11 @@ class Workers:
             while self._idle:
                 self._idle.pop().close()
 
-    def simulate(self, request: bytes, resolve: "ResolvePools") -> bytes:
+    def run(self, job: Job, request: bytes, resolve: "ResolvePools") -> bytes:
         """The worker is killed as soon as the caller leaves."""
-        worker, began, reusable = self._take(), time.monotonic(), False
+        worker, began, reusable = self._take(job), time.monotonic(), False
         try:
+            worker.connection.send(job)
             outcome = self._converse(worker, request, resolve)
             size = len(request) + (len(outcome) if isinstance(outcome, bytes) else 0)
             reusable = size < _LARGE_BYTES and time.monotonic() - began < _LONG_SECONDS
@@ -99,21 +100,21 @@ class Workers:
             raise outcome
         return outcome
 
-    def _take(self) -> _Worker:
+    def _take(self, job: Job) -> _Worker:
         with self._lock:
             if self._closed:
                 raise Unavailable("the server is stopping")
-            if len(self._busy) >= self._most:
+            if job is not Job.PLAN_STEPS and self.running >= self._most:
                 raise LimitExceeded(f"the server is running its --max-concurrent-simulations, {self._most}")
             while self._idle and self._idle[-1].process.poll() is not None:
                 self._idle.pop().close()
             worker = self._idle.pop() if self._idle else _Worker()
-            self._busy.add(worker)
+            self._busy[worker] = job
             return worker
 
     def _give_back(self, worker: _Worker, reusable: bool) -> None:
         with self._lock:
-            self._busy.remove(worker)
+            del self._busy[worker]
             if reusable and not self._closed:
                 self._idle.append(worker)
                 return
@@ -131,8 +132,8 @@ class Workers:
             match worker.recv():
                 case NeedOffers() as need:
                     worker.send(_offers(resolve, need))
-                case NeedCluster():
-                    self._send_cluster(worker)
+                case NeedCluster(without):
+                    self._send_cluster(worker, without)
                 case Done():
                     return worker.recv_bytes()
                 case TenonError() as error:
@@ -150,9 +151,9 @@ class Workers:
                 "needs more; raise the server's memory limit or --simulation-memory-mib"
             )
 
-    def _send_cluster(self, worker: Connection) -> None:
+    def _send_cluster(self, worker: Connection, without: frozenset[str]) -> None:
         try:
-            for batch in read_cluster(self._read):
+            for batch in read_cluster(self._read, without):
                 worker.send(batch)
         except TenonError as error:
             worker.send(error)

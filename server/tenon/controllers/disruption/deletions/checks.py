@@ -16,16 +16,21 @@ DRAIN_NEEDS = (
     Need("drain Nodes", ("create",), "pods/eviction"),
     Need("wait for volumes", ("list",), "volumeattachments.storage.k8s.io"),
 )
+STEP_NEEDS = (
+    *DRAIN_NEEDS,
+    Need("see what holds a node", ("watch",), "pods"),
+    Need("see what holds a node", ("list", "watch"), "poddisruptionbudgets.policy"),
+)
 
 
 class CannotDrain(NotConfigured):
     reason = "CANNOT_DRAIN"
 
 
-def check_rights(kube: KubeClient) -> None:
+def check_rights(kube: KubeClient, needs: Collection[Need] = DRAIN_NEEDS) -> None:
     """Asked first, since a drain that is denied halfway leaves its Node cordoned."""
     try:
-        lacking = [f"{verb} {need.resource}" for need in DRAIN_NEEDS for verb in lacking_verbs(kube, need)]
+        lacking = [f"{verb} {need.resource}" for need in needs for verb in lacking_verbs(kube, need)]
     except AccessDenied as error:
         raise CannotDrain(str(error)) from error
     if lacking:

@@ -5,9 +5,10 @@ from datetime import datetime
 from typing import NamedTuple
 
 from tenon.controllers.disruption.node_writer import DRAINING_SINCE, time_on
-from tenon.controllers.disruption.pods import DO_NOT_DISRUPT, Pod, protects
+from tenon.controllers.disruption.pods import Pod
 from tenon.controllers.disruption.steps import Step, StepRecorder
 from tenon.kube.nodes import Node
+from tenon.model.disruption.holds import DO_NOT_DISRUPT, protects
 from tenon.model.instances import Instance
 
 _MOST_PODS = 10

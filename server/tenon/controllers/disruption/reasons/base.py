@@ -5,7 +5,9 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from enum import IntEnum, auto
+from typing import Protocol
 
+from tenon.controllers.disruption.pods import Pod
 from tenon.kube.nodes import Node
 from tenon.model.instances import Instance
 
@@ -17,6 +19,10 @@ class Action(IntEnum):
     WAIT = auto()
     # Taint and cordon the Node, and leave its pods.
     CORDON = auto()
+    # Undo all that a step has done to the Node.
+    CALL_OFF = auto()
+    # Drain as a part of a step, at the pace that it sets. Unlike any other drain, this can be called off.
+    RETIRE = auto()
     # Launch a replacement, and drain once it is Ready.
     REPLACE = auto()
     # Drain now with no replacement, and wait for whatever asks not to be disrupted.
@@ -25,6 +31,15 @@ class Action(IntEnum):
     CLEAN_UP = auto()
     # Drain now, whatever asks not to be disrupted.
     DRAIN = auto()
+
+
+class Pace(Protocol):
+    """What a step lets the drain of one of its nodes do."""
+
+    def may_evict(self, pod: Pod) -> bool: ...
+
+    def may_end(self, node: Node) -> bool:
+        """Whether the pods that have left it have found other nodes."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +57,8 @@ class Disruption:
     drain_from: datetime | None = None
     # For DRAIN: launch a replacement beside the drain.
     wants_replacement: bool = False
+    # For RETIRE.
+    pace: Pace | None = None
 
 
 class Reason(ABC):

@@ -2,10 +2,12 @@
 
 from google.protobuf.any_pb2 import Any as Packed
 
+from tenon.controllers.disruption.voluntary.protection import Protection
 from tenon.externalgrpc import externalgrpc_pb2 as pb
 from tenon.model.errors import InvalidInput
 from tenon.nodegroups.controller import NodeGroups
 from tenon.nodegroups.groups.group import GPU_LABEL
+from tenon.nodegroups.scaling.snapshot import GroupStatus
 from tenon.provider import Catalog
 from tenon.server.inputs.store import ManifestStore
 from tenon.server.rpc.registry import Context
@@ -23,8 +25,10 @@ class ExternalGrpcService(Service):
     URGENT = ("NodeGroupDeleteNodes",)
     FROM_MEMORY = set(DESCRIPTOR.methods_by_name).difference(URGENT)
 
-    def __init__(self, groups: NodeGroups, catalog: Catalog, store: ManifestStore) -> None:
-        self._store = store
+    def __init__(
+        self, groups: NodeGroups, catalog: Catalog, store: ManifestStore, protection: Protection | None
+    ) -> None:
+        self._store, self._protection = store, protection
         self._groups, self._scaler, self._catalog = groups, groups.scaler, catalog
 
     def Refresh(self, _request: pb.RefreshRequest, _: Context) -> pb.RefreshResponse:
@@ -34,7 +38,7 @@ class ExternalGrpcService(Service):
 
     def NodeGroups(self, _request: pb.NodeGroupsRequest, _: Context) -> pb.NodeGroupsResponse:
         self._groups.note_autoscaler()
-        return pb.NodeGroupsResponse(nodeGroups=map(group_message, self._scaler.snapshot().listed))
+        return pb.NodeGroupsResponse(nodeGroups=map(self._group_message, self._scaler.snapshot().listed))
 
     def NodeGroupForNode(
         self, request: pb.NodeGroupForNodeRequest, _: Context
@@ -42,7 +46,11 @@ class ExternalGrpcService(Service):
         status = self._scaler.snapshot().holding(request.node.providerID)
         if status is None or request.node.name.startswith(_SIMULATED):
             return _NOT_OURS
-        return pb.NodeGroupForNodeResponse(nodeGroup=group_message(status))
+        return pb.NodeGroupForNodeResponse(nodeGroup=self._group_message(status))
+
+    def _group_message(self, status: GroupStatus) -> pb.NodeGroup:
+        is_kept = self._protection is not None and self._protection.keeps(status.id, status.staying)
+        return group_message(status, is_kept=is_kept)
 
     def NodeGroupTargetSize(
         self, request: pb.NodeGroupTargetSizeRequest, _: Context

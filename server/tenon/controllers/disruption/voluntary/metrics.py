@@ -1,0 +1,39 @@
+"""What the voluntary reasons show in metrics."""
+
+from collections.abc import Mapping
+
+from prometheus_client import Counter, Gauge, Histogram
+
+STEPS = Counter(
+    "tenon_disruption_steps",
+    "Steps that were started, finished or called off",
+    ["node_pool", "reason", "result"],
+)
+SAVED = Counter(
+    "tenon_disruption_saved_dollars_per_hour", "What finished steps took off the hourly bill", ["node_pool"]
+)
+ADVISED = Gauge(
+    "tenon_disruption_advised_dollars_per_hour", "With --disruption=report, what the steps found would save"
+)
+PLAN_SECONDS = Histogram(
+    "tenon_disruption_plan_seconds", "How long the planner took", buckets=(0.1, 0.5, 1, 2.5, 5, 15, 60)
+)
+
+
+class ByReason:
+    def __init__(self, name: str, meaning: str) -> None:
+        self._gauge = Gauge(name, meaning, ["node_pool", "reason"])
+        self._shown: set[tuple[str, str]] = set()
+
+    def show(self, counts: Mapping[tuple[str, str], int]) -> None:
+        for labels, count in counts.items():
+            self._gauge.labels(*labels).set(count)
+        for labels in self._shown - counts.keys():
+            self._gauge.remove(*labels)
+        self._shown = set(counts)
+
+
+WANTED = ByReason(
+    "tenon_disruption_wanted_nodes", "Nodes that a reason wants gone, or for savings may consider"
+)
+HELD = ByReason("tenon_disruption_held_nodes", "Those of them that something holds back")

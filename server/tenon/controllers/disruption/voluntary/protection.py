@@ -1,0 +1,54 @@
+"""Which node groups Cluster Autoscaler must not shrink. It knows nothing of NodePools or do-not-disrupt."""
+
+from tenon.controllers.disruption.voluntary.controller import VoluntaryController
+from tenon.controllers.disruption.voluntary.survey import PoolNode
+from tenon.model.disruption.holds import HoldKind, node_holds
+from tenon.model.disruption.policy import BudgetReason
+from tenon.model.instances import GROUP_MARK, Instance
+
+# Cluster Autoscaler asks about a group thousands of times in one loop.
+_FRESH_SECONDS = 2
+_UNKNOWN_TO_IT = (HoldKind.NODE_DO_NOT_DISRUPT, HoldKind.POD_DO_NOT_DISRUPT)
+
+
+class Protection:
+    def __init__(self, controller: VoluntaryController) -> None:
+        self._controller, self._surveyor = controller, controller.surveyor
+        # By group id, for the moment that they are of.
+        self._known: tuple[float, dict[str, bool]] = (0, {})
+
+    def keeps(self, group_id: str, members: list[Instance]) -> bool:
+        controller, pools = self._controller, self._surveyor.manifests().pools
+        if not members:
+            return False
+        if controller.mode == "act" and members[0].node_pool in pools:
+            return True
+        for run in controller.runner.runs:
+            is_new = any(launch.node_group == group_id for launch in run.step.launches)
+            old = filter(None, map(self._surveyor.cloud.known, run.step.instances))
+            if is_new or any(instance.marks.get(GROUP_MARK) == group_id for instance in old):
+                return True
+        if controller.mode == "off":
+            return False
+        if not self._surveyor.pods.is_synced:
+            return True
+        if (moment := self._surveyor.clock.monotonic() // _FRESH_SECONDS) != self._known[0]:
+            self._known = moment, {}
+        known = self._known[1]
+        if group_id not in known:
+            known[group_id] = any(map(self._is_protected, members))
+        return known[group_id]
+
+    def _is_protected(self, instance: Instance) -> bool:
+        if not (node := self._surveyor.candidates.of(instance).node):
+            return False
+        now = self._surveyor.clock.now()
+        holds = node_holds(node.annotations, now - node.created_at) + self._surveyor.pods.holds(node, now)
+        return any(hold.kind in _UNKNOWN_TO_IT for hold in holds) or _is_refused(self._surveyor.of(instance))
+
+
+def _is_refused(node: PoolNode | None) -> bool:
+    if node is None:
+        return False
+    reason = BudgetReason.EMPTY if node.is_empty else BudgetReason.UNDERUTILIZED
+    return bool(node.pool.disruption.refusal(reason, node.now))
