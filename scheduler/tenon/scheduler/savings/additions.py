@@ -27,9 +27,11 @@ Addition = tuple[int, ...]
 # Spare CPU and memory, as shares of all that the moving pods request.
 Slack = tuple[float, float]
 
+# By the smaller share, so that once an even one is too dear the rest are too.
 _FINE: list[Slack] = [
-    *((share, share) for share in (0, 0.01, 0.02, 0.03, 0.045, 0.06, 0.08, 0.11)),
-    *((0.005, 0.04), (0.015, 0.07), (0.025, 0.12), (0.04, 0.2), (0.04, 0.015), (0.08, 0.03), (0.15, 0.05)),
+    *((0, 0), (0.005, 0.04), (0.01, 0.01), (0.015, 0.07), (0.04, 0.015), (0.02, 0.02), (0.025, 0.12)),
+    *((0.03, 0.03), (0.08, 0.03), (0.04, 0.2), (0.045, 0.045), (0.15, 0.05), (0.06, 0.06), (0.08, 0.08)),
+    (0.11, 0.11),
 ]
 _COARSE: list[Slack] = [(share, share) for share in (0.04, 0.09, 0.17, 0.35)]
 _AMPLE: list[Slack] = [(share, share) for share in (0.1, 0.3, 0.7, 1.5)]
@@ -71,14 +73,18 @@ class Additions:
         buy = Covers.equal if any(part.least_nodes > 1 for part in parts) else Covers.mixed
         return self._distinct(self._bought(parts, slack, buy) for slack in _COARSE)
 
-    def many(self, stranded: Sequence[Move]) -> list[Addition]:
-        return self._distinct(self._many(stranded))
+    def many(self, stranded: Sequence[Move], most_price: float) -> list[Addition]:
+        return self._distinct(self._many(stranded, most_price))
 
-    def _many(self, stranded: Sequence[Move]) -> Iterator[Addition | None]:
+    def _many(self, stranded: Sequence[Move], most_price: float) -> Iterator[Addition | None]:
         parts = self._parts(stranded, self._offers.__getitem__)
         for slack in _FINE:
+            yield (tight := self._bought(parts, slack, Covers.mixed, holds_largest=False))
+            if tight and slack[0] == slack[1] and self._market.price(tight) > most_price:
+                if slack == _FINE[0] and len(parts) == 1:
+                    return
+                break
             yield self._bought(parts, slack, Covers.mixed)
-            yield self._bought(parts, slack, Covers.mixed, holds_largest=False)
         for slack in (_FINE[0], *_COARSE):
             yield self._bought(parts, slack, Covers.equal)
         together = self._parts(stranded, self._together) if len(parts) > 1 else []
@@ -97,7 +103,10 @@ class Additions:
     def _distinct(self, found: Iterator[Addition | None]) -> list[Addition]:
         """Those that the pools' limits allow, cheapest first."""
         kept = (addition for addition in dict.fromkeys(found) if addition and self._is_allowed(addition))
-        return sorted(kept, key=lambda addition: self._table.prices[list(addition)].sum())
+        return sorted(kept, key=self._cost)
+
+    def _cost(self, addition: Addition) -> float:
+        return float(self._table.prices[list(addition)].sum())
 
     def _is_allowed(self, addition: Addition) -> bool:
         budget = self._cluster.budget

@@ -1,7 +1,8 @@
 """Cheap sets of whole nodes that have room for a demand."""
 
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import product
+from operator import and_
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from tenon.scheduler.targets.offer_table import OfferTable
 
 # A node counts for this much more with each doubling beyond this size, since its failure takes more down.
 _SMALL_ENOUGH, _PER_DOUBLING = 32_000, 0.015
+# So many sizes are told apart for each doubling of CPU or memory.
+_FINER = 1.7
 
 
 class Covers:
@@ -56,7 +59,8 @@ class Covers:
         near = (range(max(0, whole - 1), whole + 2) for whole in fractions[main].astype(int).tolist())
         counts = np.array(list(product(*near)), np.intp).reshape(-1, len(main))
         pairs, pair_costs, pair_supply = self._pairs
-        fits = ((wanted - counts @ supply[main])[:, None] <= pair_supply).all(axis=2)
+        left = wanted - counts @ supply[main]
+        fits = reduce(and_, (own[:, None] <= row for own, row in zip(left.T, pair_supply, strict=True)))
         tails = fits.argmax(axis=1)
         costs = np.where(fits.any(axis=1), counts @ self._costs[main] + pair_costs[tails], np.inf)
         if not np.isfinite(costs[best := costs.argmin()]):
@@ -75,9 +79,13 @@ class Covers:
 
     @cached_property
     def _pairs(self) -> tuple[Indices, Floats, Floats]:
-        """Every worthwhile set of up to two nodes, cheapest first. -1 stands for no node."""
+        """Sets of up to two nodes, cheapest first, with their supply by row. -1 stands for no node."""
         costs, supply = np.append(self._costs, 0), np.vstack([self._supply, np.zeros(self._supply.shape[1])])
-        pairs = np.column_stack(np.triu_indices(len(costs))) - 1
+        # Of offers that are much alike, the cheapest will do.
+        kinds = np.round(
+            np.log2(np.maximum(self._rooms, 0.1)) * [_FINER, _FINER, *[0.5] * (self._rooms.shape[1] - 2)]
+        )
+        usable = np.append(np.unique(kinds, axis=0, return_index=True)[1], -1)
+        pairs = usable[np.column_stack(np.triu_indices(len(usable)))]
         pairs = pairs[costs[pairs].sum(axis=1).argsort(kind="stable")]
-        pairs = pairs[undominated(np.arange(len(pairs)), supply[pairs].sum(axis=1))]
-        return pairs, costs[pairs].sum(axis=1), supply[pairs].sum(axis=1)
+        return pairs, costs[pairs].sum(axis=1), np.ascontiguousarray(supply[pairs].sum(axis=1).T)

@@ -1,6 +1,7 @@
 """What could be bought for each pod, and what the pod would cost there at best."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cache
 
 import numpy as np
@@ -37,6 +38,10 @@ class Market:
                 sizes = np.array([pod.size for pod in pods], np.float64)
                 prices = self.covers(offers).worth(np.array([len(pod.names) for pod in pods]) @ sizes)
                 self.worth |= zip(pods, (sizes @ prices).tolist(), strict=True)
+
+    def price(self, positions: Iterable[int]) -> float:
+        """Of the instances alone."""
+        return sum(self._table.offers[position].offering.price_per_hour for position in positions)
 
     def like_home(self, pod: PodClass, home: SimulatedNode, position: int) -> Mask:
         """Those of the pod's offers that meet its preferences as its node does, and are in its domains."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from math import fsum
+from math import fsum, inf
 
 import numpy as np
 
@@ -81,15 +81,16 @@ class Planner:
         self.work += len(trial.moves) + _WORK_OF_A_TRIAL
         return trial.run(additions, spreads_by_default=not quickly)
 
-    def propose(self, trial: Trial, accepts: Accepts) -> Proposal | None:
+    def propose(self, trial: Trial, accepts: Accepts, most_price: float = inf) -> Proposal | None:
         """The additions that hold in one order of arrival."""
-        alone = self.run(trial, [()])
         if not trial.moves:
-            return Proposal(trial, [()], alone, 0, is_proved=True) if accepts(()) else None
+            return Proposal(trial, [()], self.run(trial, [()]), 0, is_proved=True) if accepts(()) else None
+        stranded = self.run(trial, [()], quickly=True).stranded(0) if trial.receivers else trial.moves
         # If they all fit this time they may not the next, and the largest is the likeliest to be left.
-        stranded = alone.stranded(0) or [max(trial.moves, key=lambda move: move.pod.size)]
-        found = Additions(self.cluster, self.market, trial.moves).many(stranded)
-        additions = list(filter(accepts, [()] * bool(alone.holds[0]) + found))
+        left = stranded or [max(trial.moves, key=lambda move: move.pod.size)]
+        found = Additions(self.cluster, self.market, trial.moves).many(left, most_price)
+        self.work += _WORK_OF_A_TRIAL * min(len(found), 4)
+        additions = list(filter(accepts, [()] * (not stranded) + found))
         return self._holding(trial, _thinned(additions, _MOST_ROWS))
 
     def propose_quickly(self, trial: Trial, accepts: Accepts) -> Proposal | None:

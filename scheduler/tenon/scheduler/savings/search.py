@@ -42,6 +42,7 @@ def find_savings(
 class _Search:
     def __init__(self, planner: Planner, progress: Progress) -> None:
         self._planner, self._progress, self._removals = planner, progress, planner.removals
+        self._price = planner.market.price
         self._table = planner.compiled.offer_table
         self._spot, self._least = SpotRules(self._table), planner.terms.least_saving
         self._volumes = {own.pool.name: own.volume_price_per_hour for own in planner.compiled.problem.pools}
@@ -85,7 +86,9 @@ class _Search:
             elif planner.work < until:
                 nodes = planner.in_drain_order(removal.nodes)
                 trial = planner.trial(nodes, self._removals.receivers(nodes))
-                proposal = planner.propose(trial, partial(self._saves, nodes))
+                proposal = planner.propose(
+                    trial, partial(self._saves, nodes), removal.price * (1 - self._least)
+                )
             else:
                 continue
             if proposal:
@@ -107,9 +110,6 @@ class _Search:
                 trial = planner.trial(nodes, removals.receivers(nodes, dear_too=False))
                 if proposal := planner.propose_quickly(trial, partial(self._saves, nodes)):
                     yield proposal
-
-    def _price(self, addition: Addition) -> float:
-        return sum(self._table.offers[position].offering.price_per_hour for position in addition)
 
     def _saves(self, nodes: Nodes, addition: Addition) -> bool:
         old = [self._removals.of[node] for node in nodes]
