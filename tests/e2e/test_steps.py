@@ -33,12 +33,20 @@ def test_a_new_image_rolls_within_both_kinds_of_budget_though_tenon_is_killed(li
     old = live.grow(4)
     live.daemon_set("logs")
     live.deploy("web", 4, min_available=3, affinity=ALONE)
+    # A kill in the middle of an eviction would cost the budget a disruption for two minutes.
+    slow = [f"/api/v1/namespaces/default/pods/{pod}" for pod in live.placement("web")]
+    for pod in slow:
+        live.cluster.must("PATCH", pod, {"metadata": {"finalizers": ["example.com/slow"]}})
     with live.watching() as seen:
         live.change_image()
         eventually(lambda: len(live.instances()) > 4, "a launch")
         live.restart()
-        eventually(lambda: seen.evictions, "an eviction")
+        eventually(
+            lambda: sum("deletionTimestamp" in pod["metadata"] for pod in seen.pods()) == 2, "two evictions"
+        )
         live.restart()
+        for pod in slow:
+            live.cluster.must("PATCH", pod, {"metadata": {"finalizers": None}})
         live.wait_until_gone(*old)
         live.wait_until_ready("web", 4)
     assert seen.evictions == {"web": 4}
@@ -46,8 +54,9 @@ def test_a_new_image_rolls_within_both_kinds_of_budget_though_tenon_is_killed(li
     assert len(live.instances()) == 8
     (group,) = live.autoscaler.groups()
     assert live.autoscaler.target(group) == len(live.living()) == 4
-    assert reasons(live, old[3])[:2] == ["DisruptionStarted", "Cordoned"]
-    assert reasons(live, old[2])[:3] == ["DisruptionStarted", "ReplacementLaunched", "ReplacementReady"]
+    for node in old:
+        assert {"DisruptionStarted", "Cordoned", "Drained", "InstanceTerminated"} <= set(reasons(live, node))
+    assert len(live.events("ReplacementReady")) == 4
 
 
 def test_several_nodes_become_one_cheaper_in_turns_and_then_stay(live):
@@ -159,6 +168,7 @@ def test_when_a_pod_finds_no_node_the_old_one_is_put_back_as_it_was(live):
     (old,) = live.grow()
     live.deploy("web", 1, millicores=1000)
     live.deploy("small", 1)
+    eventually(lambda: live.nodes()[old]["metadata"].get("annotations"), "the Node to be labelled")
     before = live.nodes()[old]
     # The planner knows only the pod that runs, and not what its ReplicaSet will make next.
     (replicas,) = (
