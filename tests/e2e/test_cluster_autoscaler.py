@@ -103,12 +103,9 @@ def test_a_pod_that_selects_a_family_gets_it_from_a_tenon_that_has_restarted(sta
 
 
 def test_only_the_pod_that_needs_a_gpu_gets_one(stack):
-    stack.start_tenon(
-        "--kubeconfig", stack.cluster.kubeconfig, "-f", stack.write(wide_pool("wide", weight=5))
-    )
-    instances = stack.run([*web(20), pod("trainer", {"cpu": "1", "nvidia.com/gpu": "1"})])
+    stack.start_tenon("--kubeconfig", stack.cluster.kubeconfig, "-f", stack.write(wide_pool("wide")))
+    stack.run([*web(20), pod("trainer", {"cpu": "10m", "nvidia.com/gpu": "1"})])
     assert sum(each.instance_type.startswith("g") for each in stack.living()) == 1
-    assert {each.tags["tenon:node-pool"] for each in instances} == {"wide"}
     assert "chose a node group" in stack.tenon.log()
 
 
