@@ -31,7 +31,9 @@ def main() -> int:
     )
     parser.add_argument("--peer", metavar="BINARY", help="the test binary of Karpenter's scheduling package")
     parser.add_argument("--table", metavar="JSONL", help="Karpenter's published instance table")
-    parser.add_argument("--long", action="store_true", help="also the soak, the simulation and the oracle")
+    parser.add_argument(
+        "--long", action="store_true", help="also the bill, the soak, the simulation and the oracle"
+    )
     given = parser.parse_args()
     prices = ["--prices", given.prices] if given.prices else []
     has_cluster = all(map(shutil.which, ("etcd", "kube-apiserver")))
@@ -43,6 +45,9 @@ def main() -> int:
         "plan_cost": prices,
         "plan_shapes": prices,
         **({"plan_realised": prices} if has_cluster else {}),
+        "savings": prices,
+        **({"roll": ["--kills", "3"]} if has_cluster else {}),
+        **({"bill": prices} if given.long and prices and shutil.which("cluster-autoscaler") else {}),
         "provider": [],
         "interruptions": [] if has_cluster else ["--nodes", "0"],
         "autoscaler_loop": [],

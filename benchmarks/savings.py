@@ -112,10 +112,9 @@ def main():
         steps = find_savings(occupancy, terms).steps
     seconds, peak = time.monotonic() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     before, saving = sum(prices.values()), sum(step.saving_per_hour for step in steps)
-    removed, added = (sum(len(step[part]) for step in steps) for part in (0, 1))
-    print(
-        f"{len(steps)} steps remove {removed:,} nodes and add {added:,}, moving {sum(s.pods for s in steps):,} pods"
-    )
+    removed = sum(len(step.remove) for step in steps)
+    added, moved = sum(len(step.add) for step in steps), sum(len(step.moves) for step in steps)
+    print(f"{len(steps)} steps remove {removed:,} nodes, add {added:,} and move {moved:,} pods")
     print(f"${before:,.0f} an hour becomes ${before - saving:,.0f}; reading took {read - began:.1f} s")
     return report(
         [

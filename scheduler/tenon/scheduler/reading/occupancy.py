@@ -35,6 +35,7 @@ def read_occupancy(objects: Objects, pools: Iterable[PoolOffer], notes: Notes) -
     templates = TemplateReader(objects, storage, notes)
     homes = {key: node for key, pod in objects.of("Pod").items() if (node := _home(pod, objects))}
     pods = list(read_pods(objects, templates, storage, frozenset(), notes, moving=homes))
+    homes = {pod.key: homes[pod.key] for pod in pods if pod.key in homes}  # Without the finished.
     workloads = Workloads(objects, templates, storage, [], Autoscalers(objects, False, notes))
     namespaces = objects.of("Namespace").items()
     empty = Problem(

@@ -1,8 +1,10 @@
 """Takes steps on a model of the cluster: finds new nodes for a removal, proves them, and moves the pods."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import fsum, inf
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from tenon.scheduler.free.columns import Columns
 from tenon.scheduler.free.model import SchedulerModel
 from tenon.scheduler.placing.state import Binding, SimulatedCluster
 from tenon.scheduler.placing.substitutes import Substitutes
-from tenon.scheduler.plan import PlannedNode
+from tenon.scheduler.plan import Placement, PlannedNode
 from tenon.scheduler.reading.occupancy import Occupancy
 from tenon.scheduler.report.nodes import NodeReporter
 from tenon.scheduler.savings.additions import Addition, Additions
@@ -48,6 +50,12 @@ class Proposal:
     is_proved: bool = False
 
 
+class _Taken(NamedTuple):
+    old: Sequence[SimulatedNode]
+    new: list[SimulatedNode]
+    bindings: list[tuple[PodClass, SimulatedNode]]
+
+
 class Planner:
     def __init__(self, occupancy: Occupancy, terms: Terms, progress: Progress) -> None:
         self.compiled, self.terms = CompiledProblem(occupancy.problem, progress), terms
@@ -57,11 +65,13 @@ class Planner:
         self._dice = np.random.default_rng(_SEED)
         # By node name, what keeps it whatever it would save.
         self.held = dict(occupancy.stuck)
+        # Each pod of the input by name, on the node that it starts on.
+        self._residents: dict[SimulatedNode, list[tuple[PodClass, str]]] = defaultdict(list)
         self._settle(occupancy)
         self.removals = Removals(self.cluster, self.market, terms)
         # In pods placed. Counting work and not time keeps the steps the same on every machine.
         self.work = 0
-        self._taken: list[tuple[Nodes, list[SimulatedNode], int]] = []
+        self._taken: list[_Taken] = []
 
     def trial(self, nodes: Sequence[SimulatedNode], receivers: Sequence[SimulatedNode]) -> Trial:
         pool = self.removals.of[nodes[0]].pool
@@ -123,19 +133,27 @@ class Planner:
         new = list(map(cluster.launch, proposal.additions[0]))
         for node in trial.nodes:
             cluster.remove(node)
-        for pod, node in proposal.outcome.bindings(proposal.row, new):
+        bindings = proposal.outcome.bindings(proposal.row, new)
+        for pod, node in bindings:
             cluster.bind(pod, node)
         self.removals.note_added(new)
-        self._taken.append((tuple(trial.nodes), new, len(trial.moves)))
+        self._taken.append(_Taken(trial.nodes, new, bindings))
 
     def steps(self) -> tuple[Step, ...]:
+        """Call it once, at the end."""
         described = self._described([node for _, new, _ in self._taken for node in new])
         steps = []
-        for old, new, pods in self._taken:
+        for old, new, bindings in self._taken:
+            moving, moves = defaultdict(list), []
+            for pod, name in (pair for node in old for pair in self._residents.pop(node, ())):
+                moving[pod].append(name)
+            for pod, node in bindings:
+                self._residents[node].append((pod, name := moving[pod].pop()))
+                moves.append(Placement(name, described[node].name if node in described else node.name))
             added = tuple(described[node] for node in new)
             before = fsum(self.removals.of[node].price_per_hour for node in old)
             saving = before - fsum(node.price_per_hour for node in added)
-            steps.append(Step(tuple(node.name for node in old), added, saving, pods))
+            steps.append(Step(tuple(node.name for node in old), added, saving, tuple(moves)))
         return tuple(steps)
 
     def _described(self, added: Sequence[SimulatedNode]) -> dict[SimulatedNode, PlannedNode]:
@@ -162,11 +180,12 @@ class Planner:
         cluster, waiting = self.cluster, list[PodClass]()
         roles = {node: self.terms.nodes.get(name, NodeTerms()).role for name, node in self.named.items()}
         for pod in self.compiled.pod_classes:
-            for home in map(occupancy.homes.get, pod.names):
-                if home is None or roles[self.named[home]] is Role.LEAVING:
+            for name in pod.names:
+                if (home := occupancy.homes.get(name)) is None or roles[self.named[home]] is Role.LEAVING:
                     waiting.append(pod)
                 else:
                     cluster.bind(pod, self.named[home])
+                    self._residents[self.named[home]].append((pod, name))
         for node in (node for node, role in roles.items() if role is Role.LEAVING):
             cluster.remove(node)
         if not waiting:

@@ -119,13 +119,11 @@ class _Search:
         more_volumes -= sum(self._volumes.get(own.pool, 0) for own in old)
         if saving < self._least * before or saving <= max(1e-9, more_volumes):
             return False
-        is_swap = len(nodes) == len(addition) == 1 and self._spot.offers >> addition[0] & 1
-        if not (is_swap and nodes[0].label(labels.CAPACITY_TYPE) == labels.SPOT):
+        spot = [position for position in addition if self._spot.offers >> position & 1]
+        if not (spot and len(nodes) == 1 and nodes[0].label(labels.CAPACITY_TYPE) == labels.SPOT):
             return True
         pods = self._planner.cluster.pods[nodes[0]]
-        used = tuple(
-            map(min, self._table.rooms[addition[0]], map(sum, zip(*(p.size for p in pods), strict=True)))
-        )
-        return self._spot.has_choice(
-            reduce(and_, map(self._planner.market.offers.__getitem__, pods)), used, before
-        )
+        total = map(sum, zip(*(pod.size for pod in pods), strict=True))
+        used = tuple(map(min, self._table.rooms[max(spot)], total))
+        offers = reduce(and_, map(self._planner.market.offers.__getitem__, pods))
+        return self._spot.has_choice(offers, used, before)

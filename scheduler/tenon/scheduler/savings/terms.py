@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
-from tenon.scheduler.plan import PlannedNode
+from tenon.scheduler.plan import Placement, PlannedNode
 
 
 class Role(Enum):
@@ -44,7 +44,8 @@ class Step(NamedTuple):
     add: tuple[PlannedNode, ...]
     # Of the instances alone. Negative where nodes that must go have dearer replacements.
     saving_per_hour: float
-    pods: int
+    # Where the pods went in the last trial. kube-scheduler may well choose other nodes.
+    moves: tuple[Placement, ...]
 
 
 class Steps(NamedTuple):

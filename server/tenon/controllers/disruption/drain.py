@@ -10,7 +10,7 @@ from tenon.controllers.disruption.pods import Pod
 from tenon.controllers.disruption.reasons.base import Pace
 from tenon.controllers.disruption.steps import Step, StepRecorder
 from tenon.kube.cache import ClusterCache
-from tenon.kube.client import is_refusal
+from tenon.kube.client import KubeRefused, is_refusal
 from tenon.kube.nodes import NODES, Node
 from tenon.kube.resources import Resource
 from tenon.model.clock import Clock
@@ -104,7 +104,12 @@ class Drainer:
         if now - self._emptied_at.setdefault(instance.id, now) > _LONGEST_DETACH_SECONDS:
             return False
         if node.name not in self._nodes_with_attachments():
-            status = self._kube.call("GET", f"{NODES}/{node.name}").get("status", {})
+            try:
+                status = self._kube.call("GET", f"{NODES}/{node.name}").get("status", {})
+            except KubeRefused as error:
+                if error.status == 404:
+                    return False
+                raise
             if not status.get("volumesAttached"):
                 return False
         self._steps.record(instance, Step.AWAITING_VOLUMES, "Waiting for volumes to detach")

@@ -23,6 +23,8 @@ from tenon.scheduler.savings.terms import Terms
 _LEAST_PAUSE, _TIMES_ITS_TIME, _UNCHANGED_PAUSE = 5, 10, 300
 # Savings wait for nodes that are about to settle, since a step without them would move pods onto them.
 _ABOUT_TO_SETTLE, _LONGEST_WAIT_TO_SETTLE = 15, 30
+# They wait for a scale-up too, whose pods would take the new nodes. A busy cluster still gets its turn.
+_SCALE_UP_SECONDS = 300
 
 
 class _Asked(NamedTuple):
@@ -49,24 +51,33 @@ class Chooser:
         self._asked: dict[tuple[str, str], _Asked] = {}
         # By the same, and then by node name, why the planner last found no step for it.
         self.refused: dict[tuple[str, str], Mapping[str, str]] = {}
-        self._unsettled_since = inf
+        # The longest that savings will wait this time, with its start, and since when they have waited.
+        self._waiting, self._wanted_since = (0, 0.0), inf
 
     def choose(self, review: Review, reason: VoluntaryReason, *, acts: bool) -> bool:
         """Return whether the planner was asked, after which the review is out of date."""
         free = [wanted for wanted in review.wanted[reason] if wanted.free and wanted.room]
         if not reason.spans_pools:
             return acts and any(self._ask(review, reason, wanted.pool, [wanted], acts) for wanted in free)
-        if not free and not acts:
+        if not free:
+            self._wanted_since = inf
             metrics.ADVISED.set(0)
         return bool(free) and self._has_settled(review, free) and self._ask(review, reason, "", free, acts)
 
     def _has_settled(self, review: Review, free: Sequence[Wanted]) -> bool:
         now, nodes = self._clock.monotonic(), (node for own in free for node in review.pools[own.pool])
-        if not any(0 < node.seconds_to_settle <= _ABOUT_TO_SETTLE for node in nodes):
-            self._unsettled_since = inf
-            return True
-        self._unsettled_since = min(self._unsettled_since, now)
-        return now - self._unsettled_since >= _LONGEST_WAIT_TO_SETTLE
+        if self._surveyor.pods.has_unschedulable(since=now - _SCALE_UP_SECONDS):
+            patience = _SCALE_UP_SECONDS
+        elif any(0 < node.seconds_to_settle <= _ABOUT_TO_SETTLE for node in nodes):
+            patience = _LONGEST_WAIT_TO_SETTLE
+        else:
+            patience = 0
+        if patience != self._waiting[0]:
+            self._waiting = patience, now
+        self._wanted_since = min(self._wanted_since, now)
+        if not patience:
+            self._wanted_since = inf
+        return now >= min(self._waiting[1] + patience, self._wanted_since + _SCALE_UP_SECONDS)
 
     def _ask(
         self, review: Review, reason: VoluntaryReason, pool: str, groups: Sequence[Wanted], acts: bool
@@ -99,7 +110,9 @@ class Chooser:
             now = self._clock.monotonic()
             metrics.PLAN_SECONDS.observe(now - began)
             self._asked[key] = _Asked(None, now + max(_LEAST_PAUSE, _TIMES_ITS_TIME * (now - began)), now)
-        self.refused[key], self._unsettled_since = found.refused, inf
+        self.refused[key] = found.refused
+        if reason.spans_pools:
+            self._waiting, self._wanted_since = (0, 0.0), inf
         if not acts:
             self._advise(found.steps, nodes)
         if acts and found.steps:
@@ -133,7 +146,7 @@ class Chooser:
         self._runner.start(stored, nodes, summary(step))
 
     def _is_free(self, reason: VoluntaryReason, node: PoolNode) -> bool:
-        is_wanted = reason.still_applies(node) and not node.pool.disruption.refusal(reason.budget, node.now)
+        is_wanted = bool(reason.why(node)) and not node.pool.disruption.refusal(reason.budget, node.now)
         return is_wanted and not (node.is_going or is_in_step(node.node) or reason.holds(node))
 
     def _advise(self, steps: Sequence[PlannedStep], nodes: Mapping[str, PoolNode]) -> None:

@@ -95,6 +95,14 @@ class PodIndex:
             found = list(self._waiting.values())
         return [own for own in found if traits(own.pod).owner in owners and not traits(own.pod).is_exiting]
 
+    def has_unschedulable(self, since: float) -> bool:
+        """Whether a pod that came after then has found no node, DaemonSets' aside."""
+        with self._lock:
+            found = [
+                own.pod for own in self._waiting.values() if own.unschedulable_since and own.since > since
+            ]
+        return not all(traits(pod).belongs_to_node for pod in found)
+
     def quiet_seconds(self, node: Node) -> float:
         """Since a pod last came or went, or else since the Node was first seen or its readiness changed."""
         now = self._clock.monotonic()

@@ -103,8 +103,9 @@ class Runner:
         metrics.STEPS.labels(step.node_pool, step.cause, "started").inc()
         try:
             for node in nodes:
+                why = run.reason.why(node)
                 self._writer.join_step(node.node, step.model_dump_json(), step.cause)
-                message = f"Taking it away, since {run.reason.why(node) or step.cause}: {summary}"
+                message = f"Taking it away, since {why}: {summary}"
                 self._steps.record(node.instance, Step.CHOSEN, message, step.id)
         except TenonError as error:
             run.calling_off = CallOff(f"a Node could not be marked: {error}")
