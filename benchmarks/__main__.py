@@ -32,7 +32,7 @@ def main() -> int:
     parser.add_argument("--peer", metavar="BINARY", help="the test binary of Karpenter's scheduling package")
     parser.add_argument("--table", metavar="JSONL", help="Karpenter's published instance table")
     parser.add_argument(
-        "--long", action="store_true", help="also the bill, the soak, the simulation and the oracle"
+        "--long", action="store_true", help="also the slow ones, such as the bill and the soak"
     )
     given = parser.parse_args()
     prices = ["--prices", given.prices] if given.prices else []

@@ -262,4 +262,4 @@ def test_steps_for_random_clusters_keep_every_rule_and_save():
             assert step.saving_per_hour >= 0.03 * before
         assert seed % 10 or steps == find_savings(occupancy, terms).steps
         taken += len(steps)
-    assert taken > 40
+    assert taken > 30

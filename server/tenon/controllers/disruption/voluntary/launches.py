@@ -14,6 +14,9 @@ from tenon.model.errors import NotFound, TenonError, Unavailable
 from tenon.model.instances import Instance
 from tenon.provider import Cloud
 
+# DaemonSets' pods get this long to take their room on a new node, before evicted ones can.
+_DAEMON_SECONDS = 2
+
 
 class CallOff(Exception):
     """The step cannot go on. Its text is a clause that says why."""
@@ -87,7 +90,8 @@ class Launches:
                 )
             # A device plugin starts after the kubelet is Ready.
             awaited = {name for name in devices if instance.allocatable[name]}
-            if new and new.has_started and not new.node.cordoned and awaited <= devices_of(new.node):
+            is_up = new and new.has_started and not new.node.cordoned and awaited <= devices_of(new.node)
+            if new and is_up and self.surveyor.pods.ready_seconds(new.node) >= _DAEMON_SECONDS:
                 self.steps.record(
                     old[0].instance, Step.READY, f"The replacement {instance.id} is Ready", instance.id
                 )

@@ -65,6 +65,8 @@ class PodIndex:
         # By node name, and then by title.
         self._bound: dict[str, dict[str, CachedPod]] = {}
         self._waiting: dict[str, Waiting] = {}
+        # By node name, when its readiness or taints last changed, and when either those or its pods did.
+        self._ready_at: dict[str, float] = {}
         self._changed_at: dict[str, float] = {}
         self._indexed = (-1, PodBudgets())
         self._lock = threading.Lock()
@@ -103,6 +105,10 @@ class PodIndex:
             ]
         return not all(traits(pod).belongs_to_node for pod in found)
 
+    def ready_seconds(self, node: Node) -> float:
+        now = self._clock.monotonic()
+        return now - self._ready_at.get(node.name, now)
+
     def quiet_seconds(self, node: Node) -> float:
         """Since a pod last came or went, or else since the Node was first seen or its readiness changed."""
         now = self._clock.monotonic()
@@ -120,8 +126,9 @@ class PodIndex:
 
     def _on_node(self, old: Node | None, new: Node | None) -> None:
         if new and not (old and (old.ready, old.taints) == (new.ready, new.taints)):
-            self._changed_at[new.name] = self._clock.monotonic()
+            self._ready_at[new.name] = self._changed_at[new.name] = self._clock.monotonic()
         elif old and not new:
+            self._ready_at.pop(old.name, None)
             self._changed_at.pop(old.name, None)
 
     def _on_pod(self, old: CachedPod | None, new: CachedPod | None) -> None:
