@@ -63,7 +63,7 @@ disruption:
   # `act`, `report` (only say which would go) or `off`. Unset: `act` in `cluster-autoscaler` mode, else `off`.
   mode: ""
   # -- The least that a step must save, as a percentage of what its old nodes cost.
-  minSavingPercent: 3
+  minSavingPercent: 5
 log:
   # -- debug, info, warning or error.
   level: info

@@ -60,7 +60,7 @@
   "cluster-cidr" .cluster.cidr
   "kubernetes-version" .cluster.kubernetesVersion
   "disruption" (include "tenon.disruption" $)
-  "min-saving-percent" (and (include "tenon.disrupts" $) (dig "minSavingPercent" 3 (.disruption | default dict) | toString))
+  "min-saving-percent" (and (include "tenon.disrupts" $) (dig "minSavingPercent" 5 (.disruption | default dict) | toString))
   "interruption-queue" .interruptions.queue
   "prices" (and .prices "/etc/tenon/manifests/prices.csv")
 }}

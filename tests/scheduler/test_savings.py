@@ -259,7 +259,7 @@ def test_steps_for_random_clusters_keep_every_rule_and_save():
         for step in steps:
             before = sum(terms.nodes[name].price_per_hour for name in step.remove)
             assert step.saving_per_hour == pytest.approx(before - sum(new.price_per_hour for new in step.add))
-            assert step.saving_per_hour >= 0.03 * before
+            assert step.saving_per_hour >= 0.05 * before
         assert seed % 10 or steps == find_savings(occupancy, terms).steps
         taken += len(steps)
     assert taken > 30

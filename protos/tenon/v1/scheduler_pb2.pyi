@@ -611,3 +611,255 @@ class Rollout(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Rollout: _TypeAlias = Rollout  # noqa: Y015
+
+@_typing.final
+class SavingsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MANIFESTS_FIELD_NUMBER: _builtins.int
+    USE_CLUSTER_FIELD_NUMBER: _builtins.int
+    FILES_FIELD_NUMBER: _builtins.int
+    NAMESPACE_FIELD_NUMBER: _builtins.int
+    DUMPS_FIELD_NUMBER: _builtins.int
+    WORKLOAD_KINDS_FIELD_NUMBER: _builtins.int
+    ON_GRAVITON_FIELD_NUMBER: _builtins.int
+    ON_SPOT_FIELD_NUMBER: _builtins.int
+    ON_POOLS_FIELD_NUMBER: _builtins.int
+    MIN_SAVING_PERCENT_FIELD_NUMBER: _builtins.int
+    manifests: _builtins.str
+    """These four are as in SimulateRequest. A workload that differs from the live one counts as rolled out."""
+    use_cluster: _builtins.bool
+    namespace: _builtins.str
+    on_graviton: _builtins.bool
+    """What if every pool could also buy Graviton, or spot?"""
+    on_spot: _builtins.bool
+    min_saving_percent: _builtins.float
+    """The least that a step must save, as a share of what its old nodes cost. Unset means 5."""
+    @_builtins.property
+    def files(self) -> _containers.RepeatedCompositeFieldContainer[Global___ManifestFile]: ...
+    @_builtins.property
+    def dumps(self) -> _containers.RepeatedCompositeFieldContainer[Global___ManifestFile]:
+        """What `kubectl get` printed, to be read as if it were the live cluster. Not with `use_cluster`."""
+
+    @_builtins.property
+    def workload_kinds(self) -> _containers.RepeatedCompositeFieldContainer[Global___ManifestFile]: ...
+    @_builtins.property
+    def on_pools(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What if new nodes came from these NodePools alone?"""
+
+    def __init__(
+        self,
+        *,
+        manifests: _builtins.str = ...,
+        use_cluster: _builtins.bool = ...,
+        files: _abc.Iterable[Global___ManifestFile] | None = ...,
+        namespace: _builtins.str = ...,
+        dumps: _abc.Iterable[Global___ManifestFile] | None = ...,
+        workload_kinds: _abc.Iterable[Global___ManifestFile] | None = ...,
+        on_graviton: _builtins.bool = ...,
+        on_spot: _builtins.bool = ...,
+        on_pools: _abc.Iterable[_builtins.str] | None = ...,
+        min_saving_percent: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_min_saving_percent", b"_min_saving_percent", "min_saving_percent", b"min_saving_percent"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_min_saving_percent", b"_min_saving_percent", "dumps", b"dumps", "files", b"files", "manifests", b"manifests", "min_saving_percent", b"min_saving_percent", "namespace", b"namespace", "on_graviton", b"on_graviton", "on_pools", b"on_pools", "on_spot", b"on_spot", "use_cluster", b"use_cluster", "workload_kinds", b"workload_kinds"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__min_saving_percent: _TypeAlias = _typing.Literal["min_saving_percent"]  # noqa: Y015
+    _WhichOneofArgType__min_saving_percent: _TypeAlias = _typing.Literal["_min_saving_percent", b"_min_saving_percent"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__min_saving_percent) -> _WhichOneofReturnType__min_saving_percent | None: ...
+
+Global___SavingsRequest: _TypeAlias = SavingsRequest  # noqa: Y015
+
+@_typing.final
+class SavingsResponse(_message.Message):
+    """Every price is of the instances alone, after overlays."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CURRENT_PER_HOUR_FIELD_NUMBER: _builtins.int
+    AFTER_PER_HOUR_FIELD_NUMBER: _builtins.int
+    LOWER_BOUND_PER_HOUR_FIELD_NUMBER: _builtins.int
+    STEPS_FIELD_NUMBER: _builtins.int
+    BLOCKED_FIELD_NUMBER: _builtins.int
+    CURRENT_FIELD_NUMBER: _builtins.int
+    AFTER_FIELD_NUMBER: _builtins.int
+    NODES_FIELD_NUMBER: _builtins.int
+    NODES_AFTER_FIELD_NUMBER: _builtins.int
+    PRICE_IS_ESTIMATE_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    UNSCHEDULABLE_FIELD_NUMBER: _builtins.int
+    current_per_hour: _builtins.float
+    after_per_hour: _builtins.float
+    """Once every step has been taken."""
+    lower_bound_per_hour: _builtins.float
+    """No set of nodes that keeps the blocked ones and holds the pods costs less."""
+    price_is_estimate: _builtins.bool
+    """At least one price is an estimate."""
+    @_builtins.property
+    def steps(self) -> _containers.RepeatedCompositeFieldContainer[Global___SavingsStep]:
+        """Each is valid once those before it have been taken."""
+
+    @_builtins.property
+    def blocked(self) -> _containers.RepeatedCompositeFieldContainer[Global___BlockedNode]:
+        """Each node that something holds, even one that could not be cheaper."""
+
+    @_builtins.property
+    def current(self) -> Global___Bill: ...
+    @_builtins.property
+    def after(self) -> Global___Bill: ...
+    @_builtins.property
+    def nodes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Node]:
+        """Without their labels and taints. `reserved` is what DaemonSets request, and `resources` what all pods do."""
+
+    @_builtins.property
+    def nodes_after(self) -> _containers.RepeatedCompositeFieldContainer[Global___Node]: ...
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def unschedulable(self) -> _containers.RepeatedCompositeFieldContainer[Global___UnschedulablePod]:
+        """Pending pods that no node could take. No figure counts them."""
+
+    def __init__(
+        self,
+        *,
+        current_per_hour: _builtins.float = ...,
+        after_per_hour: _builtins.float = ...,
+        lower_bound_per_hour: _builtins.float = ...,
+        steps: _abc.Iterable[Global___SavingsStep] | None = ...,
+        blocked: _abc.Iterable[Global___BlockedNode] | None = ...,
+        current: Global___Bill | None = ...,
+        after: Global___Bill | None = ...,
+        nodes: _abc.Iterable[Global___Node] | None = ...,
+        nodes_after: _abc.Iterable[Global___Node] | None = ...,
+        price_is_estimate: _builtins.bool = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
+        unschedulable: _abc.Iterable[Global___UnschedulablePod] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "current", b"current"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "after_per_hour", b"after_per_hour", "blocked", b"blocked", "current", b"current", "current_per_hour", b"current_per_hour", "lower_bound_per_hour", b"lower_bound_per_hour", "nodes", b"nodes", "nodes_after", b"nodes_after", "price_is_estimate", b"price_is_estimate", "steps", b"steps", "unschedulable", b"unschedulable", "warnings", b"warnings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SavingsResponse: _TypeAlias = SavingsResponse  # noqa: Y015
+
+@_typing.final
+class SavingsStep(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REMOVE_NODES_FIELD_NUMBER: _builtins.int
+    ADD_NODES_FIELD_NUMBER: _builtins.int
+    SAVING_PER_HOUR_FIELD_NUMBER: _builtins.int
+    PODS_FIELD_NUMBER: _builtins.int
+    saving_per_hour: _builtins.float
+    pods: _builtins.int
+    """How many pods it moves."""
+    @_builtins.property
+    def remove_nodes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """By name. None if the step only adds the nodes that pending pods need, and so has a negative saving."""
+
+    @_builtins.property
+    def add_nodes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Node]: ...
+    def __init__(
+        self,
+        *,
+        remove_nodes: _abc.Iterable[_builtins.str] | None = ...,
+        add_nodes: _abc.Iterable[Global___Node] | None = ...,
+        saving_per_hour: _builtins.float = ...,
+        pods: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["add_nodes", b"add_nodes", "pods", b"pods", "remove_nodes", b"remove_nodes", "saving_per_hour", b"saving_per_hour"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SavingsStep: _TypeAlias = SavingsStep  # noqa: Y015
+
+@_typing.final
+class BlockedNode(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NODE_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    node: _builtins.str
+    reason: _builtins.str
+    """For people: the pod, and the budget, annotation or rule. Several are joined by semicolons."""
+    def __init__(
+        self,
+        *,
+        node: _builtins.str = ...,
+        reason: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["node", b"node", "reason", b"reason"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BlockedNode: _TypeAlias = BlockedNode  # noqa: Y015
+
+@_typing.final
+class Bill(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    IDLE_PER_HOUR_FIELD_NUMBER: _builtins.int
+    BY_POOL_FIELD_NUMBER: _builtins.int
+    BY_CAPACITY_TYPE_FIELD_NUMBER: _builtins.int
+    BY_NAMESPACE_FIELD_NUMBER: _builtins.int
+    idle_per_hour: _builtins.float
+    """The part of the price that no pod requests."""
+    @_builtins.property
+    def by_pool(self) -> _containers.RepeatedCompositeFieldContainer[Global___BillLine]:
+        """Dearest first. A node of no NodePool counts under its EKS, eksctl or kOps group, or else under no name."""
+
+    @_builtins.property
+    def by_capacity_type(self) -> _containers.RepeatedCompositeFieldContainer[Global___BillLine]: ...
+    @_builtins.property
+    def by_namespace(self) -> _containers.RepeatedCompositeFieldContainer[Global___BillLine]:
+        """Each node's price, split by what its pods request. With `idle_per_hour` they add up to the whole."""
+
+    def __init__(
+        self,
+        *,
+        idle_per_hour: _builtins.float = ...,
+        by_pool: _abc.Iterable[Global___BillLine] | None = ...,
+        by_capacity_type: _abc.Iterable[Global___BillLine] | None = ...,
+        by_namespace: _abc.Iterable[Global___BillLine] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["by_capacity_type", b"by_capacity_type", "by_namespace", b"by_namespace", "by_pool", b"by_pool", "idle_per_hour", b"idle_per_hour"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Bill: _TypeAlias = Bill  # noqa: Y015
+
+@_typing.final
+class BillLine(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    PER_HOUR_FIELD_NUMBER: _builtins.int
+    IDLE_PER_HOUR_FIELD_NUMBER: _builtins.int
+    NODES_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    per_hour: _builtins.float
+    idle_per_hour: _builtins.float
+    nodes: _builtins.int
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        per_hour: _builtins.float = ...,
+        idle_per_hour: _builtins.float = ...,
+        nodes: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["idle_per_hour", b"idle_per_hour", "name", b"name", "nodes", b"nodes", "per_hour", b"per_hour"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BillLine: _TypeAlias = BillLine  # noqa: Y015

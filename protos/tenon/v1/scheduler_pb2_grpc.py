@@ -42,6 +42,11 @@ class SchedulerServiceStub:
                 request_serializer=tenon_dot_v1_dot_scheduler__pb2.SimulateRequest.SerializeToString,
                 response_deserializer=tenon_dot_v1_dot_scheduler__pb2.SimulateResponse.FromString,
                 _registered_method=True)
+        self.Savings = channel.unary_unary(
+                '/tenon.v1.SchedulerService/Savings',
+                request_serializer=tenon_dot_v1_dot_scheduler__pb2.SavingsRequest.SerializeToString,
+                response_deserializer=tenon_dot_v1_dot_scheduler__pb2.SavingsResponse.FromString,
+                _registered_method=True)
 
 
 class SchedulerServiceServicer:
@@ -71,6 +76,15 @@ class SchedulerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Savings(self, request, context):
+        """Says what a cluster's nodes cost, which steps would lower that, and what holds the nodes that cannot go. It
+        changes nothing, and the nodes may be anyone's: Tenon's, a Karpenter's or an Auto Scaling group's. Its errors
+        are those of Simulate.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_SchedulerServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -78,6 +92,11 @@ def add_SchedulerServiceServicer_to_server(servicer, server):
                     servicer.Simulate,
                     request_deserializer=tenon_dot_v1_dot_scheduler__pb2.SimulateRequest.FromString,
                     response_serializer=tenon_dot_v1_dot_scheduler__pb2.SimulateResponse.SerializeToString,
+            ),
+            'Savings': grpc.unary_unary_rpc_method_handler(
+                    servicer.Savings,
+                    request_deserializer=tenon_dot_v1_dot_scheduler__pb2.SavingsRequest.FromString,
+                    response_serializer=tenon_dot_v1_dot_scheduler__pb2.SavingsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -110,6 +129,33 @@ class SchedulerService:
             '/tenon.v1.SchedulerService/Simulate',
             tenon_dot_v1_dot_scheduler__pb2.SimulateRequest.SerializeToString,
             tenon_dot_v1_dot_scheduler__pb2.SimulateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Savings(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tenon.v1.SchedulerService/Savings',
+            tenon_dot_v1_dot_scheduler__pb2.SavingsRequest.SerializeToString,
+            tenon_dot_v1_dot_scheduler__pb2.SavingsResponse.FromString,
             options,
             channel_credentials,
             insecure,

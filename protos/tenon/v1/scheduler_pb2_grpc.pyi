@@ -53,6 +53,11 @@ class SchedulerServiceStub:
       INTERNAL             the worker was killed, most likely for     give the server more memory
                            want of memory (WORKER_LOST)
     """
+    Savings: _grpc.UnaryUnaryMultiCallable[_scheduler_pb2.SavingsRequest, _scheduler_pb2.SavingsResponse]
+    """Says what a cluster's nodes cost, which steps would lower that, and what holds the nodes that cannot go. It
+    changes nothing, and the nodes may be anyone's: Tenon's, a Karpenter's or an Auto Scaling group's. Its errors
+    are those of Simulate.
+    """
 
 @_typing.type_check_only
 class SchedulerServiceAsyncStub(SchedulerServiceStub):
@@ -78,6 +83,11 @@ class SchedulerServiceAsyncStub(SchedulerServiceStub):
                            pass their memory cap (LIMIT_EXCEEDED)     server more memory
       INTERNAL             the worker was killed, most likely for     give the server more memory
                            want of memory (WORKER_LOST)
+    """
+    Savings: _aio.UnaryUnaryMultiCallable[_scheduler_pb2.SavingsRequest, _scheduler_pb2.SavingsResponse]  # type: ignore[assignment]
+    """Says what a cluster's nodes cost, which steps would lower that, and what holds the nodes that cannot go. It
+    changes nothing, and the nodes may be anyone's: Tenon's, a Karpenter's or an Auto Scaling group's. Its errors
+    are those of Simulate.
     """
 
 class SchedulerServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -107,6 +117,17 @@ class SchedulerServiceServicer(metaclass=_abc_1.ABCMeta):
                                pass their memory cap (LIMIT_EXCEEDED)     server more memory
           INTERNAL             the worker was killed, most likely for     give the server more memory
                                want of memory (WORKER_LOST)
+        """
+
+    @_abc_1.abstractmethod
+    def Savings(
+        self,
+        request: _scheduler_pb2.SavingsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_scheduler_pb2.SavingsResponse, _abc.Awaitable[_scheduler_pb2.SavingsResponse]]:
+        """Says what a cluster's nodes cost, which steps would lower that, and what holds the nodes that cannot go. It
+        changes nothing, and the nodes may be anyone's: Tenon's, a Karpenter's or an Auto Scaling group's. Its errors
+        are those of Simulate.
         """
 
 def add_SchedulerServiceServicer_to_server(servicer: SchedulerServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -16,6 +16,7 @@ from tenon.cli.commands import (
     interruptions,
     node_groups,
     sandbox,
+    savings,
     serve,
     simulate,
     validate,
@@ -28,6 +29,7 @@ from tenon.model import errors
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for module in (
     serve,
+    savings,
     simulate,
     instance_types,
     validate,

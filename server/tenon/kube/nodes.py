@@ -8,6 +8,7 @@ from datetime import datetime
 from tenon.kube.client import Object
 from tenon.kube.informer import Informer
 from tenon.kube.resources import Resource
+from tenon.model.disruption.holds import NODE_ANNOTATIONS
 from tenon.model.taints import Taint
 
 NODES = "/api/v1/nodes"
@@ -69,6 +70,9 @@ class Node:
             "metadata": {
                 "name": self.name,
                 "labels": self.labels,
+                "annotations": {
+                    key: self.annotations[key] for key in NODE_ANNOTATIONS if key in self.annotations
+                },
                 "creationTimestamp": self.created_at.isoformat(),
             },
             "spec": {"taints": list(map(asdict, self.taints)), "unschedulable": self.cordoned},

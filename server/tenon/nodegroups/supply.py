@@ -80,7 +80,7 @@ def _offer(groups: Sequence[Group]) -> PoolOffer:
     origin = groups[0].origin
     types: dict[str, InstanceType] = {}
     offerings: dict[str, dict[Labels, Offering]] = defaultdict(dict)
-    for group in groups:
+    for group in sorted(groups, key=lambda group: bool(group.shape.pinned)):
         own = {key: value for key, value in group.own_labels.items() if key != labels.EBS_ZONE}
         for kind in group.in_stock:
             if kind.name not in types:

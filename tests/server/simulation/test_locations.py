@@ -44,7 +44,7 @@ def clouds(prices=""):
 
 def plan(*objects, prices=""):
     request = pb.SimulateRequest(manifests=as_text(POOL, *objects))
-    return simulate(request, lambda _, given, where: clouds(prices).resolve(given, where), lambda: ())
+    return simulate(request, lambda need: clouds(prices).resolve(need.given, need), lambda _: ())
 
 
 @pytest.mark.parametrize(

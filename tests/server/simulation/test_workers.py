@@ -51,7 +51,7 @@ def placed(workers, resolve):
 def test_a_worker_is_kept_after_an_error_and_killed_once_its_call_is_unwanted(start):
     answers = [Unavailable("AWS is down")]
 
-    def resolve(live, given, locations):
+    def resolve(need):
         if answers:
             raise answers.pop()
         return [], []
@@ -67,7 +67,7 @@ def test_a_worker_is_kept_after_an_error_and_killed_once_its_call_is_unwanted(st
 
 
 def test_a_worker_that_dies_fails_its_call_and_is_replaced(start):
-    def resolve(live, given, locations):
+    def resolve(need):
         if pid in children():
             os.kill(pid, signal.SIGKILL)
         return [], []

@@ -15,6 +15,7 @@ SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 SAFE_VOLUMES = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
 MIRROR = "kubernetes.io/config.mirror"
+NODE_ANNOTATIONS = (DO_NOT_DISRUPT, SCALE_DOWN_DISABLED)
 POD_ANNOTATIONS = (DO_NOT_DISRUPT, SAFE_TO_EVICT, SAFE_VOLUMES, MIRROR)
 
 # Cluster Autoscaler trusts only these to make a pod again.

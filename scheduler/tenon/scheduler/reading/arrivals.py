@@ -39,7 +39,7 @@ def missing_daemons(
             ),
         )
         for node in nodes:
-            if node.name not in reached[daemon_set.name] and _runs_on(wanted, node):
+            if node.name not in reached[daemon_set.name] and runs_on(wanted, node):
                 yield Member(f"{daemon_set.name} on {node.name}", running, node.name)
 
 
@@ -78,7 +78,7 @@ def _named_nodes(pod: PodTemplate) -> list[str]:
     return [name for term in pod.rules.node_affinity for field in term.fields for name in field.values]
 
 
-def _runs_on(rules: Rules, node: ExistingNode) -> bool:
+def runs_on(rules: Rules, node: ExistingNode) -> bool:
     if not rules.node_selector.items() <= node.labels.items():
         return False
     repelling = (taint for taint in node.taints if taint.is_hard and taint.key not in _TOLERATED)

@@ -1,6 +1,7 @@
 """Typed access to one mapping of an object. As in Kubernetes, null stands for unset."""
 
 from collections.abc import Callable, Collection
+from datetime import UTC, datetime
 from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -91,6 +92,15 @@ class Fields:
         if not least <= number <= most:
             raise self.error(f"must be from {least:,} to {most:,}", key)
         return number
+
+    def time(self, key: str) -> datetime | None:
+        if not (text := self.text(key)):
+            return None
+        try:
+            time = datetime.fromisoformat(text)
+        except ValueError:
+            raise self.error("expected a time such as 2026-01-31T12:00:00Z", key) from None
+        return time if time.tzinfo else time.replace(tzinfo=UTC)
 
     def flag(self, key: str) -> bool:
         return self.has(key) and self._convert(as_boolean, self.data[key], key)

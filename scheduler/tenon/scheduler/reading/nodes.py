@@ -4,7 +4,7 @@ from tenon.model.taints import NO_EXECUTE, Taint
 from tenon.scheduler.problem import ExistingNode
 from tenon.scheduler.reading.fields import Fields
 from tenon.scheduler.reading.notes import Notes
-from tenon.scheduler.reading.objects import Object
+from tenon.scheduler.reading.objects import Object, Objects
 from tenon.scheduler.reading.requests import whole_units
 from tenon.scheduler.reading.rules import EFFECTS
 
@@ -30,6 +30,10 @@ def read_node(node: Object, notes: Notes) -> ExistingNode:
         taints=tuple(taint for taint in taints if (taint.key, taint.effect) not in _ALWAYS_TOLERATED),
         cordoned=node.spec.flag("unschedulable"),
     )
+
+
+def read_nodes(objects: Objects, notes: Notes) -> list[ExistingNode]:
+    return [read_node(node, notes) for _, node in sorted(objects.of("Node").items())]
 
 
 def _taint(fields: Fields) -> Taint:

@@ -27,6 +27,7 @@ _GROUPS = _CLUSTER_WIDE | {
     "StatefulSet": _APPS,
     "DaemonSet": _APPS,
     "Job": ("batch",),
+    "PodDisruptionBudget": ("policy",),
     **dict.fromkeys(("LimitRange", "ResourceQuota", "PodTemplate"), ("",)),
     "HorizontalPodAutoscaler": ("autoscaling",),
     "ScaledObject": ("keda.sh",),

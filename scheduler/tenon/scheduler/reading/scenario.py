@@ -10,23 +10,19 @@ from tenon.model.errors import InvalidInput
 from tenon.model.frozen import FrozenMap
 from tenon.model.manifests.schema import did_you_mean
 from tenon.scheduler.problem import ExistingNode, Options, PendingPod, PodTemplate, PoolOffer, Problem
-from tenon.scheduler.reading.autoscalers import Autoscalers
-from tenon.scheduler.reading.buffers import buffer_pods
-from tenon.scheduler.reading.daemon_rollouts import daemon_pods, roll_out_daemon_set
+from tenon.scheduler.reading.demand import add_demand, changed
 from tenon.scheduler.reading.eks_daemons import ASSUMED, EKS_DAEMONS
 from tenon.scheduler.reading.kinds import read_kinds
-from tenon.scheduler.reading.nodes import read_node
+from tenon.scheduler.reading.nodes import read_nodes
 from tenon.scheduler.reading.notes import Notes
-from tenon.scheduler.reading.objects import Object, Objects
-from tenon.scheduler.reading.operators import Operators
+from tenon.scheduler.reading.objects import Objects
 from tenon.scheduler.reading.outages import evicted_pods, unreachable
 from tenon.scheduler.reading.pods import Member, read_pods
 from tenon.scheduler.reading.quotas import Quotas
-from tenon.scheduler.reading.rollouts import Change, Moments, Rollout, roll_out, roll_out_stateful_set
+from tenon.scheduler.reading.rollouts import Rollout
 from tenon.scheduler.reading.surroundings import settled
 from tenon.scheduler.reading.templates import TemplateReader
 from tenon.scheduler.reading.volumes import Storage
-from tenon.scheduler.reading.workloads import Workloads
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +69,7 @@ def read_scenario(
     question, notes = question or Question(), Notes()
     kinds = read_kinds(question.workload_kinds)
     objects = Objects(given, live, question.namespace, notes, kinds)
-    nodes = [read_node(node, notes) for _, node in sorted(objects.of("Node").items())]
+    nodes = read_nodes(objects, notes)
     lost = _lost_nodes(nodes, question)
     zones = {node.labels[labels.ZONE] for node in nodes if labels.ZONE in node.labels}
     failed = lost.difference(question.without_nodes)
@@ -82,14 +78,11 @@ def read_scenario(
     storage = Storage(objects, lost)
     templates = TemplateReader(objects, storage, notes)
     pods = list(read_pods(objects, templates, storage, lost, notes))
-    autoscalers = Autoscalers(objects, question.max_replicas, notes)
-    workloads = Workloads(objects, templates, storage, pods, autoscalers)
-    daemon_rollouts = _daemon_rollouts(objects, workloads, pods, working, notes)
-    rollouts = _add_missing_pods(workloads, pods, notes) | daemon_rollouts
-    pods += Operators(objects, kinds, workloads, autoscalers, notes).missing_pods(pods)
-    pods += buffer_pods(objects, workloads, templates, notes)
+    workloads, rollouts = add_demand(
+        objects, templates, pods, working, kinds, notes, max_replicas=question.max_replicas
+    )
     pods += evicted_pods(objects, templates, failed)
-    moments = [_changed(pods, changes) for changes in zip(*rollouts.values(), strict=True)] or [pods]
+    moments = [changed(pods, changes) for changes in zip(*rollouts.values(), strict=True)] or [pods]
     moments = list(map(Quotas(objects).admitted, moments))
     namespaces = objects.of("Namespace").items()
     daemon_sets = tuple(workloads.daemon_sets())
@@ -134,53 +127,6 @@ def _must_exist(names: Iterable[str], known: Collection[str], what: str, asked_i
             raise InvalidInput(
                 f"there is no {what} {name[:253]!r}{did_you_mean(name, known)}", field=asked_in
             )
-
-
-def _add_missing_pods(workloads: Workloads, pods: list[Member], notes: Notes) -> dict[Rollout, Moments]:
-    """The pods of rollouts are returned instead, since they differ from moment to moment."""
-    rollouts = []
-    for workload in workloads.independent():
-        if _is_rolled_out(workload, workloads, notes):
-            roll = roll_out if workload.kind == "Deployment" else roll_out_stateful_set
-            rollouts.append(roll(workload, workloads))
-        else:
-            pods += workloads.make(workload, workloads.wanted(workload) - len(workloads.members(workload)))
-    return dict(rollouts)
-
-
-def _daemon_rollouts(
-    objects: Objects,
-    workloads: Workloads,
-    pods: list[Member],
-    nodes: Mapping[str, ExistingNode],
-    notes: Notes,
-) -> dict[Rollout, Moments]:
-    changed = [
-        daemon
-        for _, daemon in sorted(objects.of("DaemonSet").items())
-        if _is_rolled_out(daemon, workloads, notes)
-    ]
-    running = daemon_pods(objects, pods) if changed else {}
-    return dict(roll_out_daemon_set(daemon, running[daemon.key], nodes, workloads) for daemon in changed)
-
-
-def _is_rolled_out(workload: Object, workloads: Workloads, notes: Notes) -> bool:
-    if not workloads.is_changed(workload):
-        return False
-    strategy = workload.spec.child("updateStrategy").choice(
-        "type", ("RollingUpdate", "OnDelete"), "RollingUpdate"
-    )
-    if workload.kind in ("ReplicaSet", "Job") or strategy == "OnDelete":
-        notes.add(workload.title, "its template has changed, but its running pods are left as they are")
-        return False
-    return True
-
-
-def _changed(pods: list[Member], changes: tuple[Change, ...]) -> list[Member]:
-    removed = {pod.key for change in changes for pod in change.removed}
-    return [pod for pod in pods if pod.key not in removed] + [
-        pod for change in changes for pod in change.added
-    ]
 
 
 def filled(empty: Problem, pods: list[Member], exclusive: frozenset[str]) -> Problem:

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import cached_property
 
 from tenon.model import labels
 from tenon.model.instance_types import InstanceType
 from tenon.model.quantity import Resources
 from tenon.scheduler.problem import ExistingNode, PoolOffer
-from tenon.scheduler.reading.fields import Fields
 from tenon.scheduler.reading.notes import Notes
 from tenon.scheduler.reading.objects import Object, Objects
 
@@ -50,7 +49,7 @@ class StartingNodes:
         is_tainted, devices = kept != node.taints, self._missing_devices(node, source) if source else {}
         if not (is_tainted or devices) or any(taint.key == _UNREACHABLE for taint in kept):
             return node
-        created = _time(written.metadata, "creationTimestamp")
+        created = written.metadata.time("creationTimestamp")
         # Without a taint, only its age can show that it is starting, and a heartbeat is needed to tell that.
         if created and self._now and self._now - created > _START_TIME:
             return node
@@ -75,22 +74,12 @@ class StartingNodes:
     def _now(self) -> datetime | None:
         """The latest time that any node states. The clock would make equal input give different plans."""
         nodes = self._nodes.values()
-        times = [_time(node.metadata, "creationTimestamp") for node in nodes]
+        times = [node.metadata.time("creationTimestamp") for node in nodes]
         times += (time for node in nodes for time in _heartbeats(node))
         return max(filter(None, times), default=None)
 
 
 def _heartbeats(node: Object) -> Iterator[datetime | None]:
     for condition in node.status.children("conditions"):
-        yield _time(condition, "lastHeartbeatTime")
-        yield _time(condition, "lastTransitionTime")
-
-
-def _time(parent: Fields, key: str) -> datetime | None:
-    if not (text := parent.text(key)):
-        return None
-    try:
-        time = datetime.fromisoformat(text)
-    except ValueError:
-        raise parent.error("expected a time such as 2026-01-31T12:00:00Z", key) from None
-    return time if time.tzinfo else time.replace(tzinfo=UTC)
+        yield condition.time("lastHeartbeatTime")
+        yield condition.time("lastTransitionTime")

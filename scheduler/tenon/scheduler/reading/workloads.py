@@ -53,6 +53,10 @@ class Workloads:
             self.count_towards_limit(workload, self.wanted(workload))
         return found
 
+    def given_again(self) -> list[Object]:
+        """Those with replicas that stand in for a live one."""
+        return [new for new, _ in self._objects.replaced if new.kind in ("Deployment", "StatefulSet")]
+
     def count_towards_limit(self, workload: Object, pods: int) -> None:
         self._asked += pods
         if self._asked > MAX_PODS:

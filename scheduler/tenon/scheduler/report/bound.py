@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from tenon.model.frozen import FrozenMap
 from tenon.scheduler.compiled import CompiledProblem, PodClass
 from tenon.scheduler.constraints.anti_affinity import Avoidance
 from tenon.scheduler.constraints.tallies import Tally
@@ -18,6 +19,7 @@ from tenon.scheduler.targets.masks import Mask, members, split, union
 _MOST_BY_RULES, _MOST_BY_SIZE = 16, 6
 # Far more than the rounding of a sum of floats, and far less than anyone can see.
 _ROUNDING = 1 - 1e-9
+_SHARES = 101
 
 
 @dataclass(slots=True)
@@ -31,11 +33,14 @@ class _PodSet:
     loners: Counter[Tally] = field(default_factory=Counter)
 
 
-def lower_bound(compiled: CompiledProblem, placed: Mapping[PodClass, int]) -> float:
+def lower_bound(
+    compiled: CompiledProblem, placed: Mapping[PodClass, int], optional: Mapping[str, float] = FrozenMap()
+) -> float:
     """The cheapest fractional set of nodes that has room for whatever the existing nodes cannot hold.
 
     Each group of pods must be covered by the offers that suit it. Weights, limits, preferences, spread and
-    affinity are ignored, which can only lower the figure.
+    affinity are ignored, which can only lower the figure. The `optional` nodes' room is not free, but
+    can be had for the price given.
     """
     groups = _groups(compiled, placed)
     totals = {
@@ -51,10 +56,14 @@ def lower_bound(compiled: CompiledProblem, placed: Mapping[PodClass, int]) -> fl
     free = np.array([node.room for node in compiled.existing], np.float64).reshape(
         -1, len(compiled.offer_table.resources)
     )
+    is_optional = np.array([node.name in optional for node in compiled.existing], np.bool_)
     blocks: list[tuple[Mask, Floats]] = []
+    # For each block, what each existing node could supply of it.
+    supplies: list[Floats] = []
     for block in dict.fromkeys([*by_rules, *by_size, union(groups)] if groups else ()):
         inside = [mask for mask in groups if not mask & ~block]
         nodes = members(union(groups[mask].nodes for mask in inside) >> len(compiled.offer_table.offers))
+        paid, nodes = nodes[is_optional[nodes]], nodes[~is_optional[nodes]]
         loners = Counter[Tally]()
         for mask in inside:
             loners.update(groups[mask].loners)
@@ -62,7 +71,17 @@ def lower_bound(compiled: CompiledProblem, placed: Mapping[PodClass, int]) -> fl
         demand = np.maximum(np.append(demand, max(loners.values(), default=0) - len(nodes)), 0.0)
         if demand.any() and (offers := union(inside)):
             blocks.append((offers, demand))
-    return _cheapest_cover(compiled, blocks) if blocks else 0.0
+            supplies.append(np.zeros((len(free), len(demand))))
+            supplies[-1][paid] = np.minimum(np.column_stack([free[paid], np.ones(len(paid))]), demand)
+    if not blocks:
+        return 0.0
+    worth, demand = _worth(compiled, blocks), np.concatenate([demand for _, demand in blocks])
+    # Where an optional node is a better buy than any offer, what it gains is taken off. Any share of these
+    # worths gives a true bound, so the best is taken.
+    shares = np.linspace(1, 0, _SHARES if optional else 1)
+    prices = np.array([optional.get(node.name, 0) for node in compiled.existing])
+    gains = np.maximum(np.outer(shares, np.hstack(supplies) @ worth) - prices, 0).sum(axis=1)
+    return float((shares * (worth @ demand) - gains).max()) * _ROUNDING
 
 
 def _groups(compiled: CompiledProblem, placed: Mapping[PodClass, int]) -> dict[Mask, _PodSet]:
@@ -91,7 +110,8 @@ def _sizes(group: _PodSet) -> Floats:
     return np.array([pod_class.size for pod_class, _ in group.pod_classes], np.float64)
 
 
-def _cheapest_cover(compiled: CompiledProblem, blocks: list[tuple[Mask, Floats]]) -> float:
+def _worth(compiled: CompiledProblem, blocks: list[tuple[Mask, Floats]]) -> Floats:
+    """What a unit of each block's resources costs in the cheapest fractional set of new nodes."""
     offer_table = compiled.offer_table
     masks = [offers for offers, _ in blocks]
     # The bound is for the instances alone.
@@ -104,5 +124,4 @@ def _cheapest_cover(compiled: CompiledProblem, blocks: list[tuple[Mask, Floats]]
     supply = np.vstack([rooms * [mask >> offer & 1 for offer in columns.tolist()] for mask in masks])
     demand = np.concatenate([demand for _, demand in blocks])
     # Nodes come whole, so room beyond the entire demand is of no use. This matters only to small plans.
-    worth = Cover(prices[columns], np.minimum(supply, demand[:, None])).solve(demand)[1]
-    return float(worth @ demand) * _ROUNDING
+    return Cover(prices[columns], np.minimum(supply, demand[:, None])).solve(demand)[1]

@@ -57,8 +57,9 @@ class _Taken(NamedTuple):
 
 
 class Planner:
-    def __init__(self, occupancy: Occupancy, terms: Terms, progress: Progress) -> None:
-        self.compiled, self.terms = CompiledProblem(occupancy.problem, progress), terms
+    def __init__(self, occupancy: Occupancy, terms: Terms, compiled: CompiledProblem | None = None) -> None:
+        """`compiled` is the occupancy's problem, if the caller has compiled it. It is used up."""
+        self.compiled, self.terms = compiled or CompiledProblem(occupancy.problem, Progress(None, 0)), terms
         self.occupancy = occupancy
         self.cluster, self.market = MovingCluster(self.compiled), Market(self.compiled)
         self.named = {node.name: node for node in self.compiled.existing}
@@ -68,6 +69,7 @@ class Planner:
         # Each pod of the input by name, on the node that it starts on.
         self._residents: dict[SimulatedNode, list[tuple[PodClass, str]]] = defaultdict(list)
         self._settle(occupancy)
+        self._hold_pinned()
         self.removals = Removals(self.cluster, self.market, terms)
         # In pods placed. Counting work and not time keeps the steps the same on every machine.
         self.work = 0
@@ -174,6 +176,17 @@ class Planner:
         outcome = self.run(trial, additions, quickly=quickly)
         rows = np.flatnonzero(outcome.holds).tolist()
         return Proposal(trial, [additions[row] for row in rows], outcome, rows[0]) if rows else None
+
+    def _hold_pinned(self) -> None:
+        table = self.compiled.offer_table
+        for node, residents in self._residents.items():
+            for pod, name in residents:
+                if not self.market.offers[pod]:
+                    suiting = self.compiled.allowed(pod.profile)
+                    others = suiting & ~table.everything & ~(1 << self.cluster.position[node])
+                    if not (others or table.serving(pod.size, suiting & table.everything)):
+                        why = f"no other node suits pod {name}, and none that can be launched"
+                        self.held.setdefault(node.name, why)
 
     def _settle(self, occupancy: Occupancy) -> None:
         """Put the pods where they are, and those that are on their way where they will be."""

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from tenon.model import labels
-from tenon.scheduler.compiled import Progress
 from tenon.scheduler.reading.occupancy import Occupancy
 from tenon.scheduler.savings.additions import Addition
 from tenon.scheduler.savings.planner import Planner, Proposal
@@ -27,7 +26,7 @@ def find_replacement(
     Without `uses_spare_room`, new nodes hold all the pods, and an empty node gets one like itself.
     """
     with no_garbage_collection():
-        planner = Planner(occupancy, terms, Progress(None, 0))
+        planner = Planner(occupancy, terms)
         refused = {name: planner.held[name] for name in names if name in planner.held}
         left = [planner.named[name] for name in names if name in planner.named and name not in refused]
         while left and planner.work < _WORK:
@@ -46,7 +45,7 @@ def find_replacement(
 def check_removal(occupancy: Occupancy, terms: Terms, names: Sequence[str]) -> str:
     """Why the pods of these nodes would not all run on the nodes that there are. Empty if they would."""
     with no_garbage_collection():
-        planner = Planner(occupancy, terms, Progress(None, 0))
+        planner = Planner(occupancy, terms)
         if stuck := [occupancy.stuck[name] for name in names if name in occupancy.stuck]:
             return stuck[0]
         if not (nodes := [planner.named[name] for name in names if name in planner.named]):

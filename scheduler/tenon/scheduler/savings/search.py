@@ -1,13 +1,12 @@
 """The steps that make a cluster cheaper."""
 
 import heapq
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial, reduce
 from itertools import count
 from operator import and_
 
 from tenon.model import labels
-from tenon.scheduler.compiled import Progress
 from tenon.scheduler.reading.occupancy import Occupancy
 from tenon.scheduler.savings.additions import Addition
 from tenon.scheduler.savings.planner import Planner, Proposal
@@ -21,27 +20,24 @@ from tenon.scheduler.targets.nodes import SimulatedNode
 _WORK_A_STEP, _WORK = 20_000, 40_000
 
 
-def find_savings(
-    occupancy: Occupancy,
-    terms: Terms,
-    most_steps: int | None = None,
-    progress: Callable[[int, int], None] | None = None,
-) -> Steps:
+def find_savings(occupancy: Occupancy, terms: Terms, most_steps: int | None = None) -> Steps:
     """Each step is the one that leaves the lowest bill, for the nodes that it disturbs."""
     with no_garbage_collection():
-        counter = Progress(progress, len(occupancy.problem.nodes))
-        planner = Planner(occupancy, terms, counter)
-        for number, proposal in enumerate(_Search(planner, counter).proposals(), 1):
-            planner.take(proposal)
-            if number == most_steps:
-                break
-        counter.finish()
+        planner = Planner(occupancy, terms)
+        take_savings(planner, most_steps)
         return Steps(planner.steps(), planner.held)
 
 
+def take_savings(planner: Planner, most_steps: int | None = None) -> None:
+    for number, proposal in enumerate(_Search(planner).proposals(), 1):
+        planner.take(proposal)
+        if number == most_steps:
+            break
+
+
 class _Search:
-    def __init__(self, planner: Planner, progress: Progress) -> None:
-        self._planner, self._progress, self._removals = planner, progress, planner.removals
+    def __init__(self, planner: Planner) -> None:
+        self._planner, self._progress, self._removals = planner, planner.compiled.progress, planner.removals
         self._price = planner.market.price
         self._table = planner.compiled.offer_table
         self._spot, self._least = SpotRules(self._table), planner.terms.least_saving

@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 from tenon.scheduler.plan import Placement, PlannedNode
 
+# Less is not worth its evictions. A share of what the step's old nodes cost.
+LEAST_SAVING = 0.05
+
 
 class Role(Enum):
     # It may be removed, and until then it may take pods.
@@ -32,8 +35,7 @@ class Terms:
     nodes: Mapping[str, NodeTerms]
     # By pool, how many nodes its budgets let drain at once. A pool that is not here has no limit.
     at_once: Mapping[str, int] = field(default_factory=dict)
-    # A share of what the step's old nodes cost.
-    least_saving: float = 0.03
+    least_saving: float = LEAST_SAVING
     # The pods are evicted in the order of `order.eviction_rank`. Otherwise any order must work.
     is_ordered: bool = False
 

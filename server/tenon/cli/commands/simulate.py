@@ -1,15 +1,11 @@
 """`tenon simulate`."""
 
-import gc
-import io
-import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import typer
 
+from tenon.cli.asking import Engine, ask, files, prepare_output, text
 from tenon.cli.output import print_json, warn
 from tenon.model.errors import InvalidInput
 from tenon.server.options.aws import AwsOptions
@@ -19,12 +15,6 @@ from tenon.server.options.kube import KubeOptions
 from tenon.server.options.remote import RemoteOptions
 
 if TYPE_CHECKING:
-    from tenon.kube.resources import Resource
-    from tenon.model.manifests import Manifests
-    from tenon.scheduler.problem import PoolOffer
-    from tenon.server.simulation.cluster import Batch
-    from tenon.server.simulation.engine import Progress
-    from tenon.server.simulation.locations import Locations
     from tenon.v1 import scheduler_pb2 as pb
 
 INCOMPLETE_PLAN = 1
@@ -60,17 +50,7 @@ def simulate(
     inputs: InputOptions, asked: SimulateOptions, aws: AwsOptions, kube: KubeOptions, remote: RemoteOptions
 ) -> None:
     """Plan the nodes that pods would need, and what they would cost. Launches nothing."""
-    # This process ends soon, and the collector would walk millions of parsed values again and again.
-    gc.disable()
-    request = _request(inputs, asked)
-    if remote.server:
-        warn(aws.unused_with_server())
-    with _progress() as progress:
-        plan = (
-            _ask_server(request, remote, progress)
-            if remote.server
-            else _run_here(request, aws, kube, progress)
-        )
+    plan = ask("Simulate", _engine, _request(inputs, asked), aws, kube, remote)
     _print(plan, asked.output)
     stages = (plan, plan.rollout.peak, plan.rollout.end)
     if plan.unread_objects or any(stage.unschedulable for stage in stages):
@@ -78,23 +58,19 @@ def simulate(
 
 
 def _request(inputs: InputOptions, asked: SimulateOptions) -> "pb.SimulateRequest":
-    from tenon.server.inputs.files import read_files
     from tenon.v1 import scheduler_pb2 as pb
 
     if not inputs.filename and not asked.cluster:
         raise InvalidInput("there is nothing to simulate; give -f PATH or --cluster")
 
-    def files(paths: Iterable[str]) -> list[pb.ManifestFile]:
-        return [pb.ManifestFile(name=_text(name), content=content) for name, content in read_files(paths)]
-
     return pb.SimulateRequest(
         files=files(inputs.filename),
         use_cluster=asked.cluster,
-        namespace=_text(asked.namespace),
-        without_nodes=map(_text, asked.without_node),
-        without_zones=map(_text, asked.without_zone),
+        namespace=text(asked.namespace),
+        without_nodes=map(text, asked.without_node),
+        without_zones=map(text, asked.without_zone),
         max_pods_per_node=asked.max_pods_per_node,
-        max_cpu_per_node=_text(asked.max_cpu_per_node),
+        max_cpu_per_node=text(asked.max_cpu_per_node),
         placement=pb.PLACEMENT_MODE_EXACT if asked.placement == "exact" else pb.PLACEMENT_MODE_FREE,
         assume_daemons=asked.assume_daemons,
         max_replicas=asked.max_replicas,
@@ -102,73 +78,15 @@ def _request(inputs: InputOptions, asked: SimulateOptions) -> "pb.SimulateReques
     )
 
 
-def _text(argument: str) -> str:
-    """Arguments and file names need not be UTF-8, and protobuf's strings must."""
-    return argument.encode(errors="replace").decode()
-
-
-def _ask_server(
-    request: "pb.SimulateRequest", remote: RemoteOptions, progress: "Progress"
-) -> "pb.SimulateResponse":
-    from tenon.server.rpc.client import connected
-    from tenon.v1.scheduler_pb2_grpc import SchedulerServiceStub
-
-    progress("Waiting for the server", 0, 0)
-    with connected(remote) as channel:
-        return SchedulerServiceStub(channel).Simulate(request)
-
-
-def _run_here(
-    request: "pb.SimulateRequest", options: AwsOptions, kube: KubeOptions, progress: "Progress"
-) -> "pb.SimulateResponse":
+def _engine() -> Engine["pb.SimulateRequest", "pb.SimulateResponse"]:
     from tenon.server.simulation import engine
-    from tenon.server.simulation.cluster import read_cluster
 
-    def resolve(
-        live: "Manifests", given: "Manifests", locations: "Locations"
-    ) -> tuple[list["PoolOffer"], list[str]]:
-        from tenon.server.aws import Aws, open_aws
-        from tenon.server.simulation.offers import Clouds
-
-        manifests = live.overlaid(given)
-
-        def own() -> Aws:
-            aws = open_aws(options)
-            if manifests.pools or aws.defaults.pools:
-                aws.cloud.load_catalog()
-            return aws
-
-        return Clouds(options, own).resolve(manifests, locations)
-
-    def cluster(without: frozenset[str]) -> Iterator["Batch"]:
-        client = kube.connect()
-
-        def read(resource: "Resource[Any]") -> list[Any]:
-            progress(f"Reading the cluster's {resource.plural}", 0, 0)
-            return list(resource.fetch(client)) if client else []
-
-        return read_cluster(read if client else None, without)
-
-    return engine.simulate(request, resolve, cluster, progress)
-
-
-@contextmanager
-def _progress() -> Iterator["Progress"]:
-    """One line on standard error, if that is a terminal. It is wiped at the end."""
-    if not sys.stderr.isatty():
-        yield lambda *_: None
-        return
-    from tenon.cli.plan.progress import ProgressLine
-
-    with ProgressLine() as line:
-        yield line.report
+    return engine.simulate
 
 
 def _print(plan: "pb.SimulateResponse", form: str) -> None:
     warn(plan.warnings)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A table is for the terminal at hand, and the other forms are UTF-8 anywhere.
-        sys.stdout.reconfigure(encoding=None if form == "table" else "utf-8", errors="backslashreplace")
+    is_unicode = prepare_output(form)
     if form == "json":
         print_json(plan)
     elif form == "html":
@@ -178,4 +96,4 @@ def _print(plan: "pb.SimulateResponse", form: str) -> None:
     else:
         from tenon.cli.plan.table import print_plan
 
-        print_plan(plan, unicode=sys.stdout.encoding.lower().startswith("utf"))
+        print_plan(plan, unicode=is_unicode)

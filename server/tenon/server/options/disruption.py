@@ -16,5 +16,5 @@ class DisruptionOptions:
         "or only report which would go.",
     )
     min_saving_percent: float = option(
-        3.0, "The least that a step must save, as a share of what its old nodes cost.", min=0, max=100
+        5.0, "The least that a step must save, as a share of what its old nodes cost.", min=0, max=100
     )

@@ -3,13 +3,11 @@
 from prometheus_client import Gauge, Histogram
 
 from tenon.model.clock import Clock
-from tenon.model.manifests import Manifests
 from tenon.scheduler.problem import PoolOffer
 from tenon.server.inputs.store import ManifestStore
 from tenon.server.rpc.registry import Context
 from tenon.server.rpc.service import Service
-from tenon.server.simulation.locations import Locations
-from tenon.server.simulation.messages import Job
+from tenon.server.simulation.messages import Job, NeedOffers
 from tenon.server.simulation.offers import Clouds
 from tenon.server.simulation.workers import Workers
 from tenon.v1 import scheduler_pb2 as pb
@@ -24,21 +22,24 @@ SECONDS = Histogram(
 
 class SchedulerService(Service):
     DESCRIPTOR = pb.DESCRIPTOR.services_by_name["SchedulerService"]
-    ANY_REPLICA = RAW = ("Simulate",)
+    ANY_REPLICA = RAW = ("Simulate", "Savings")
 
     def __init__(self, workers: Workers, clouds: Clouds, store: ManifestStore, clock: Clock) -> None:
         self._workers, self._clouds, self._store, self._clock = workers, clouds, store, clock
         RUNNING.set_function(lambda: workers.running)
 
     def Simulate(self, request: bytes, _: Context) -> bytes:
+        return self._run(Job.SIMULATE, request)
+
+    def Savings(self, request: bytes, _: Context) -> bytes:
+        return self._run(Job.SAVINGS, request)
+
+    def _run(self, job: Job, request: bytes) -> bytes:
         began = self._clock.monotonic()
-        reply = self._workers.run(Job.SIMULATE, request, self._resolve)
+        reply = self._workers.run(job, request, self._resolve)
         SECONDS.observe(self._clock.monotonic() - began)
         return reply
 
-    def _resolve(
-        self, live: Manifests, given: Manifests, locations: Locations
-    ) -> tuple[list[PoolOffer], list[str]]:
+    def _resolve(self, need: NeedOffers) -> tuple[list[PoolOffer], list[str]]:
         # The server would launch with its own pool, so that wins over a Karpenter's of the same name.
-        manifests = live.overlaid(self._store.given).overlaid(given)
-        return self._clouds.resolve(manifests, locations)
+        return self._clouds.resolve(need.live.overlaid(self._store.given).overlaid(need.given), need)

@@ -58,6 +58,7 @@ OPTIONAL_RESOURCES = (
     _versions("", "limitranges", "LimitRange"),
     _versions("", "resourcequotas", "ResourceQuota"),
     _versions("", "podtemplates", "PodTemplate"),
+    _versions("policy", "poddisruptionbudgets", "PodDisruptionBudget"),
     _versions("batch", "cronjobs", "CronJob"),
     _versions("autoscaling", "horizontalpodautoscalers", "HorizontalPodAutoscaler", "v2"),
     _versions("keda.sh", "scaledobjects", "ScaledObject", "v1alpha1"),
@@ -111,6 +112,16 @@ class LiveCluster:
                     live.documents.append(document)
             if batch.warning:
                 live.warnings.append(batch.warning)
+        return live
+
+    @classmethod
+    def of_dump(cls, documents: Iterable[Document]) -> "LiveCluster":
+        live = cls()
+        for document in documents:
+            if document.kind in (versions[0].kind for versions in _KARPENTER):
+                live._add_manifest(document)
+            else:
+                live.documents.append(document)
         return live
 
     def _add_manifest(self, document: Document) -> None:

@@ -4,9 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from tenon.model.documents import parse_documents
 from tenon.model.errors import InvalidInput
-from tenon.model.labels import is_subdomain
 from tenon.model.manifests import Manifests
 from tenon.model.quantity import CPU, parse_amount
 from tenon.scheduler.problem import Options, PoolOffer, Problem
@@ -16,12 +14,13 @@ from tenon.scheduler.reading.objects import Objects
 from tenon.scheduler.reading.occupancy import Occupancy, read_occupancy
 from tenon.scheduler.solve import solve
 from tenon.server.simulation.cluster import LiveCluster, ReadCluster
-from tenon.server.simulation.locations import Locations, locations_of
+from tenon.server.simulation.inputs import documents_in, given_objects, namespace_of
+from tenon.server.simulation.locations import locations_of
+from tenon.server.simulation.messages import NeedOffers
 from tenon.server.simulation.reply import fill_reply
 from tenon.v1 import scheduler_pb2 as pb
 
-# Each may need a view of the catalog, which the server builds and keeps.
-MAX_POOLS = 500
+_ABOUT_HOLDS = frozenset({"PodDisruptionBudget"})
 # A step moves the pods that there are, with the server's own pools. Following these would only cost memory.
 _MAKERS_OF_PODS = frozenset(
     {
@@ -37,8 +36,8 @@ _MAKERS_OF_PODS = frozenset(
     }
 )
 
-# Takes the cluster's manifests, the given ones and where the Nodes are. Returns offers and warnings.
-ResolvePools = Callable[[Manifests, Manifests, Locations], tuple[list[PoolOffer], list[str]]]
+# Returns offers and warnings.
+ResolvePools = Callable[[NeedOffers], tuple[list[PoolOffer], list[str]]]
 # Takes what is being done, and how much of it is done out of how much. The total is 0 if it is not known.
 Progress = Callable[[str, int, int], None]
 
@@ -72,8 +71,8 @@ def simulate(
 
 
 def live_occupancy(resolve: ResolvePools, cluster: ReadCluster) -> Occupancy:
-    notes, documents = Notes(), LiveCluster.of(cluster(_MAKERS_OF_PODS)).documents
-    offers, _ = resolve(Manifests(), Manifests(), locations_of(()))
+    notes, documents = Notes(), LiveCluster.of(cluster(_MAKERS_OF_PODS | _ABOUT_HOLDS)).documents
+    offers, _ = resolve(NeedOffers(Manifests(), Manifests(), locations_of(())))
     return read_occupancy(Objects((), documents, "default", notes), offers, notes)
 
 
@@ -83,20 +82,17 @@ def _read(
     """The documents are most of a simulation's memory, and are freed when this returns."""
     question = _question(request)
     progress("Reading manifests", 0, 0)
-    documents = parse_documents(request.manifests, "manifests")
-    for index, file in enumerate(request.files):
-        documents += parse_documents(file.content, file.name or f"files[{index}]")
-    given = Manifests.from_documents(documents)
-    if len(given.pools) > MAX_POOLS:
-        raise InvalidInput(f"there are {len(given.pools):,} NodePools; the limit is {MAX_POOLS}")
-    live = LiveCluster.of(cluster(frozenset()) if request.use_cluster else ())
+    documents, given = given_objects(request.manifests, request.files)
+    live = LiveCluster.of(cluster(_ABOUT_HOLDS) if request.use_cluster else ())
     warnings = list(live.warnings)
     if not documents and not request.use_cluster:
         warnings.append("the input holds no object")
 
     def pools() -> Iterator[PoolOffer]:
         progress("Loading instance types", 0, 0)
-        offers, about_pools = resolve(live.manifests, given, locations_of([*live.documents, *documents]))
+        offers, about_pools = resolve(
+            NeedOffers(live.manifests, given, locations_of([*live.documents, *documents]))
+        )
         warnings.extend(about_pools)
         yield from offers
 
@@ -104,8 +100,6 @@ def _read(
 
 
 def _question(request: pb.SimulateRequest) -> Question:
-    if request.namespace and not is_subdomain(request.namespace):
-        raise InvalidInput(f"{request.namespace[:80]!r} is not a namespace's name", field="namespace")
     if request.max_pods_per_node < 0:
         raise InvalidInput("must not be negative", field="maxPodsPerNode")
     max_cpu = None
@@ -119,7 +113,7 @@ def _question(request: pb.SimulateRequest) -> Question:
     if request.placement not in pb.PlacementMode.values():
         raise InvalidInput(f"{request.placement} is not a placement mode", field="placement")
     return Question(
-        request.namespace or "default",
+        namespace_of(request.namespace),
         tuple(request.without_nodes),
         tuple(request.without_zones),
         Options(
@@ -129,9 +123,5 @@ def _question(request: pb.SimulateRequest) -> Question:
         ),
         assume_daemons=request.assume_daemons or not request.HasField("assume_daemons"),
         max_replicas=request.max_replicas,
-        workload_kinds=tuple(
-            entry
-            for index, file in enumerate(request.workload_kinds)
-            for entry in parse_documents(file.content, file.name or f"workloadKinds[{index}]")
-        ),
+        workload_kinds=tuple(documents_in(request.workload_kinds, "workloadKinds")),
     )

@@ -12,6 +12,7 @@ class Job(StrEnum):
     """What the bytes that follow ask for."""
 
     SIMULATE = auto()
+    SAVINGS = auto()
     # A pickled question about the cluster's occupancy, from the server's own disruption controller.
     PLAN_STEPS = auto()
 
@@ -20,6 +21,8 @@ class NeedOffers(NamedTuple):
     live: Manifests
     given: Manifests
     locations: Locations
+    # For pricing any node: the last offer is then the region's whole catalog, and no default pool is made up.
+    with_catalog: bool = False
 
 
 class NeedCluster(NamedTuple):

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from tenon.model.errors import NodeClassNotReady
-from tenon.model.manifests import Manifests
+from tenon.model.manifests import Manifests, NodePool
+from tenon.model.manifests.defaults import plain_class
 from tenon.model.pools.matching import combined
 from tenon.provider import Cloud
 from tenon.sandbox.geography import HOME, Geography
@@ -13,7 +14,8 @@ from tenon.server.aws import Aws, open_aws
 from tenon.server.inputs.manifests import warnings_about
 from tenon.server.inputs.store import with_defaults
 from tenon.server.options.aws import AwsOptions
-from tenon.server.simulation.locations import Locations, geography_for
+from tenon.server.simulation.locations import geography_for
+from tenon.server.simulation.messages import NeedOffers
 
 
 def resolve_pools(
@@ -49,10 +51,15 @@ class Clouds:
         self._options, self._own = options, own
         self._elsewhere = lru_cache(maxsize=2)(self._open)
 
-    def resolve(self, manifests: Manifests, locations: Locations) -> tuple[list[PoolOffer], list[str]]:
-        geography, of_nodes = geography_for(locations) if self._options.sandbox else (HOME, [])
+    def resolve(self, manifests: Manifests, need: NeedOffers) -> tuple[list[PoolOffer], list[str]]:
+        geography, of_nodes = geography_for(need.locations) if self._options.sandbox else (HOME, [])
         aws = self._own() if geography == HOME else self._elsewhere(geography)
-        offers, of_pools = resolve_pools(aws.cloud, manifests, aws.defaults)
+        offers, of_pools = list[PoolOffer](), list[str]()
+        if manifests.pools or not need.with_catalog:
+            offers, of_pools = resolve_pools(aws.cloud, manifests, aws.defaults)
+        if need.with_catalog:
+            view = aws.cloud.catalog.plain_view(overlays=manifests.overlays_for({}))
+            offers.append(PoolOffer(NodePool("", ""), plain_class(), view.types))
         return offers, of_nodes + of_pools
 
     def _open(self, geography: Geography) -> Aws:

@@ -7,7 +7,8 @@ from functools import lru_cache
 from math import fsum
 
 from tenon.model import labels
-from tenon.model.quantity import PODS, Resources
+from tenon.model.quantity import Resources
+from tenon.scheduler.billing.bill import requested
 from tenon.scheduler.plan import Plan, PlannedNode
 from tenon.scheduler.problem import ExistingNode, PendingPod, PodTemplate, Problem
 from tenon.scheduler.reading import Scenario
@@ -36,7 +37,7 @@ def fill_reply(reply: pb.SimulateResponse, plan: Plan, problem: Problem, scenari
     for pod, reason, cause in plan.unschedulable:
         reply.unschedulable.add(pod=pod, reason=reason, cause=f"CAUSE_{cause}")
     for node in plan.nodes:
-        _fill_new(message := reply.nodes.add(), node)
+        fill_new(message := reply.nodes.add(), node)
         _add_groups(message, placed[node.name])
     for existing in problem.nodes:
         if existing.name in placed:
@@ -44,7 +45,7 @@ def fill_reply(reply: pb.SimulateResponse, plan: Plan, problem: Problem, scenari
             _add_groups(message, placed[existing.name])
 
 
-def _fill_new(message: pb.Node, node: PlannedNode) -> None:
+def fill_new(message: pb.Node, node: PlannedNode) -> None:
     message.name, message.node_pool, message.instance_type = node.name, node.node_pool, node.instance_type
     message.zone, message.capacity_type = node.zone, node.capacity_type
     message.price_per_hour, message.price_is_estimate = node.price_per_hour, node.price_is_estimate
@@ -71,18 +72,12 @@ def _fill_existing(message: pb.Node, node: ExistingNode, placed: Counter[_Group]
     message.node_pool = node.labels.get(labels.NODE_POOL, "")
     message.instance_type = node.labels.get(labels.INSTANCE_TYPE, "")
     message.capacity_type = node.labels.get(labels.CAPACITY_TYPE, "")
-    reserved = _total((*node.pods, *node.terminating))
+    reserved = requested((*node.pods, *node.terminating))
     message.allocatable.update(_formatted(node.allocatable))
     message.reserved.update(reserved.formatted())
-    message.resources.update((reserved + _total(group.template for group in placed.elements())).formatted())
-
-
-def _total(templates: Iterable[PodTemplate]) -> Resources:
-    total: Counter[str] = Counter()
-    for template in templates:
-        total.update(template.requests)
-        total[PODS] += 1
-    return Resources(total)
+    message.resources.update(
+        (reserved + requested([group.template for group in placed.elements()])).formatted()
+    )
 
 
 def _groups(pods: Iterable[PendingPod], workloads: Mapping[str, str]) -> dict[str, _Group]:

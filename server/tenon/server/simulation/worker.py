@@ -9,21 +9,24 @@ import os
 import pickle
 import sys
 import threading
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache, partial
 from multiprocessing.connection import Connection
+from typing import TypeVar
 
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 
 from tenon.model.errors import InvalidInput, TenonError
-from tenon.model.manifests import Manifests
 from tenon.scheduler.problem import PoolOffer
 from tenon.server.logs import frames_of
 from tenon.server.simulation.cluster import Batch, ReadCluster
 from tenon.server.simulation.engine import ResolvePools, live_occupancy, simulate
-from tenon.server.simulation.locations import Locations
 from tenon.server.simulation.messages import Done, Fault, Job, NeedCluster, NeedOffers, Offers
-from tenon.v1.scheduler_pb2 import SimulateRequest
+from tenon.server.simulation.savings import savings
+from tenon.v1 import scheduler_pb2 as pb
+
+Request = TypeVar("Request", bound=Message)
 
 # The server's own calls come first when cores are short.
 _NICENESS = 5
@@ -52,17 +55,26 @@ def _exit_with_the_server() -> None:
     os._exit(0)
 
 
-def _simulate(content: bytes, resolve: ResolvePools, cluster: ReadCluster) -> bytes:
-    request = SimulateRequest.FromString(content)
-    del content
-    return simulate(request, resolve, cluster).SerializeToString(deterministic=True)
+def _rpc(
+    kind: type[Request], answer: Callable[[Request, ResolvePools, ReadCluster], Message]
+) -> Callable[[bytes, ResolvePools, ReadCluster], bytes]:
+    def job(content: bytes, resolve: ResolvePools, cluster: ReadCluster) -> bytes:
+        request = kind.FromString(content)
+        del content
+        return answer(request, resolve, cluster).SerializeToString(deterministic=True)
+
+    return job
 
 
 def _plan_steps(content: bytes, resolve: ResolvePools, cluster: ReadCluster) -> bytes:
     return pickle.dumps(pickle.loads(content)(live_occupancy(resolve, cluster)))
 
 
-_JOBS = {Job.SIMULATE: _simulate, Job.PLAN_STEPS: _plan_steps}
+_JOBS = {
+    Job.SIMULATE: _rpc(pb.SimulateRequest, simulate),
+    Job.SAVINGS: _rpc(pb.SavingsRequest, savings),
+    Job.PLAN_STEPS: _plan_steps,
+}
 
 
 def _answer(server: Connection) -> None:
@@ -90,10 +102,8 @@ def _ask_for_cluster(server: Connection, without: frozenset[str]) -> list[Batch]
     return batches
 
 
-def _ask_for_offers(
-    server: Connection, live: Manifests, given: Manifests, locations: Locations
-) -> tuple[list[PoolOffer], list[str]]:
-    server.send(NeedOffers(live, given, locations))
+def _ask_for_offers(server: Connection, need: NeedOffers) -> tuple[list[PoolOffer], list[str]]:
+    server.send(need)
     answer: Offers | TenonError = server.recv()
     if isinstance(answer, TenonError):
         raise answer

@@ -163,7 +163,7 @@ class Workers:
 
 def _offers(resolve: "ResolvePools", need: NeedOffers) -> Offers | TenonError:
     try:
-        offers, warnings = resolve(*need)
+        offers, warnings = resolve(need)
     except TenonError as error:
         return error
     catalogs = _pickled(tuple(_TypesKey(offer.instance_types) for offer in offers))

@@ -1,0 +1,1 @@
+"""What a running cluster costs, and what it could cost."""

@@ -1,0 +1,76 @@
+"""Splits what the nodes cost by pool, capacity type and namespace, and says how much of it is idle."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tenon.model.quantity import CPU, MEMORY, PODS, Resources
+from tenon.scheduler.problem import PodTemplate
+
+# Shares of a node's price, in cores: 8 GiB cost about as much as one, and an accelerator as much as 16.
+_IN_CORES = {
+    CPU: 1 / 1000,
+    MEMORY: 1 / (8 << 30),
+    **dict.fromkeys(("nvidia.com/gpu", "amd.com/gpu", "aws.amazon.com/neuron", "habana.ai/gaudi"), 16),
+}
+
+
+class BilledNode(NamedTuple):
+    name: str
+    pool: str
+    instance_type: str
+    zone: str
+    capacity_type: str
+    price_per_hour: float
+    price_is_estimate: bool
+    allocatable: Resources
+    # Those that go down with it, such as DaemonSets', and the others.
+    own_pods: Sequence[PodTemplate]
+    pods: Sequence[PodTemplate]
+    is_priced: bool = True
+
+
+@dataclass(slots=True)
+class Line:
+    per_hour: float = 0
+    # The part that no pod requests.
+    idle_per_hour: float = 0
+    nodes: int = 0
+
+
+@dataclass(slots=True)
+class Bill:
+    total: Line = field(default_factory=Line)
+    by_pool: dict[str, Line] = field(default_factory=lambda: defaultdict(Line))
+    by_capacity_type: dict[str, Line] = field(default_factory=lambda: defaultdict(Line))
+    # What the pods request. With the total's idle part, these add up to the total.
+    by_namespace: dict[str, Line] = field(default_factory=lambda: defaultdict(Line))
+
+
+def requested(pods: Sequence[PodTemplate]) -> Resources:
+    total = Counter({PODS: len(pods)})
+    for pod in pods:
+        total.update(pod.requests)
+    return Resources(total)
+
+
+def bill_of(nodes: Iterable[BilledNode]) -> Bill:
+    bill = Bill()
+    for node in nodes:
+        used = defaultdict[str, float](float)
+        for pod in (*node.own_pods, *node.pods):
+            used[pod.namespace] += _in_cores(pod.requests)
+        whole = max(_in_cores(node.allocatable), sum(used.values()), 1e-9)
+        for namespace, cores in used.items():
+            bill.by_namespace[namespace].per_hour += node.price_per_hour * cores / whole
+            bill.by_namespace[namespace].nodes += 1
+        for line in (bill.total, bill.by_pool[node.pool], bill.by_capacity_type[node.capacity_type]):
+            line.per_hour += node.price_per_hour
+            line.idle_per_hour += node.price_per_hour * (1 - sum(used.values()) / whole)
+            line.nodes += 1
+    return bill
+
+
+def _in_cores(amounts: Mapping[str, int]) -> float:
+    return sum(amount * _IN_CORES.get(name, 0) for name, amount in amounts.items())

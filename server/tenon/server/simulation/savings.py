@@ -1,0 +1,141 @@
+"""One question about savings, from request to response."""
+
+from collections.abc import Mapping, Sequence
+from math import fsum
+
+from tenon.model.clock import Clock
+from tenon.model.errors import InvalidInput
+from tenon.scheduler.billing.advice import Advice, Circumstances, advise
+from tenon.scheduler.billing.bill import BilledNode, Line, bill_of, requested
+from tenon.scheduler.billing.implied_pools import implied_pools
+from tenon.scheduler.billing.nodes import PriceList
+from tenon.scheduler.billing.what_ifs import WhatIfs
+from tenon.scheduler.reading.holds import read_holds
+from tenon.scheduler.reading.kinds import read_kinds
+from tenon.scheduler.reading.nodes import read_nodes
+from tenon.scheduler.reading.notes import Notes
+from tenon.scheduler.reading.objects import Objects
+from tenon.scheduler.reading.occupancy import Occupancy, read_occupancy
+from tenon.scheduler.savings.terms import LEAST_SAVING
+from tenon.server.simulation.cluster import ReadCluster
+from tenon.server.simulation.engine import Progress, ResolvePools
+from tenon.server.simulation.inputs import documents_in, given_objects, namespace_of, running_cluster
+from tenon.server.simulation.locations import locations_of
+from tenon.server.simulation.messages import NeedOffers
+from tenon.server.simulation.reply import fill_new
+from tenon.v1 import scheduler_pb2 as pb
+
+_MOST_HOLDS = 5
+
+
+def savings(
+    request: pb.SavingsRequest,
+    resolve: ResolvePools,
+    cluster: ReadCluster,
+    progress: Progress = lambda *_: None,
+) -> pb.SavingsResponse:
+    occupancy, known, warnings = _read(request, resolve, cluster, progress)
+    progress("Looking for savings", 0, 0)
+    advice = advise(occupancy, known, lambda done, total: progress("Looking for savings", done, total))
+    if unpriced := [node.name for node in advice.before if not node.is_priced]:
+        others = f" and {len(unpriced) - 1:,} more" if unpriced[1:] else ""
+        warnings.append(f"no price is known for the Node {unpriced[0]}{others}, so no figure counts it")
+    return _reply(advice, [*warnings, *occupancy.problem.warnings])
+
+
+def _read(
+    request: pb.SavingsRequest, resolve: ResolvePools, cluster: ReadCluster, progress: Progress
+) -> tuple[Occupancy, Circumstances, list[str]]:
+    """The documents are most of the memory, and are freed when this returns."""
+    least = request.min_saving_percent / 100 if request.HasField("min_saving_percent") else LEAST_SAVING
+    if not 0 <= least <= 1:
+        raise InvalidInput("must be from 0 to 100", field="minSavingPercent")
+    progress("Reading manifests", 0, 0)
+    documents, given = given_objects(request.manifests, request.files)
+    live, notes = running_cluster(request.use_cluster, request.dumps, cluster), Notes()
+    kinds = read_kinds(documents_in(request.workload_kinds, "workloadKinds"))
+    objects = Objects(documents, live.documents, namespace_of(request.namespace), notes, kinds)
+    nodes, now = read_nodes(objects, Notes()), Clock().now()
+    if nodes and not any(map(objects.of, ("Pod", "Deployment", "StatefulSet"))) and not request.use_cluster:
+        live.warnings.append("the input has Nodes and no pod, so every node counts as empty")
+    holds = read_holds(objects, now)
+    progress("Loading instance types", 0, 0)
+    need = NeedOffers(live.manifests, given, locations_of([*live.documents, *documents]), with_catalog=True)
+    (*pools, catalog), warnings = resolve(need)
+    prices, policies = (
+        PriceList(pools, catalog.instance_types),
+        {o.pool.name: o.pool.disruption for o in pools},
+    )
+    if not pools and nodes:
+        pools = list(implied_pools(nodes, prices, catalog))
+        warnings.append("there is no NodePool, so new nodes are like their group's, in any recent type")
+    offers = WhatIfs(request.on_graviton, request.on_spot, tuple(request.on_pools)).applied(pools)
+    progress("Reading pods", 0, 0)
+    occupancy = read_occupancy(objects, offers, notes, kinds)
+    return occupancy, Circumstances(prices, holds, policies, now, least), [*live.warnings, *warnings]
+
+
+def _reply(advice: Advice, warnings: Sequence[str]) -> pb.SavingsResponse:
+    after = total_price(advice.after)
+    reply = pb.SavingsResponse(
+        current_per_hour=total_price(advice.before),
+        after_per_hour=after,
+        lower_bound_per_hour=min(round(advice.lower_bound, 9), after),
+        current=bill_message(advice.before),
+        after=bill_message(advice.after),
+        nodes=map(node_message, advice.before),
+        nodes_after=map(node_message, advice.after),
+        price_is_estimate=any(node.price_is_estimate for node in (*advice.before, *advice.after)),
+        warnings=dict.fromkeys(warnings),
+    )
+    for step in advice.steps:
+        saving = round(step.saving_per_hour, 9)
+        message = reply.steps.add(remove_nodes=step.remove, saving_per_hour=saving, pods=len(step.moves))
+        for node in step.add:
+            fill_new(message.add_nodes.add(), node)
+    for name, holds in sorted(advice.blocked.items()):
+        others = [f"and {len(holds) - _MOST_HOLDS:,} more"] if holds[_MOST_HOLDS:] else []
+        reply.blocked.add(node=name, reason="; ".join(holds[:_MOST_HOLDS] + others))
+    for pod, reason, cause in advice.unschedulable:
+        reply.unschedulable.add(pod=pod, reason=reason, cause=f"CAUSE_{cause}")
+    return reply
+
+
+def total_price(nodes: Sequence[BilledNode]) -> float:
+    return round(fsum(node.price_per_hour for node in nodes), 9)
+
+
+def bill_message(nodes: Sequence[BilledNode]) -> pb.Bill:
+    def lines(found: Mapping[str, Line]) -> list[pb.BillLine]:
+        return [
+            pb.BillLine(
+                name=name,
+                per_hour=round(own.per_hour, 9),
+                idle_per_hour=round(own.idle_per_hour, 9),
+                nodes=own.nodes,
+            )
+            for name, own in sorted(found.items(), key=lambda item: (-item[1].per_hour, item[0]))
+        ]
+
+    bill = bill_of(nodes)
+    return pb.Bill(
+        idle_per_hour=round(bill.total.idle_per_hour, 9),
+        by_pool=lines(bill.by_pool),
+        by_capacity_type=lines(bill.by_capacity_type),
+        by_namespace=lines(bill.by_namespace),
+    )
+
+
+def node_message(node: BilledNode) -> pb.Node:
+    return pb.Node(
+        name=node.name,
+        node_pool=node.pool,
+        instance_type=node.instance_type,
+        zone=node.zone,
+        capacity_type=node.capacity_type,
+        price_per_hour=node.price_per_hour,
+        price_is_estimate=node.price_is_estimate,
+        allocatable=node.allocatable.formatted(),
+        reserved=requested(node.own_pods).formatted(),
+        resources=requested([*node.own_pods, *node.pods]).formatted(),
+    )
