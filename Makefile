@@ -12,12 +12,15 @@ STUBS ?= protos
 export AWS_EC2_METADATA_DISABLED := true
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: run test lint protos bench lock clean
+.PHONY: run savings test lint protos bench lock clean
 
 run: $(RUNNABLE) ## Serve the example manifests on the embedded AWS
 	@$(BIN)/tenon serve --sandbox -f examples/pools --hints
 
 # In the order of their paths: xdist would leave files of few tests for last, and those are the slow ones.
+savings: $(RUNNABLE) ## Show what the example cluster costs, and what it could
+	@$(BIN)/tenon savings --sandbox -f examples/cluster
+
 test: $(READY) ## Run the tests
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 

@@ -6,7 +6,7 @@ import pytest
 
 from tenon.model import labels
 from tenon.model.quantity import Resources
-from tests.e2e.cluster_autoscaler import autoscaled_cluster, pod
+from tests.e2e.cluster_autoscaler import PODS, autoscaled_cluster, pod
 from tests.server.autoscaler.client import amounts
 from tests.server.autoscaler.pools import wide_pool
 from tests.support.programs import eventually
@@ -160,3 +160,24 @@ def test_exhausted_spot_falls_back_to_on_demand_without_a_try_of_every_group(sta
     assert {each.capacity_type for each in instances} == {"on-demand"}
     assert 1 < stack.aws.calls["ec2:CreateFleet"] - fleets <= 10 < len(stack.client.groups("default_spot_"))
     assert_as_promised(stack, instances)
+
+
+@pytest.mark.parametrize("mode", ["act", "report"])
+def test_it_leaves_a_node_that_tenon_protects_and_takes_it_once_tenon_does_not(stack, mode):
+    kube = f"--kubeconfig={stack.cluster.kubeconfig}"
+    stack.start_tenon(kube, f"--disruption={mode}")
+    (kept,) = stack.run(web(1))
+    annotations = {"karpenter.sh/do-not-disrupt": "true"}
+    stack.cluster.must(
+        "PATCH", f"/api/v1/nodes/{kept.private_dns_name}", {"metadata": {"annotations": annotations}}
+    )
+    group = stack.client.group_of(kept.provider_id)
+    eventually(lambda: stack.client.groups()[group].minSize == 1, "the group to be kept")
+    stack.cluster.must("DELETE", f"{PODS}?gracePeriodSeconds=0")
+    loops = stack.log.read_text().count("Starting main loop")
+    eventually(
+        lambda: stack.log.read_text().count("Starting main loop") > loops + 15, "its scale-down to be due"
+    )
+    assert [instance.id for instance in stack.living()] == [kept.id]
+    stack.start_tenon()
+    eventually(lambda: not stack.living(), "the scale-down", seconds=120)

@@ -1,10 +1,13 @@
 """What keeps a node, from Tenon and from Cluster Autoscaler, and what `tenon instances` says and does."""
 
 import json
+import subprocess
+
+import pytest
 
 from tests.support.live_cluster import small_pool
 from tests.support.manifests import class_manifest
-from tests.support.programs import eventually
+from tests.support.programs import eventually, require
 from tests.support.server import tenon
 
 ACT = ["--disruption=act"]
@@ -84,6 +87,10 @@ def test_a_missing_pool_or_a_faulty_class_is_no_reason(live):
     live.wait_until_gone(old)
     assert live.living().keys() == set(kept)
     assert not any(live.events(node=node) for node in kept)
+    (retired,) = live.autoscaler.groups("gone_")
+    assert live.autoscaler.groups()[retired].minSize == 0
+    live.deploy("web", 1, nodeName=kept[0])
+    eventually(lambda: live.autoscaler.groups()[retired].minSize == 1, "the busy node to be kept")
 
 
 def test_a_report_touches_nothing_and_keeps_only_protected_groups(live):
@@ -142,3 +149,33 @@ def test_replace_says_what_it_waits_for_and_stops_at_a_failure(live):
     assert (failed.returncode, "could not be launched" in failed.stderr) == (3, True)
     assert live.living().keys() == {old}
     assert instances(live, "replace").returncode == 2
+
+
+def test_savings_reads_the_live_cluster_by_a_server_by_itself_and_from_a_dump(live):
+    live.start(small_pool(), class_manifest())
+    nodes = live.grow(4)
+    live.deploy("job", 1, nodeName=nodes[0], annotations=DO_NOT_DISRUPT)
+    live.deploy("quorum", 1, nodeName=nodes[1], min_available=1)
+    live.deploy("cache", 1, nodeName=nodes[2], volumes=SCRATCH)
+    kubeconfig, dump = f"--kubeconfig={live.cluster.kubeconfig}", live.cluster.home / "dump.json"
+    require("kubectl")
+    kubectl = [
+        "kubectl",
+        kubeconfig,
+        f"--cache-dir={dump.parent}/cache",
+        "get",
+        "nodes,pods,pdb",
+        "-A",
+        "-ojson",
+    ]
+    dump.write_bytes(subprocess.run(kubectl, check=True, capture_output=True).stdout)
+    for source in (
+        ["--server", live.tenon.address],
+        ["--sandbox", kubeconfig],
+        ["--sandbox", "--dump", dump],
+    ):
+        reply = json.loads(tenon("savings", "-o", "json", *source).stdout)
+        assert [own["node"] for own in reply["blocked"]] == sorted(nodes[:3])
+        assert [step["removeNodes"] for step in reply["steps"]] == [[nodes[3]]]
+        assert reply["afterPerHour"] == pytest.approx(reply["currentPerHour"] * 3 / 4)
+    assert len(live.living()) == 4

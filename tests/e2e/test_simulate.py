@@ -99,3 +99,15 @@ def test_progress_shows_on_a_terminal_and_stays_out_of_the_result():
     os.close(ours), os.close(theirs)
     assert b"Starting" in shown
     assert json.loads(done.stdout)["placements"] == [{"pod": "default/p", "node": "n1"}]
+
+
+def test_the_readme_shows_the_examples_savings():
+    done = tenon("savings", "--sandbox", "-f", ROOT / "examples" / "cluster")
+    quoted = [
+        line
+        for line in (ROOT / "README.md").read_text().splitlines()
+        if line.startswith(("Today:", "After:"))
+    ]
+    assert (done.returncode, len(quoted)) == (0, 2)
+    assert set(quoted) <= set(done.stdout.splitlines())
+    assert "has karpenter.sh/do-not-disrupt" in done.stdout

@@ -79,7 +79,7 @@ class VoluntaryController:
         self._is_following = False
         manager.loop("choose-steps", self._turn, failures=FAILURES.labels("choose"))
 
-    def follow_pods(self) -> None:
+    def _follow_pods(self) -> None:
         if not self._is_following:
             self._is_following = True
             self.surveyor.pods.start()
@@ -91,7 +91,7 @@ class VoluntaryController:
             self._bridge.has_resumed = True
             self._show(None)
             return _LEAST_PAUSE
-        self.follow_pods()
+        self._follow_pods()
         if not self.surveyor.pods.is_synced:
             return _LEAST_PAUSE / 4
         if not self._bridge.has_resumed:

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Collection
+from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from tenon.kube.pod_budgets import POD_BUDGET_RESOURCE
 from tenon.kube.pods import POD_RESOURCE, CachedPod
 from tenon.model.clock import Clock
 from tenon.model.disruption.holds import Hold, PodBudgets
+from tenon.model.errors import TenonError
 
 
 class Traits(NamedTuple):
@@ -76,6 +78,15 @@ class PodIndex:
     def start(self) -> None:
         self._pods.start()
         self._budgets.start()
+
+    def read(self) -> None:
+        """Start to follow the pods if that is allowed, and wait until they are current or cannot be."""
+        for informer in (self._budgets, self._pods):
+            if not informer.is_synced:
+                with suppress(TenonError):
+                    informer.read()
+            if not informer.is_synced:
+                return
 
     @property
     def is_synced(self) -> bool:

@@ -17,7 +17,16 @@ class Protection:
         # By group id, for the moment that they are of.
         self._known: tuple[float, dict[str, bool]] = (0, {})
 
-    def keeps(self, group_id: str, members: list[Instance]) -> bool:
+    def least_size(self, group_id: str, members: list[Instance], target: int) -> int:
+        if self._keeps(group_id, members):
+            return target
+        if self._controller.mode != "act":
+            return 0
+        # Its pool is missing, and with it the policy. Cluster Autoscaler takes empty nodes first.
+        nodes = (self._surveyor.candidates.of(instance).node for instance in members)
+        return sum(bool(node and self._surveyor.pods.movable_on(node)) for node in nodes)
+
+    def _keeps(self, group_id: str, members: list[Instance]) -> bool:
         controller, pools = self._controller, self._surveyor.manifests().pools
         if not members:
             return False

@@ -15,8 +15,6 @@ from tenon.model.disruption.policy import BudgetReason
 from tenon.model.errors import InvalidInput, Unavailable
 from tenon.model.instances import Instance
 
-# How long a caller waits for the pods to be read for the first time.
-_SYNC_SECONDS, _POLL_SECONDS = 5, 0.05
 _MOST_HOLDS = 10
 
 
@@ -84,10 +82,7 @@ class Requests:
 
     def _holds(self) -> dict[str, list[str]]:
         controller, surveyor = self.controller, self.controller.surveyor
-        controller.follow_pods()
-        until = surveyor.clock.monotonic() + _SYNC_SECONDS
-        while not surveyor.pods.is_synced and surveyor.clock.monotonic() < until:
-            surveyor.clock.sleep(_POLL_SECONDS)
+        surveyor.pods.read()
         review = Review(surveyor, controller.runner, [r for r in controller.reasons if r.is_forceful])
         found = {node: self._standing_holds(node) for nodes in review.pools.values() for node in nodes}
         for reason, groups in review.wanted.items():
@@ -108,8 +103,8 @@ class Requests:
         reason = BudgetReason.EMPTY if node.is_empty else BudgetReason.UNDERUTILIZED
         holds = [controller.runner.setbacks.why("request", node.pool.name, node.instance.id)]
         holds += (hold.reason for hold in node.holds)
-        if not controller.surveyor.pods.is_synced:
-            holds.append("its pods have not been read")
+        if controller.mode != "off" and not controller.surveyor.pods.is_synced:
+            holds.append("Tenon cannot watch its pods or their budgets")
         elif controller.mode != "off":
             holds.append(
                 node.pool.disruption.refusal(reason, node.now) if node.is_member else "it is in no node group"

@@ -49,8 +49,10 @@ class ExternalGrpcService(Service):
         return pb.NodeGroupForNodeResponse(nodeGroup=self._group_message(status))
 
     def _group_message(self, status: GroupStatus) -> pb.NodeGroup:
-        is_kept = self._protection is not None and self._protection.keeps(status.id, status.staying)
-        return group_message(status, is_kept=is_kept)
+        protection = self._protection
+        return group_message(
+            status, protection.least_size(status.id, status.staying, status.target) if protection else 0
+        )
 
     def NodeGroupTargetSize(
         self, request: pb.NodeGroupTargetSizeRequest, _: Context

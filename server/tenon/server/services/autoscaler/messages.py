@@ -16,15 +16,13 @@ _OUT_OF_RESOURCES, _OTHER_ERROR = 1, 99
 _LONGEST_ERROR = 500
 
 
-def group_message(status: GroupStatus, *, is_kept: bool) -> pb.NodeGroup:
+def group_message(status: GroupStatus, least_size: int) -> pb.NodeGroup:
     """Cluster Autoscaler removes no node of a group that is at its minimum."""
     types = (
         [instance_type.name for instance_type in status.like.types] if isinstance(status.like, Group) else []
     )
     debug = " ".join([status.id, f"({status.state})", *types[:3], *(["..."] if types[3:] else [])])
-    return pb.NodeGroup(
-        id=status.id, minSize=status.target if is_kept else 0, maxSize=status.max_size, debug=debug
-    )
+    return pb.NodeGroup(id=status.id, minSize=least_size, maxSize=status.max_size, debug=debug)
 
 
 def members_message(status: GroupStatus) -> pb.NodeGroupNodesResponse:
