@@ -8,6 +8,7 @@ import structlog
 from tenon.model.clock import Clock
 from tenon.model.instances import GROUP_MARK, Claim, Instance
 from tenon.model.manifests import Manifests
+from tenon.nodegroups.bursts import Bursts
 from tenon.nodegroups.gauges import OutdatedInstances, show_layout
 from tenon.nodegroups.groups.layout import Layout, Planner
 from tenon.nodegroups.pending import PendingPods
@@ -39,7 +40,9 @@ class NodeGroups:
         self._new_planner = partial(Planner, cloud, most_groups, patches_nodes)
         self._planner = self._new_planner()
         self.scaler = Scaler(manager, cloud, clock, self._plan)
-        self.trims = Trims(clock)
+        self.trims, self.bursts = Trims(clock), Bursts(clock)
+        if pending:
+            pending.subscribe(self.bursts.on_pod)
         self._planned: Manifests | None = None
         self._shown: Layout | None = None
         self._has_autoscaler = False

@@ -1,5 +1,6 @@
 """Follows what the cluster's unschedulable pods need, so that groups can be made for them."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 
@@ -7,7 +8,7 @@ import orjson
 import structlog
 
 from tenon.kube.cache import ClusterCache
-from tenon.kube.pods import POD_RESOURCE
+from tenon.kube.pods import POD_RESOURCE, CachedPod
 from tenon.model.errors import AccessDenied, InvalidInput
 from tenon.nodegroups.groups.needs import PodNeeds
 from tenon.runtime.manager import Manager
@@ -26,6 +27,9 @@ class PendingPods:
         self.is_wanted = False
         self.needs: tuple[PodNeeds, ...] = ()
         manager.loop("pending-pods", self._follow, read_only=True)
+
+    def subscribe(self, subscriber: Callable[[CachedPod | None, CachedPod | None], None]) -> None:
+        self._informer.subscribe(subscriber)
 
     def _follow(self) -> float:
         informer = self._informer

@@ -38,7 +38,8 @@ class Trims:
     def expect(self, group_id: str, asked: int, granted: int) -> None:
         """Takes note of each choice, trimmed or not."""
         with self._lock:
-            self._in_a_row = self._in_a_row + 1 if granted < asked else 0
+            if granted:
+                self._in_a_row = self._in_a_row + 1 if granted < asked else 0
             self._trim = _Trim(_shape(group_id), asked, granted, self._clock.monotonic() + _SECONDS)
 
     def granted(self, group_id: str, delta: int) -> int:

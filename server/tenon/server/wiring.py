@@ -136,7 +136,7 @@ def build_server(options: ServeOptions, clock: Clock | None = None) -> Server:
 def _expander(options: ServeOptions, registry: Registry, groups: NodeGroups) -> ExpanderListener | None:
     if not options.expander.expander_listen:
         return None
-    registry.add(ExpanderService(groups.scaler, groups.trims))
+    registry.add(ExpanderService(groups.scaler, groups.trims, groups.bursts))
     return ExpanderListener(options.expander, registry)
 
 

@@ -10,6 +10,7 @@ from google.protobuf.message import DecodeError
 from tenon.externalgrpc import expander_pb2 as pb
 from tenon.model.errors import InvalidInput, NotFound
 from tenon.model.quantity import Resources
+from tenon.nodegroups.bursts import Bursts
 from tenon.nodegroups.groups.group import Group
 from tenon.nodegroups.groups.needs import PodNeeds, Terms, all_types_meet
 from tenon.nodegroups.scaling.scaler import Scaler
@@ -32,8 +33,8 @@ class ExpanderService(Service):
     DESCRIPTOR = pb.DESCRIPTOR.services_by_name["Expander"]
     FROM_MEMORY = RAW = ("BestOptions",)
 
-    def __init__(self, scaler: Scaler, trims: Trims) -> None:
-        self._scaler, self._trims = scaler, trims
+    def __init__(self, scaler: Scaler, trims: Trims, bursts: Bursts) -> None:
+        self._scaler, self._trims, self._bursts = scaler, trims, bursts
 
     def BestOptions(self, request: bytes, _: Context) -> pb.BestOptionsResponse:
         snapshot, pods = self._scaler.snapshot(), _Pods()
@@ -50,7 +51,12 @@ class ExpanderService(Service):
         sure = [replace(found, pods=found.pods - pods.unsure_of(groups[found.group_id])) for found in options]
         pending = [PendingPod(needs.requests, needs.selects_types) for needs in pods.needs]
         may_trim = self._trims.may_trim and not pods.are_all_or_nothing
-        best, count = choose([option for option in sure if option.pods] or options, pending, may_trim)
+        options = [option for option in sure if option.pods] or options
+        if not pods.are_all_or_nothing and self._bursts.should_wait(len(pending)):
+            # In 1.31 an empty answer passes the choice on, so one is chosen and none of it granted.
+            best, count = options[0], 0
+        else:
+            best, count = choose(options, pending, may_trim)
         self._trims.expect(best.group_id, best.node_count, count)
         log.info("chose a node group", node_group=best.group_id, count=count, asked=best.node_count)
         answer = pb.Option(nodeGroupId=best.group_id, nodeCount=best.node_count)

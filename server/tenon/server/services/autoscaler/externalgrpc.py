@@ -33,6 +33,7 @@ class ExternalGrpcService(Service):
 
     def Refresh(self, _request: pb.RefreshRequest, _: Context) -> pb.RefreshResponse:
         self._groups.note_autoscaler()
+        self._groups.bursts.note_loop()
         self._scaler.tidy()
         return pb.RefreshResponse()
 
