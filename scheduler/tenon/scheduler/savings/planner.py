@@ -89,9 +89,11 @@ class Planner:
 
         return tuple(sorted(nodes, key=first_rank))
 
-    def run(self, trial: Trial, additions: Sequence[Addition], *, quickly: bool = False) -> Outcome:
+    def run(
+        self, trial: Trial, additions: Sequence[Addition], *, quickly: bool = False, with_margin: bool = False
+    ) -> Outcome:
         self.work += len(trial.moves) + _WORK_OF_A_TRIAL
-        return trial.run(additions, spreads_by_default=not quickly)
+        return trial.run(additions, spreads_by_default=not quickly, with_margin=with_margin)
 
     def propose(self, trial: Trial, accepts: Accepts, most_price: float = inf) -> Proposal | None:
         """The additions that hold in one order of arrival."""
@@ -103,7 +105,7 @@ class Planner:
         found = Additions(self.cluster, self.market, trial.moves).many(left, most_price)
         self.work += _WORK_OF_A_TRIAL * min(len(found), 4)
         additions = list(filter(accepts, [()] * (not stranded) + found))
-        return self._holding(trial, _thinned(additions, _MOST_ROWS))
+        return self._holding(trial, _thinned(additions, _MOST_ROWS), with_margin=True)
 
     def propose_quickly(self, trial: Trial, accepts: Accepts) -> Proposal | None:
         """One trial, of a few additions that have room to spare."""
@@ -120,8 +122,9 @@ class Planner:
         """With only the additions that hold in many orders."""
         trial, left = proposal.trial, proposal
         left.additions = _thinned(left.additions, _MOST_PROVED)
-        for _ in range(self.orders(trial)):
-            if not (found := self._holding(trial, left.additions)):
+        # The last is the one that the pods are moved by, so it has only themselves.
+        for orders_left in reversed(range(self.orders(trial))):
+            if not (found := self._holding(trial, left.additions, with_margin=orders_left > 0)):
                 return None
             left = found
         left.is_proved = True
@@ -170,10 +173,12 @@ class Planner:
         planned = NodeReporter(compiled, state, Substitutes(compiled)).planned()
         return {node: planned[twin] for node, twin in fresh.items()}
 
-    def _holding(self, trial: Trial, additions: list[Addition], *, quickly: bool = False) -> Proposal | None:
+    def _holding(
+        self, trial: Trial, additions: list[Addition], *, quickly: bool = False, with_margin: bool = False
+    ) -> Proposal | None:
         if not additions:
             return None
-        outcome = self.run(trial, additions, quickly=quickly)
+        outcome = self.run(trial, additions, quickly=quickly, with_margin=with_margin)
         rows = np.flatnonzero(outcome.holds).tolist()
         return Proposal(trial, [additions[row] for row in rows], outcome, rows[0]) if rows else None
 

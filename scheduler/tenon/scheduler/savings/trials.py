@@ -18,6 +18,9 @@ from tenon.scheduler.targets.nodes import SimulatedNode
 
 # Pods that prefer to be apart keep up to so many of the nodes or zones that they have.
 KEPT_DOMAINS = 3
+# Small pods can fill nodes to the last millicore in the model, and then any difference in a real cluster
+# strands one. So there must be room for one more pod in every so many.
+_PODS_A_SPARE = 60
 
 
 class Move(NamedTuple):
@@ -64,6 +67,11 @@ class Trial:
     ) -> None:
         self._cluster, self.nodes, self.receivers, self._dice = cluster, nodes, receivers, dice
         self.moves = [Move(pod, node) for node in nodes for pod in cluster.pods[node]]
+        self._plain = [
+            index
+            for index, (pod, _) in enumerate(self.moves)
+            if not (pod.profile.feeds or pod.profile.between_pods)
+        ]
         self._ranks = np.zeros(len(self.moves))
         if at_once:
             waves = {node: number // at_once for number, node in enumerate(nodes)}
@@ -75,10 +83,18 @@ class Trial:
         }
         self._kept = {tally: min(KEPT_DOMAINS, len(cluster.censuses[tally].counts)) for tally in soft}
 
-    def run(self, additions: Sequence[Sequence[int]], *, spreads_by_default: bool = True) -> Outcome:
-        """Each addition lists the positions of its nodes' offers."""
-        cluster = self._cluster
-        order = np.argsort(self._ranks + self._dice.random(len(self.moves)))
+    def run(
+        self,
+        additions: Sequence[Sequence[int]],
+        *,
+        spreads_by_default: bool = True,
+        with_margin: bool = False,
+    ) -> Outcome:
+        """Each addition lists the positions of its nodes' offers. The margin is a few pods twice over."""
+        cluster, order = self._cluster, np.arange(len(self.moves))
+        if with_margin and self._plain:
+            order = np.append(order, self._dice.choice(self._plain, len(self._plain) // _PODS_A_SPARE))
+        order = order[np.argsort(self._ranks[order] + self._dice.random(len(order)))]
         moves = [self.moves[index] for index in order.tolist()]
         with cluster.without_pods_of(self.nodes):
             columns = Columns(cluster, self.receivers, additions)

@@ -7,6 +7,7 @@ from tenon.controllers.disruption.pods import Pod
 from tenon.controllers.disruption.sizing import rank_of
 from tenon.controllers.disruption.voluntary.pod_index import PodIndex, Waiting, rank, title, traits
 from tenon.kube.nodes import Node
+from tenon.kube.pods import CachedPod
 from tenon.model.clock import Clock
 from tenon.model.disruption.holds import HoldKind
 
@@ -38,7 +39,11 @@ class Wave:
         now, pods = self._clock.monotonic(), [pod for node in nodes for pod in self._pods.movable_on(node)]
         self._owners = self._owners | {traits(pod).owner for pod in pods} - {""}
         waiting = self._waiting()
-        refused = {traits(own.pod).owner for own in waiting if own.unschedulable_since}
+        refused = {
+            traits(own.pod).owner
+            for own in waiting
+            if own.unschedulable_since and _may_await_an_exit(own.pod)
+        }
         exiting = {traits(pod).owner for pod in pods if traits(pod).is_exiting}
         self._exiting_at |= dict.fromkeys(refused & exiting, now)
         ranks = [rank(pod) for pod in pods if title(pod) in self._first and not traits(pod).is_exiting]
@@ -86,3 +91,9 @@ class Wave:
 
     def _waiting(self) -> list[Waiting]:
         return [own for own in self._pods.waiting(self._owners) if own.since >= self._began]
+
+
+def _may_await_an_exit(pod: CachedPod) -> bool:
+    spec = pod.to_object()["spec"]
+    has_claim = any("persistentVolumeClaim" in volume for volume in spec.get("volumes", ()))
+    return has_claim or "podAntiAffinity" in spec.get("affinity", {}) or "topologySpreadConstraints" in spec
