@@ -34,6 +34,8 @@ _PROOF_PODS, _PROOF_ORDERS = 8000, (4, 16)
 _USABLE = 0.85
 # What setting a trial up costs, in pods placed.
 _WORK_OF_A_TRIAL = 60
+# A pod counts once more for every so many nodes that it is tried on, in all the rows.
+_CELLS_A_POD = 3000
 
 # Whether a step with these new nodes is worth taking.
 Accepts = Callable[[Addition], bool]
@@ -92,7 +94,8 @@ class Planner:
     def run(
         self, trial: Trial, additions: Sequence[Addition], *, quickly: bool = False, with_margin: bool = False
     ) -> Outcome:
-        self.work += len(trial.moves) + _WORK_OF_A_TRIAL
+        cells = len(additions) * (len(trial.receivers) + max(map(len, additions)))
+        self.work += len(trial.moves) * (1 + cells // _CELLS_A_POD) + _WORK_OF_A_TRIAL
         return trial.run(additions, spreads_by_default=not quickly, with_margin=with_margin)
 
     def propose(self, trial: Trial, accepts: Accepts, most_price: float = inf) -> Proposal | None:
