@@ -20,6 +20,38 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _Core:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _CoreEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Core.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    CORE_UNSPECIFIED: _Core.ValueType  # 0
+    """Find out which is in use."""
+    CORE_CLUSTER_AUTOSCALER: _Core.ValueType  # 1
+    """It launches only from node groups."""
+    CORE_KARPENTER: _Core.ValueType  # 2
+    """It launches from the NodePools, but not for every pod."""
+    CORE_NONE: _Core.ValueType  # 3
+    """Nothing is launched."""
+    CORE_ANY: _Core.ValueType  # 4
+    """Whatever the NodePools allow, as a caller of Create could launch."""
+
+class Core(_Core, metaclass=_CoreEnumTypeWrapper):
+    """The autoscaler that decides what is launched."""
+
+CORE_UNSPECIFIED: Core.ValueType  # 0
+"""Find out which is in use."""
+CORE_CLUSTER_AUTOSCALER: Core.ValueType  # 1
+"""It launches only from node groups."""
+CORE_KARPENTER: Core.ValueType  # 2
+"""It launches from the NodePools, but not for every pod."""
+CORE_NONE: Core.ValueType  # 3
+"""Nothing is launched."""
+CORE_ANY: Core.ValueType  # 4
+"""Whatever the NodePools allow, as a caller of Create could launch."""
+Global___Core: _TypeAlias = Core  # noqa: Y015
+
 class _PlacementMode:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -77,6 +109,35 @@ CAUSE_BLOCKED: Cause.ValueType  # 5
 """The pod waits for something other than a node, such as a claim or a scheduling gate."""
 Global___Cause: _TypeAlias = Cause  # noqa: Y015
 
+class _Verdict:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _VerdictEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Verdict.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    VERDICT_UNSPECIFIED: _Verdict.ValueType  # 0
+    VERDICT_HAS_NODE: _Verdict.ValueType  # 1
+    """It has a node already."""
+    VERDICT_FITS: _Verdict.ValueType  # 2
+    """An existing node has room for it."""
+    VERDICT_LAUNCH: _Verdict.ValueType  # 3
+    """A node would be launched for it."""
+    VERDICT_NEVER: _Verdict.ValueType  # 4
+    """Nothing will serve it as things stand."""
+
+class Verdict(_Verdict, metaclass=_VerdictEnumTypeWrapper): ...
+
+VERDICT_UNSPECIFIED: Verdict.ValueType  # 0
+VERDICT_HAS_NODE: Verdict.ValueType  # 1
+"""It has a node already."""
+VERDICT_FITS: Verdict.ValueType  # 2
+"""An existing node has room for it."""
+VERDICT_LAUNCH: Verdict.ValueType  # 3
+"""A node would be launched for it."""
+VERDICT_NEVER: Verdict.ValueType  # 4
+"""Nothing will serve it as things stand."""
+Global___Verdict: _TypeAlias = Verdict  # noqa: Y015
+
 @_typing.final
 class SimulateRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
@@ -93,6 +154,7 @@ class SimulateRequest(_message.Message):
     ASSUME_DAEMONS_FIELD_NUMBER: _builtins.int
     MAX_REPLICAS_FIELD_NUMBER: _builtins.int
     WORKLOAD_KINDS_FIELD_NUMBER: _builtins.int
+    CORE_FIELD_NUMBER: _builtins.int
     manifests: _builtins.str
     """Kubernetes objects in YAML or JSON. NodePools and EC2NodeClasses among them stand in for the server's
     of the same name, for this call alone.
@@ -112,6 +174,10 @@ class SimulateRequest(_message.Message):
     """
     max_replicas: _builtins.bool
     """Plan for the most replicas that each HorizontalPodAutoscaler and ScaledObject allows."""
+    core: Global___Core.ValueType
+    """Plan only what this autoscaler would launch. Unspecified means the one in use with `use_cluster`, and
+    otherwise ANY.
+    """
     @_builtins.property
     def files(self) -> _containers.RepeatedCompositeFieldContainer[Global___ManifestFile]:
         """More objects, under the names that errors should use."""
@@ -145,10 +211,11 @@ class SimulateRequest(_message.Message):
         assume_daemons: _builtins.bool | None = ...,
         max_replicas: _builtins.bool = ...,
         workload_kinds: _abc.Iterable[Global___ManifestFile] | None = ...,
+        core: Global___Core.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_assume_daemons", b"_assume_daemons", "assume_daemons", b"assume_daemons"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_assume_daemons", b"_assume_daemons", "assume_daemons", b"assume_daemons", "files", b"files", "manifests", b"manifests", "max_cpu_per_node", b"max_cpu_per_node", "max_pods_per_node", b"max_pods_per_node", "max_replicas", b"max_replicas", "namespace", b"namespace", "placement", b"placement", "use_cluster", b"use_cluster", "without_nodes", b"without_nodes", "without_zones", b"without_zones", "workload_kinds", b"workload_kinds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_assume_daemons", b"_assume_daemons", "assume_daemons", b"assume_daemons", "core", b"core", "files", b"files", "manifests", b"manifests", "max_cpu_per_node", b"max_cpu_per_node", "max_pods_per_node", b"max_pods_per_node", "max_replicas", b"max_replicas", "namespace", b"namespace", "placement", b"placement", "use_cluster", b"use_cluster", "without_nodes", b"without_nodes", "without_zones", b"without_zones", "workload_kinds", b"workload_kinds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__assume_daemons: _TypeAlias = _typing.Literal["assume_daemons"]  # noqa: Y015
     _WhichOneofArgType__assume_daemons: _TypeAlias = _typing.Literal["_assume_daemons", b"_assume_daemons"]  # noqa: Y015
@@ -863,3 +930,373 @@ class BillLine(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___BillLine: _TypeAlias = BillLine  # noqa: Y015
+
+@_typing.final
+class DiffRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MANIFESTS_FIELD_NUMBER: _builtins.int
+    USE_CLUSTER_FIELD_NUMBER: _builtins.int
+    FILES_FIELD_NUMBER: _builtins.int
+    NAMESPACE_FIELD_NUMBER: _builtins.int
+    DUMPS_FIELD_NUMBER: _builtins.int
+    WORKLOAD_KINDS_FIELD_NUMBER: _builtins.int
+    BASE_FIELD_NUMBER: _builtins.int
+    PRUNE_FIELD_NUMBER: _builtins.int
+    WAVE_MINUTES_FIELD_NUMBER: _builtins.int
+    manifests: _builtins.str
+    """The new objects. These six are as in SavingsRequest."""
+    use_cluster: _builtins.bool
+    """Unset means that the live cluster is read if there is Kubernetes access and no dump."""
+    namespace: _builtins.str
+    prune: _builtins.bool
+    """The new objects hold every NodePool, so any other counts as removed."""
+    wave_minutes: _builtins.float
+    """How long it takes to replace as many nodes as a budget allows at once. Unset means 5."""
+    @_builtins.property
+    def files(self) -> _containers.RepeatedCompositeFieldContainer[Global___ManifestFile]: ...
+    @_builtins.property
+    def dumps(self) -> _containers.RepeatedCompositeFieldContainer[Global___ManifestFile]: ...
+    @_builtins.property
+    def workload_kinds(self) -> _containers.RepeatedCompositeFieldContainer[Global___ManifestFile]: ...
+    @_builtins.property
+    def base(self) -> _containers.RepeatedCompositeFieldContainer[Global___ManifestFile]:
+        """The objects before the change. They stand in for the server's and the cluster's, and a NodePool, class,
+        overlay or workload that is here and not among the new objects counts as removed.
+        """
+
+    def __init__(
+        self,
+        *,
+        manifests: _builtins.str = ...,
+        use_cluster: _builtins.bool | None = ...,
+        files: _abc.Iterable[Global___ManifestFile] | None = ...,
+        namespace: _builtins.str = ...,
+        dumps: _abc.Iterable[Global___ManifestFile] | None = ...,
+        workload_kinds: _abc.Iterable[Global___ManifestFile] | None = ...,
+        base: _abc.Iterable[Global___ManifestFile] | None = ...,
+        prune: _builtins.bool = ...,
+        wave_minutes: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_use_cluster", b"_use_cluster", "_wave_minutes", b"_wave_minutes", "use_cluster", b"use_cluster", "wave_minutes", b"wave_minutes"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_use_cluster", b"_use_cluster", "_wave_minutes", b"_wave_minutes", "base", b"base", "dumps", b"dumps", "files", b"files", "manifests", b"manifests", "namespace", b"namespace", "prune", b"prune", "use_cluster", b"use_cluster", "wave_minutes", b"wave_minutes", "workload_kinds", b"workload_kinds"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__use_cluster: _TypeAlias = _typing.Literal["use_cluster"]  # noqa: Y015
+    _WhichOneofArgType__use_cluster: _TypeAlias = _typing.Literal["_use_cluster", b"_use_cluster"]  # noqa: Y015
+    _WhichOneofReturnType__wave_minutes: _TypeAlias = _typing.Literal["wave_minutes"]  # noqa: Y015
+    _WhichOneofArgType__wave_minutes: _TypeAlias = _typing.Literal["_wave_minutes", b"_wave_minutes"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__use_cluster) -> _WhichOneofReturnType__use_cluster | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__wave_minutes) -> _WhichOneofReturnType__wave_minutes | None: ...
+
+Global___DiffRequest: _TypeAlias = DiffRequest  # noqa: Y015
+
+@_typing.final
+class DiffResponse(_message.Message):
+    """Every price is of the instances alone, after overlays."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INSTANCES_FIELD_NUMBER: _builtins.int
+    ALREADY_DRIFTED_FIELD_NUMBER: _builtins.int
+    CURRENT_PER_HOUR_FIELD_NUMBER: _builtins.int
+    AFTER_PER_HOUR_FIELD_NUMBER: _builtins.int
+    NODES_FIELD_NUMBER: _builtins.int
+    NODES_AFTER_FIELD_NUMBER: _builtins.int
+    STRANDED_FIELD_NUMBER: _builtins.int
+    ALREADY_STRANDED_FIELD_NUMBER: _builtins.int
+    REMOVED_POOLS_FIELD_NUMBER: _builtins.int
+    BLOCKED_FIELD_NUMBER: _builtins.int
+    ROLLS_FIELD_NUMBER: _builtins.int
+    WAVE_MINUTES_FIELD_NUMBER: _builtins.int
+    PRICE_IS_ESTIMATE_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    current_per_hour: _builtins.float
+    after_per_hour: _builtins.float
+    """Once the drifted nodes and those of removed pools are replaced, and the workloads are rolled out."""
+    wave_minutes: _builtins.float
+    """The time for each wave that the rolls were worked out with."""
+    price_is_estimate: _builtins.bool
+    """At least one price is an estimate."""
+    @_builtins.property
+    def instances(self) -> _containers.RepeatedCompositeFieldContainer[Global___DriftedInstance]:
+        """Those that this change drifts."""
+
+    @_builtins.property
+    def already_drifted(self) -> _containers.RepeatedCompositeFieldContainer[Global___DriftedInstance]:
+        """Those that have drifted without it, and stay so. No figure counts their replacement."""
+
+    @_builtins.property
+    def nodes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Node]:
+        """As in SavingsResponse. An instance that has no Node goes by its id."""
+
+    @_builtins.property
+    def nodes_after(self) -> _containers.RepeatedCompositeFieldContainer[Global___Node]: ...
+    @_builtins.property
+    def stranded(self) -> _containers.RepeatedCompositeFieldContainer[Global___UnschedulablePod]:
+        """The pods that this change leaves with nowhere to run."""
+
+    @_builtins.property
+    def already_stranded(self) -> _containers.RepeatedCompositeFieldContainer[Global___UnschedulablePod]:
+        """Those that have nowhere to run without it either."""
+
+    @_builtins.property
+    def removed_pools(self) -> _containers.RepeatedCompositeFieldContainer[Global___RemovedPool]: ...
+    @_builtins.property
+    def blocked(self) -> _containers.RepeatedCompositeFieldContainer[Global___BlockedNode]:
+        """The drifted nodes that something holds."""
+
+    @_builtins.property
+    def rolls(self) -> _containers.RepeatedCompositeFieldContainer[Global___Roll]:
+        """One for each pool that has drifted nodes. The pools roll side by side."""
+
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        instances: _abc.Iterable[Global___DriftedInstance] | None = ...,
+        already_drifted: _abc.Iterable[Global___DriftedInstance] | None = ...,
+        current_per_hour: _builtins.float = ...,
+        after_per_hour: _builtins.float = ...,
+        nodes: _abc.Iterable[Global___Node] | None = ...,
+        nodes_after: _abc.Iterable[Global___Node] | None = ...,
+        stranded: _abc.Iterable[Global___UnschedulablePod] | None = ...,
+        already_stranded: _abc.Iterable[Global___UnschedulablePod] | None = ...,
+        removed_pools: _abc.Iterable[Global___RemovedPool] | None = ...,
+        blocked: _abc.Iterable[Global___BlockedNode] | None = ...,
+        rolls: _abc.Iterable[Global___Roll] | None = ...,
+        wave_minutes: _builtins.float = ...,
+        price_is_estimate: _builtins.bool = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_per_hour", b"after_per_hour", "already_drifted", b"already_drifted", "already_stranded", b"already_stranded", "blocked", b"blocked", "current_per_hour", b"current_per_hour", "instances", b"instances", "nodes", b"nodes", "nodes_after", b"nodes_after", "price_is_estimate", b"price_is_estimate", "removed_pools", b"removed_pools", "rolls", b"rolls", "stranded", b"stranded", "warnings", b"warnings", "wave_minutes", b"wave_minutes"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DiffResponse: _TypeAlias = DiffResponse  # noqa: Y015
+
+@_typing.final
+class DriftedInstance(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PROVIDER_ID_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    NODE_FIELD_NUMBER: _builtins.int
+    DETAIL_FIELD_NUMBER: _builtins.int
+    NODE_POOL_FIELD_NUMBER: _builtins.int
+    provider_id: _builtins.str
+    reason: _builtins.str
+    """One of IsDrifted's reasons."""
+    node: _builtins.str
+    """Its name in `nodes`."""
+    detail: _builtins.str
+    """For people: what changed."""
+    node_pool: _builtins.str
+    def __init__(
+        self,
+        *,
+        provider_id: _builtins.str = ...,
+        reason: _builtins.str = ...,
+        node: _builtins.str = ...,
+        detail: _builtins.str = ...,
+        node_pool: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["detail", b"detail", "node", b"node", "node_pool", b"node_pool", "provider_id", b"provider_id", "reason", b"reason"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DriftedInstance: _TypeAlias = DriftedInstance  # noqa: Y015
+
+@_typing.final
+class RemovedPool(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    NODES_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    @_builtins.property
+    def nodes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """By name. They count as gone, and their pods must find other nodes."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        nodes: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "nodes", b"nodes"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RemovedPool: _TypeAlias = RemovedPool  # noqa: Y015
+
+@_typing.final
+class Roll(_message.Message):
+    """The replacement of one pool's drifted nodes, if it began now."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NODE_POOL_FIELD_NUMBER: _builtins.int
+    NODES_FIELD_NUMBER: _builtins.int
+    HELD_FIELD_NUMBER: _builtins.int
+    WAVES_FIELD_NUMBER: _builtins.int
+    MINUTES_FIELD_NUMBER: _builtins.int
+    NEVER_FIELD_NUMBER: _builtins.int
+    node_pool: _builtins.str
+    nodes: _builtins.int
+    """Those that can go."""
+    held: _builtins.int
+    """Those that are in `blocked`, which the figures below leave out."""
+    waves: _builtins.int
+    minutes: _builtins.float
+    """Until the last wave ends, with the waits for budgets' schedules."""
+    never: _builtins.bool
+    """The budgets never let it end."""
+    def __init__(
+        self,
+        *,
+        node_pool: _builtins.str = ...,
+        nodes: _builtins.int = ...,
+        held: _builtins.int = ...,
+        waves: _builtins.int = ...,
+        minutes: _builtins.float = ...,
+        never: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["held", b"held", "minutes", b"minutes", "never", b"never", "node_pool", b"node_pool", "nodes", b"nodes", "waves", b"waves"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Roll: _TypeAlias = Roll  # noqa: Y015
+
+@_typing.final
+class ExplainPodRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MANIFESTS_FIELD_NUMBER: _builtins.int
+    USE_CLUSTER_FIELD_NUMBER: _builtins.int
+    FILES_FIELD_NUMBER: _builtins.int
+    NAMESPACE_FIELD_NUMBER: _builtins.int
+    DUMPS_FIELD_NUMBER: _builtins.int
+    WORKLOAD_KINDS_FIELD_NUMBER: _builtins.int
+    POD_FIELD_NUMBER: _builtins.int
+    CORE_FIELD_NUMBER: _builtins.int
+    manifests: _builtins.str
+    """These six are as in SavingsRequest."""
+    use_cluster: _builtins.bool
+    namespace: _builtins.str
+    pod: _builtins.str
+    """NAME or NAMESPACE/NAME. Required."""
+    core: Global___Core.ValueType
+    @_builtins.property
+    def files(self) -> _containers.RepeatedCompositeFieldContainer[Global___ManifestFile]: ...
+    @_builtins.property
+    def dumps(self) -> _containers.RepeatedCompositeFieldContainer[Global___ManifestFile]: ...
+    @_builtins.property
+    def workload_kinds(self) -> _containers.RepeatedCompositeFieldContainer[Global___ManifestFile]: ...
+    def __init__(
+        self,
+        *,
+        manifests: _builtins.str = ...,
+        use_cluster: _builtins.bool = ...,
+        files: _abc.Iterable[Global___ManifestFile] | None = ...,
+        namespace: _builtins.str = ...,
+        dumps: _abc.Iterable[Global___ManifestFile] | None = ...,
+        workload_kinds: _abc.Iterable[Global___ManifestFile] | None = ...,
+        pod: _builtins.str = ...,
+        core: Global___Core.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["core", b"core", "dumps", b"dumps", "files", b"files", "manifests", b"manifests", "namespace", b"namespace", "pod", b"pod", "use_cluster", b"use_cluster", "workload_kinds", b"workload_kinds"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExplainPodRequest: _TypeAlias = ExplainPodRequest  # noqa: Y015
+
+@_typing.final
+class ExplainPodResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    POD_FIELD_NUMBER: _builtins.int
+    VERDICT_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    CAUSE_FIELD_NUMBER: _builtins.int
+    CORE_FIELD_NUMBER: _builtins.int
+    CORE_EVIDENCE_FIELD_NUMBER: _builtins.int
+    NODE_FIELD_NUMBER: _builtins.int
+    POOLS_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    pod: _builtins.str
+    """NAMESPACE/NAME."""
+    verdict: Global___Verdict.ValueType
+    reason: _builtins.str
+    """For people."""
+    cause: Global___Cause.ValueType
+    """Set for NEVER."""
+    core: Global___Core.ValueType
+    """The one that the answer holds for, and how that was found out."""
+    core_evidence: _builtins.str
+    @_builtins.property
+    def node(self) -> Global___Node:
+        """Unset for NEVER. An existing node has only its name."""
+
+    @_builtins.property
+    def pools(self) -> _containers.RepeatedCompositeFieldContainer[Global___PoolRefusal]:
+        """For NEVER, why each pool does not serve it."""
+
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        pod: _builtins.str = ...,
+        verdict: Global___Verdict.ValueType = ...,
+        reason: _builtins.str = ...,
+        cause: Global___Cause.ValueType = ...,
+        core: Global___Core.ValueType = ...,
+        core_evidence: _builtins.str = ...,
+        node: Global___Node | None = ...,
+        pools: _abc.Iterable[Global___PoolRefusal] | None = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["node", b"node"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cause", b"cause", "core", b"core", "core_evidence", b"core_evidence", "node", b"node", "pod", b"pod", "pools", b"pools", "reason", b"reason", "verdict", b"verdict", "warnings", b"warnings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExplainPodResponse: _TypeAlias = ExplainPodResponse  # noqa: Y015
+
+@_typing.final
+class PoolRefusal(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NODE_POOL_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    node_pool: _builtins.str
+    reason: _builtins.str
+    """For people."""
+    def __init__(
+        self,
+        *,
+        node_pool: _builtins.str = ...,
+        reason: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["node_pool", b"node_pool", "reason", b"reason"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PoolRefusal: _TypeAlias = PoolRefusal  # noqa: Y015

@@ -47,6 +47,16 @@ class SchedulerServiceStub:
                 request_serializer=tenon_dot_v1_dot_scheduler__pb2.SavingsRequest.SerializeToString,
                 response_deserializer=tenon_dot_v1_dot_scheduler__pb2.SavingsResponse.FromString,
                 _registered_method=True)
+        self.Diff = channel.unary_unary(
+                '/tenon.v1.SchedulerService/Diff',
+                request_serializer=tenon_dot_v1_dot_scheduler__pb2.DiffRequest.SerializeToString,
+                response_deserializer=tenon_dot_v1_dot_scheduler__pb2.DiffResponse.FromString,
+                _registered_method=True)
+        self.ExplainPod = channel.unary_unary(
+                '/tenon.v1.SchedulerService/ExplainPod',
+                request_serializer=tenon_dot_v1_dot_scheduler__pb2.ExplainPodRequest.SerializeToString,
+                response_deserializer=tenon_dot_v1_dot_scheduler__pb2.ExplainPodResponse.FromString,
+                _registered_method=True)
 
 
 class SchedulerServiceServicer:
@@ -85,6 +95,26 @@ class SchedulerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Diff(self, request, context):
+        """Says what a change to pools, classes or workloads would do: which nodes would drift, which pods would have
+        nowhere to run, how long the roll would take, and the bill before and after. It changes nothing. Its errors
+        are those of Simulate.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ExplainPod(self, request, context):
+        """Says why one pod is pending, and what the autoscaler that is in use will do about it. Its errors are those
+        of Simulate, and:
+
+        Code       When                  The caller should
+        NOT_FOUND  there is no such pod  check its name and namespace
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_SchedulerServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -97,6 +127,16 @@ def add_SchedulerServiceServicer_to_server(servicer, server):
                     servicer.Savings,
                     request_deserializer=tenon_dot_v1_dot_scheduler__pb2.SavingsRequest.FromString,
                     response_serializer=tenon_dot_v1_dot_scheduler__pb2.SavingsResponse.SerializeToString,
+            ),
+            'Diff': grpc.unary_unary_rpc_method_handler(
+                    servicer.Diff,
+                    request_deserializer=tenon_dot_v1_dot_scheduler__pb2.DiffRequest.FromString,
+                    response_serializer=tenon_dot_v1_dot_scheduler__pb2.DiffResponse.SerializeToString,
+            ),
+            'ExplainPod': grpc.unary_unary_rpc_method_handler(
+                    servicer.ExplainPod,
+                    request_deserializer=tenon_dot_v1_dot_scheduler__pb2.ExplainPodRequest.FromString,
+                    response_serializer=tenon_dot_v1_dot_scheduler__pb2.ExplainPodResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -156,6 +196,60 @@ class SchedulerService:
             '/tenon.v1.SchedulerService/Savings',
             tenon_dot_v1_dot_scheduler__pb2.SavingsRequest.SerializeToString,
             tenon_dot_v1_dot_scheduler__pb2.SavingsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Diff(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tenon.v1.SchedulerService/Diff',
+            tenon_dot_v1_dot_scheduler__pb2.DiffRequest.SerializeToString,
+            tenon_dot_v1_dot_scheduler__pb2.DiffResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExplainPod(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tenon.v1.SchedulerService/ExplainPod',
+            tenon_dot_v1_dot_scheduler__pb2.ExplainPodRequest.SerializeToString,
+            tenon_dot_v1_dot_scheduler__pb2.ExplainPodResponse.FromString,
             options,
             channel_credentials,
             insecure,

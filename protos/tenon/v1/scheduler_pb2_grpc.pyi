@@ -58,6 +58,18 @@ class SchedulerServiceStub:
     changes nothing, and the nodes may be anyone's: Tenon's, a Karpenter's or an Auto Scaling group's. Its errors
     are those of Simulate.
     """
+    Diff: _grpc.UnaryUnaryMultiCallable[_scheduler_pb2.DiffRequest, _scheduler_pb2.DiffResponse]
+    """Says what a change to pools, classes or workloads would do: which nodes would drift, which pods would have
+    nowhere to run, how long the roll would take, and the bill before and after. It changes nothing. Its errors
+    are those of Simulate.
+    """
+    ExplainPod: _grpc.UnaryUnaryMultiCallable[_scheduler_pb2.ExplainPodRequest, _scheduler_pb2.ExplainPodResponse]
+    """Says why one pod is pending, and what the autoscaler that is in use will do about it. Its errors are those
+    of Simulate, and:
+
+      Code       When                  The caller should
+      NOT_FOUND  there is no such pod  check its name and namespace
+    """
 
 @_typing.type_check_only
 class SchedulerServiceAsyncStub(SchedulerServiceStub):
@@ -88,6 +100,18 @@ class SchedulerServiceAsyncStub(SchedulerServiceStub):
     """Says what a cluster's nodes cost, which steps would lower that, and what holds the nodes that cannot go. It
     changes nothing, and the nodes may be anyone's: Tenon's, a Karpenter's or an Auto Scaling group's. Its errors
     are those of Simulate.
+    """
+    Diff: _aio.UnaryUnaryMultiCallable[_scheduler_pb2.DiffRequest, _scheduler_pb2.DiffResponse]  # type: ignore[assignment]
+    """Says what a change to pools, classes or workloads would do: which nodes would drift, which pods would have
+    nowhere to run, how long the roll would take, and the bill before and after. It changes nothing. Its errors
+    are those of Simulate.
+    """
+    ExplainPod: _aio.UnaryUnaryMultiCallable[_scheduler_pb2.ExplainPodRequest, _scheduler_pb2.ExplainPodResponse]  # type: ignore[assignment]
+    """Says why one pod is pending, and what the autoscaler that is in use will do about it. Its errors are those
+    of Simulate, and:
+
+      Code       When                  The caller should
+      NOT_FOUND  there is no such pod  check its name and namespace
     """
 
 class SchedulerServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -128,6 +152,30 @@ class SchedulerServiceServicer(metaclass=_abc_1.ABCMeta):
         """Says what a cluster's nodes cost, which steps would lower that, and what holds the nodes that cannot go. It
         changes nothing, and the nodes may be anyone's: Tenon's, a Karpenter's or an Auto Scaling group's. Its errors
         are those of Simulate.
+        """
+
+    @_abc_1.abstractmethod
+    def Diff(
+        self,
+        request: _scheduler_pb2.DiffRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_scheduler_pb2.DiffResponse, _abc.Awaitable[_scheduler_pb2.DiffResponse]]:
+        """Says what a change to pools, classes or workloads would do: which nodes would drift, which pods would have
+        nowhere to run, how long the roll would take, and the bill before and after. It changes nothing. Its errors
+        are those of Simulate.
+        """
+
+    @_abc_1.abstractmethod
+    def ExplainPod(
+        self,
+        request: _scheduler_pb2.ExplainPodRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_scheduler_pb2.ExplainPodResponse, _abc.Awaitable[_scheduler_pb2.ExplainPodResponse]]:
+        """Says why one pod is pending, and what the autoscaler that is in use will do about it. Its errors are those
+        of Simulate, and:
+
+          Code       When                  The caller should
+          NOT_FOUND  there is no such pod  check its name and namespace
         """
 
 def add_SchedulerServiceServicer_to_server(servicer: SchedulerServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
