@@ -740,7 +740,9 @@ Global___SavingsRequest: _TypeAlias = SavingsRequest  # noqa: Y015
 
 @_typing.final
 class SavingsResponse(_message.Message):
-    """Every price is of the instances alone, after overlays."""
+    """Every price is of the instances alone, after overlays and commitments. A step's new nodes alone have the
+    prices that they would have without commitments.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -875,8 +877,14 @@ class Bill(_message.Message):
     BY_POOL_FIELD_NUMBER: _builtins.int
     BY_CAPACITY_TYPE_FIELD_NUMBER: _builtins.int
     BY_NAMESPACE_FIELD_NUMBER: _builtins.int
+    UNUSED_COMMITMENT_PER_HOUR_FIELD_NUMBER: _builtins.int
+    BY_COMMITMENT_FIELD_NUMBER: _builtins.int
     idle_per_hour: _builtins.float
     """The part of the price that no pod requests."""
+    unused_commitment_per_hour: _builtins.float
+    """What commitments cost beyond the nodes that they cover. It counts as idle, and has a line of its own,
+    named `(unused commitments)`, among the pools and among the capacity types.
+    """
     @_builtins.property
     def by_pool(self) -> _containers.RepeatedCompositeFieldContainer[Global___BillLine]:
         """Dearest first. A node of no NodePool counts under its EKS, eksctl or kOps group, or else under no name."""
@@ -887,6 +895,10 @@ class Bill(_message.Message):
     def by_namespace(self) -> _containers.RepeatedCompositeFieldContainer[Global___BillLine]:
         """Each node's price, split by what its pods request. With `idle_per_hour` they add up to the whole."""
 
+    @_builtins.property
+    def by_commitment(self) -> _containers.RepeatedCompositeFieldContainer[Global___BillLine]:
+        """Each commitment in full. Its idle part is what no node uses."""
+
     def __init__(
         self,
         *,
@@ -894,10 +906,12 @@ class Bill(_message.Message):
         by_pool: _abc.Iterable[Global___BillLine] | None = ...,
         by_capacity_type: _abc.Iterable[Global___BillLine] | None = ...,
         by_namespace: _abc.Iterable[Global___BillLine] | None = ...,
+        unused_commitment_per_hour: _builtins.float = ...,
+        by_commitment: _abc.Iterable[Global___BillLine] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["by_capacity_type", b"by_capacity_type", "by_namespace", b"by_namespace", "by_pool", b"by_pool", "idle_per_hour", b"idle_per_hour"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["by_capacity_type", b"by_capacity_type", "by_commitment", b"by_commitment", "by_namespace", b"by_namespace", "by_pool", b"by_pool", "idle_per_hour", b"idle_per_hour", "unused_commitment_per_hour", b"unused_commitment_per_hour"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
