@@ -49,7 +49,7 @@ prices: ""
 readOnly: false
 # -- Let Create bring its own manifests, and with them any user data and any role that Tenon may pass.
 inlineManifests: false
-# -- Let simulations read the live cluster. Grants `list` on pods, workloads and volumes in every namespace.
+# -- Let simulations and savings read the live cluster. Grants `list` on pods, workloads, budgets and volumes in every namespace.
 simulateCluster: false
 # -- Terminate instances that never became a Node. They are reported either way. Unset: true, unless `readOnly`.
 terminateUnregistered: null
@@ -98,6 +98,20 @@ serviceMonitor:
   enabled: false
   # -- Its labels, by which a Prometheus selects it.
   labels: {}
+prometheusRule:
+  # -- Make a PrometheusRule with Tenon's alerts, for the Prometheus operator.
+  enabled: false
+  # -- Its labels, by which a Prometheus selects it.
+  labels: {}
+  # -- Alerts to leave out, by name.
+  without: []
+grafanaDashboard:
+  # -- Make a ConfigMap with a dashboard, for Grafana's sidecar.
+  enabled: false
+  # -- Its labels besides `grafana_dashboard: "1"`, by which the sidecar selects it.
+  labels: {}
+# -- The label matchers by which alerts and dashboard find this release, such as `app="tenon"`. Default: the ServiceMonitor's.
+metricsSelector: ""
 
 clusterAutoscaler:
   image:

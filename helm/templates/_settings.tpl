@@ -79,31 +79,3 @@
 {{- end }}
 {{- toJson $arguments }}
 {{- end }}
-
-{{/* `nodePools` and `nodeClasses` as one List, in JSON: Helm's YAML writes 1000000 as 1e+06. */}}
-{{- define "tenon.objects" -}}
-{{- $items := list }}
-{{- range $each := list
-  (list "karpenter.sh/v1" "NodePool" .Values.nodePools)
-  (list "karpenter.k8s.aws/v1" "EC2NodeClass" .Values.nodeClasses)
-}}
-{{- range $name, $given := last $each }}
-{{- $metadata := merge (dict "name" $name) ($given.metadata | default dict) }}
-{{- $items = dict "apiVersion" (first $each) "kind" (index $each 1) "metadata" $metadata "spec" $given.spec | append $items }}
-{{- end }}
-{{- end }}
-{{- dict "apiVersion" "v1" "kind" "List" "items" $items | toPrettyJson }}
-{{- end }}
-
-{{/* Every NodePool, those of `manifests` included, as a JSON list. */}}
-{{- define "tenon.pools" -}}
-{{- $pools := list }}
-{{- range $text := regexSplit "(?m)^---([ \\t\\r]|$)" .Values.manifests -1 | concat (list (include "tenon.objects" .)) }}
-{{- $document := fromYaml $text }}
-{{- with $document.Error }}{{ fail "manifests is not YAML that Helm can read; `tenon validate -f FILE` says where" }}{{ end }}
-{{- range $document.items | default (list $document) }}
-{{- if eq (.kind | default "") "NodePool" }}{{ $pools = append $pools . }}{{ end }}
-{{- end }}
-{{- end }}
-{{- toJson $pools }}
-{{- end }}

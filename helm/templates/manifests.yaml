@@ -1,11 +1,16 @@
+{{- $text := "# From the values nodePools and nodeClasses.\n" }}
+{{- range include "tenon.objects" . | fromJsonArray }}
+{{- $text = printf "%s---\n%s" $text (include "tenon.yaml" (list . (printf "the %s %s" .kind .metadata.name))) }}
+{{- end }}
+{{- $files := dict "values.yaml" $text }}
+{{- with .Values.manifests }}{{ $_ := set $files "manifests.yaml" . }}{{ end }}
+{{- with .Values.prices }}{{ $_ := set $files "prices.csv" . }}{{ end }}
+{{- /* `helm template` prints no notes. */}}
+{{- with include "tenon.spotWarning" . }}
+# {{ replace "\n" "\n# " . }}
+{{- end }}
 apiVersion: v1
 kind: ConfigMap
+{{- /* Not last, where Helm would trim the blank lines that a file ends with. */}}
+{{ include "tenon.yaml" (list (dict "data" $files) "a file among the values") -}}
 {{ include "tenon.metadata" (list . "") }}
-data:
-  values.json: {{ include "tenon.objects" . | toYaml | indent 2 | trim }}
-  {{- with .Values.manifests }}
-  manifests.yaml: {{ toJson . }}
-  {{- end }}
-  {{- with .Values.prices }}
-  prices.csv: {{ toJson . }}
-  {{- end }}

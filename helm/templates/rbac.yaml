@@ -15,15 +15,16 @@
 {{- if include "tenon.disrupts" . }}
 # What holds a node back.
 - {apiGroups: [""], resources: [pods], verbs: [get]}
-- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get]}
 {{- end }}
 {{- if or .Values.simulateCluster (include "tenon.disrupts" .) }}
-# Simulations of the live cluster, which disruption also runs.
+# Simulations and savings of the live cluster, which disruption also runs.
 - apiGroups: [""]
   resources: [namespaces, nodes, pods, persistentvolumes, persistentvolumeclaims]
   verbs: [list, watch]
 - {apiGroups: [""], resources: [limitranges, podtemplates, resourcequotas], verbs: [list, watch]}
 - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [list, watch]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
 - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [list, watch]}
 - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
 - {apiGroups: [autoscaling.x-k8s.io], resources: [capacitybuffers], verbs: [list, watch]}

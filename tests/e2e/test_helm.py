@@ -18,14 +18,15 @@ import yaml
 from tenon.model import labels as well_known
 from tenon.v1 import cloud_provider_pb2 as pb
 from tenon.v1.cloud_provider_pb2_grpc import CloudProviderServiceStub
-from tenon.v1.scheduler_pb2 import SimulateRequest
+from tenon.v1.scheduler_pb2 import SavingsRequest, SimulateRequest
 from tenon.v1.scheduler_pb2_grpc import SchedulerServiceStub
 from tests.server.autoscaler.client import Client
 from tests.support.certificates import Authority, Identity
 from tests.support.chart import Release
 from tests.support.control_plane import control_plane
+from tests.support.live_cluster import small_pool
 from tests.support.manifests import as_text, class_manifest, pool_manifest, requirement
-from tests.support.metrics import get, logged
+from tests.support.metrics import get, logged, metric
 from tests.support.programs import eventually, free_port, require
 from tests.support.sandbox_process import sandbox_process
 from tests.support.server import refusal, tenon
@@ -169,6 +170,8 @@ def test_standalone(cluster, aws, tmp_path):
         plan = SchedulerServiceStub(channels[0]).Simulate(SimulateRequest(use_cluster=True))
         # Its own pods are pending here, and stay off the nodes that it launches.
         assert {each.pod for each in plan.unschedulable} >= {f"standalone/{pod.name}" for pod in pods}
+        savings = SchedulerServiceStub(channels[0]).Savings(SavingsRequest(use_cluster=True))
+        assert savings.current_per_hour > 0
 
         release.upgrade(**values, manifests=as_text(pool_manifest("added")))
         assert release.files("secrets/tenon-client-tls") == files
@@ -219,6 +222,35 @@ def test_beside_cluster_autoscaler(cluster, aws, tmp_path):
         aws.interrupt("spot-interruption", instance.provider_id.rpartition("/")[2])
         eventually(lambda: cluster.call("GET", victim).get("code") == 404, "the pod to be evicted")
         assert_rights_are_exact(release)
+
+
+def test_a_drifted_node_is_replaced_with_the_default_rights_beside_cluster_autoscaler(cluster, aws, tmp_path):
+    def values(**labels):
+        pool = small_pool("rolled", labels=labels, disruption={"consolidateAfter": "Never"})
+        return VALUES | {"mode": "cluster-autoscaler", "nodePools": {"rolled": {"spec": pool["spec"]}}}
+
+    release = Release(cluster, tmp_path, "drift", **values(edition="old"))
+    pod = release.new_pod()
+    with pod.running(aws.environment) as server:
+        eventually(server.is_serving, "Tenon to serve")
+        autoscaler = Client(server.channel)
+        autoscaler.grow(autoscaler.group("rolled_"), 1)
+
+        def nodes(edition):
+            found = cluster.must("GET", f"/api/v1/nodes?labelSelector=edition={edition}")["items"]
+            return [node["metadata"]["name"] for node in found]
+
+        [old] = eventually(lambda: nodes("old"), "the Node")
+        moved = add_pod(cluster, "moved", nodeName=old, nodeSelector={"karpenter.sh/nodepool": "rolled"})
+        release.upgrade(**values(edition="new"))
+        pod.update_volumes()
+        eventually(lambda: requests_of(release)[1] or not nodes("old"), "the old Node to go", pause=0.5)
+        assert requests_of(release)[1] == set()
+        assert (len(nodes("new")), cluster.call("GET", moved)["code"]) == (1, 404)
+        assert metric(server.metrics, "tenon_disruption_steps_total", reason="drift", result="started") == 1
+        eventually(
+            lambda: metric(server.metrics, "tenon_cost_dollars_per_hour", node_pool="rolled"), "a cost"
+        )
 
 
 @pytest.mark.skipif(not shutil.which("cluster-autoscaler"), reason="not on PATH: cluster-autoscaler")

@@ -17,7 +17,7 @@ from tenon.server.options.access import AccessOptions
 from tenon.server.rpc.binding import permitted_address
 from tests.server.autoscaler.pools import PLAIN_SHAPES, SHAPES_WITH_DEVICES, ranker
 from tests.support.chart import CHART, helm, rendered
-from tests.support.manifests import as_text, class_manifest, pool_manifest
+from tests.support.manifests import as_text, class_manifest, pool_manifest, requirement
 from tests.support.server import ROOT
 
 AUTOSCALER = {"mode": "cluster-autoscaler"}
@@ -77,6 +77,7 @@ def test_each_value_has_a_comment_and_a_schema():
         pytest.param(
             {"clusterAutoscaler": {"priorities": "7: [a]"}} | AUTOSCALER, "ConfigMap", id="bare priorities"
         ),
+        pytest.param({"manifests": "a: \x7f"}, "a control character", id="text that Helm would drop"),
         pytest.param({"manifests": "a: ["} | AUTOSCALER, "manifests is not YAML", id="broken manifests"),
     ],
 )
@@ -260,6 +261,72 @@ def test_manifests_reach_tenon_as_they_were_given_and_restart_no_pod():
         files = [File(name, text.encode()) for name, text in each["ConfigMap/tenon"]["data"].items()]
         assert (read_manifests(files).pools, read_manifests(files).classes) == (given.pools, given.classes)
     assert pod(objects) == pod(as_file) == pod(render())
+
+
+def test_pools_are_block_yaml_that_any_parser_reads_as_it_was_given():
+    texts = ["no", "On", "1e3", "010", "1.10", "12:30", "2024-01-01", "~", "", "a: b", "#c", " d ", "x " * 99]
+    pool = pool_manifest(
+        limits={"cpu": 10_000_000}, annotations={f"k{n}": text for n, text in enumerate(texts)}
+    )
+    node_class = class_manifest(userData="#!/bin/sh\n---\n  echo\n\n\n")
+    values = {"clusterName": "c", "nodePools": by_name(pool), "nodeClasses": by_name(node_class)}
+    printed = helm("template", "-s", "templates/manifests.yaml", "tenon", values=values).stdout
+    lines = [line.strip() for line in printed.splitlines()]
+    assert {"values.yaml: |+", "kind: NodePool", "cpu: 10000000", "#!/bin/sh"} <= set(lines)
+    assert list(yaml.safe_load_all(yaml.safe_load(printed)["data"]["values.yaml"])) == [pool, node_class]
+
+
+def capacity(*values, operator="In"):
+    return {"key": "karpenter.sh/capacity-type", "operator": operator, "values": list(values)}
+
+
+def test_the_warning_names_each_pool_that_allows_spot():
+    pools = {
+        "silent": [requirement("kubernetes.io/arch", "arm64")],
+        "both": [capacity("spot", "on-demand")],
+        "exists": [capacity(operator="Exists")],
+        "not-on-demand": [capacity("on-demand", operator="NotIn")],
+        "on-demand": [capacity("on-demand")],
+        "not-spot": [capacity("spot", operator="NotIn")],
+        "narrowed": [capacity("on-demand"), capacity("spot", "on-demand")],
+    }
+    first, *rest = (pool_manifest(name, requirements=rules) for name, rules in pools.items())
+    labelled = pool_manifest("labelled", requirements=[], labels={"karpenter.sh/capacity-type": "on-demand"})
+    values = {"clusterName": "c", "nodePools": by_name(first), "manifests": as_text(*rest, labelled)}
+    [warning] = re.findall("# WARNING.*", helm("template", "tenon", values=values).stdout)
+    assert re.findall('"(.*?)"', warning) == ["silent", "both", "exists", "not-on-demand"]
+    assert (
+        warning[2:] in helm("install", "--dry-run=client", "tenon", values=values).stdout.split("NOTES:")[1]
+    )
+
+
+@pytest.mark.parametrize(
+    "values",
+    [QUEUE, {"readOnly": True}, {"sandbox": True}, {"extraArgs": ["--interruption-queue=q"]}],
+    ids=lambda values: next(iter(values)),
+)
+def test_no_warning_where_no_spot_node_can_go_unseen(values):
+    given = {"clusterName": "c", "nodePools": by_name(pool_manifest(requirements=[capacity("spot")]))}
+    result = helm("template", "tenon", values=given | values)
+    assert (result.returncode, "WARNING" in result.stdout) == (0, False)
+
+
+@pytest.mark.parametrize("values", [{}, {"tls": {"issuer": "cert-manager"}}, AUTOSCALER, SIDECAR])
+def test_two_renderings_differ_in_every_key_that_helm_issues_and_in_nothing_else(values):
+    pools = by_name(*(pool_manifest(name, weight=5) for name in "abcdefgh"))
+    on = {name: {"enabled": True} for name in ("serviceMonitor", "prometheusRule", "grafanaDashboard")}
+    given = {"clusterName": "c", "nodePools": pools, "prices": "m5.large,1"} | on | values
+    first, second = (helm("template", "tenon", values=given).stdout.splitlines() for _ in range(2))
+    issued = [line for line in first if re.match(r"  (ca\.crt|tls\.crt|tls\.key): ", line)]
+    assert [line for line, again in zip(first, second, strict=True) if line != again] == issued
+    assert (len(issued), "kind: Deployment" in first) == (0 if values else 6, True)
+
+
+def test_whatever_reads_the_cluster_reads_its_disruption_budgets():
+    rules = render(readOnly=True, simulateCluster=True)["ClusterRole/tenon:home"]["rules"]
+    assert [rule["verbs"] for rule in rules if "poddisruptionbudgets" in rule["resources"]] == [
+        ["list", "watch"]
+    ]
 
 
 def test_a_given_secret_is_mounted_and_no_certificate_is_made():

@@ -5,6 +5,7 @@ import socket
 import threading
 from functools import partial
 
+from tenon.controllers.costs import follow_costs
 from tenon.controllers.disruption.deletions.requests import DeletionRequests
 from tenon.controllers.disruption.voluntary.protection import Protection
 from tenon.controllers.disruption.voluntary.requests import Requests
@@ -126,6 +127,7 @@ def build_server(options: ServeOptions, clock: Clock | None = None) -> Server:
     expander = _expander(options, Registry(gate, calls), groups)
     if options.operating.metrics_listen:
         export_metrics(cloud, manifests)
+        follow_costs(manager, cloud, manifests)
         serve_probes(manager, options.operating.metrics_listen, gate, stopping)
     _register_sandbox_nodes(options, aws)
     return Server(

@@ -1,8 +1,8 @@
 """What the voluntary reasons show in metrics."""
 
-from collections.abc import Mapping
-
 from prometheus_client import Counter, Gauge, Histogram
+
+from tenon.runtime.gauges import GaugeTable
 
 STEPS = Counter(
     "tenon_disruption_steps",
@@ -18,22 +18,11 @@ ADVISED = Gauge(
 PLAN_SECONDS = Histogram(
     "tenon_disruption_plan_seconds", "How long the planner took", buckets=(0.1, 0.5, 1, 2.5, 5, 15, 60)
 )
-
-
-class ByReason:
-    def __init__(self, name: str, meaning: str) -> None:
-        self._gauge = Gauge(name, meaning, ["node_pool", "reason"])
-        self._shown: set[tuple[str, str]] = set()
-
-    def show(self, counts: Mapping[tuple[str, str], int]) -> None:
-        for labels, count in counts.items():
-            self._gauge.labels(*labels).set(count)
-        for labels in self._shown - counts.keys():
-            self._gauge.remove(*labels)
-        self._shown = set(counts)
-
-
-WANTED = ByReason(
-    "tenon_disruption_wanted_nodes", "Nodes that a reason wants gone, or for savings may consider"
+WANTED = GaugeTable(
+    "tenon_disruption_wanted_nodes",
+    "Nodes that a reason wants gone, or for savings may consider",
+    ["node_pool", "reason"],
 )
-HELD = ByReason("tenon_disruption_held_nodes", "Those of them that something holds back")
+HELD = GaugeTable(
+    "tenon_disruption_held_nodes", "Those of them that something holds back", ["node_pool", "reason"]
+)
