@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class SavingsOptions:
-    output: Literal["table", "json"] = option("table", "The output's form.", "-o")
+    output: Literal["table", "json", "html"] = option("table", "The output's form.", "-o")
     cluster: bool = option(False, "Read the live cluster, as is done if no file is given.")
     dump: tuple[str, ...] = option(
         (), "What kubectl get printed, in place of the live cluster. Repeatable.", metavar="PATH"
@@ -72,6 +72,10 @@ def savings(
     prepare_output(asked.output)
     if asked.output == "json":
         print_json(reply)
+    elif asked.output == "html":
+        from tenon.cli.savings.page import render_page
+
+        print(render_page(reply))
     else:
         from tenon.cli.savings.table import print_savings
 

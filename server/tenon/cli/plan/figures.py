@@ -46,8 +46,12 @@ class RolloutStage(NamedTuple):
 
 
 def refusals(plan: pb.SimulateResponse) -> list[Refusal]:
+    return refusals_of(plan.unschedulable)
+
+
+def refusals_of(pods: Iterable[pb.UnschedulablePod]) -> list[Refusal]:
     found: dict[str, Refusal] = {}
-    for refused in plan.unschedulable:
+    for refused in pods:
         found.setdefault(
             refused.reason, Refusal([], _CAUSES.get(refused.cause, ""), refused.reason)
         ).pods.append(refused.pod)

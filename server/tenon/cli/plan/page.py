@@ -3,9 +3,7 @@
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from tenon.cli.plan import figures
+from tenon.cli.pages.rendering import render
 from tenon.model.quantity import CPU, MEMORY
 from tenon.v1 import scheduler_pb2 as pb
 
@@ -21,26 +19,18 @@ class _Card(NamedTuple):
 
 
 def render_page(plan: pb.SimulateResponse) -> str:
-    environment = Environment(
-        loader=PackageLoader(__package__, ""),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
     sizes: Counter[str] = Counter()
     for node in (*plan.nodes, *plan.existing_nodes):
         for group in node.pod_groups:
             sizes[group.name] += group.count
-    return environment.get_template("page.html.j2").render(
+    return render(
+        "plan/page.html.j2",
         plan=plan,
-        figures=figures,
         zones=_cards_by_zone(plan),
         max_cards=MAX_CARDS,
         legend=sizes.most_common(_COLOURS),
         colours={name: rank % _COLOURS for rank, (name, _) in enumerate(sizes.most_common())},
         bars={CPU: "CPU", MEMORY: "Memory"},
-        share=_share,
     )
 
 
@@ -53,7 +43,3 @@ def _cards_by_zone(plan: pb.SimulateResponse) -> list[tuple[str, list[_Card]]]:
         for node in nodes:
             zones[node.zone].append(_Card(node, is_new, pods[node.name]))
     return sorted(zones.items())
-
-
-def _share(part: int, whole: int) -> str:
-    return f"{100 * part / max(1, whole):.2f}%"
