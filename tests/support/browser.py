@@ -93,7 +93,7 @@ class Browser:
 
     @property
     def complaints(self):
-        """The open page's console, with what its security policy refused, and its requests for anything else."""
+        """The open page's console, refusals of its security policy included, and its further requests."""
         console = self._seen("Log.entryAdded", "Runtime.consoleAPICalled", "Runtime.exceptionThrown")
         urls = (sent["request"]["url"] for sent in self._seen("Network.requestWillBeSent"))
         return [*console, *(url for url in urls if url != self._url)]

@@ -60,6 +60,8 @@ def _bill(nodes, text):
         idle_per_hour=total / 4,
         by_pool=lines("node_pool"),
         by_capacity_type=lines("capacity_type"),
+        unused_commitment_per_hour=total / 8,
+        by_commitment=[pb.BillLine(name=text("compute"), per_hour=total / 2, idle_per_hour=total / 8)],
         by_namespace=[pb.BillLine(name=text(f"team-{n}"), per_hour=total / 20) for n in range(15)],
     )
 
@@ -77,4 +79,19 @@ def savings_reply(count, text=str):
         reply.steps.add(
             remove_nodes=[node.name for node in old], add_nodes=new, saving_per_hour=saving, pods=40
         )
+    return reply
+
+
+def diff_reply(count, text=str):
+    reply = pb.DiffResponse(
+        **_change(count, text), stranded=_pods(text), already_stranded=_pods(text), wave_minutes=5
+    )
+    for n, node in enumerate(reply.nodes):
+        drift = {"node": node.name, "node_pool": node.node_pool, "reason": text("AMIDrift")}
+        if n % 10 == 1:
+            reply.already_drifted.add(**drift, detail=text("an older image"))
+        elif n % 10 not in (2, 3, 9):
+            reply.instances.add(**drift, detail=text("the class now selects `ami-0123456789abcdef0`"))
+    reply.removed_pools.add(name=text("legacy"), nodes=[node.name for node in reply.nodes[9::10]])
+    reply.rolls.add(node_pool=text("default"), nodes=count // 2, held=count // 10, waves=19, minutes=95)
     return reply

@@ -28,6 +28,7 @@ def render_page(reply: pb.SavingsResponse) -> str:
         bills={
             "Pool": _lines(reply, "by_pool"),
             "Capacity type": _lines(reply, "by_capacity_type"),
+            "Commitment": _lines(reply, "by_commitment"),
             "Namespace": _lines(reply, "by_namespace", with_idle=True),
         },
         types_of=types_of,
