@@ -22,6 +22,7 @@ from tenon.provider.instances.tags import NAME
 from tenon.provider.interruptions.ledger import Ledger
 from tenon.provider.interruptions.poller import Poller
 from tenon.provider.interruptions.summary import InterruptionSummary
+from tenon.provider.launch.committed import CommittedRoom
 from tenon.provider.launch.warnings import warnings_for
 from tenon.provider.leftovers import Cleanup, Leftovers, Removal
 from tenon.provider.metrics import export_metrics
@@ -39,6 +40,7 @@ __all__ = [
     "Cleanup",
     "Clients",
     "Cloud",
+    "CommittedRoom",
     "Finding",
     "Hardware",
     "Identity",

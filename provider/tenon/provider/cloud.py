@@ -35,6 +35,7 @@ from tenon.provider.interruptions.ledger import Ledger
 from tenon.provider.interruptions.poller import Poller
 from tenon.provider.interruptions.queue import Queue
 from tenon.provider.launch.blame import blaming_class
+from tenon.provider.launch.committed import CommittedRoom
 from tenon.provider.launch.fleet import FleetRequest
 from tenon.provider.launch.fleet_requests import FleetRequests
 from tenon.provider.launch.launcher import Launcher
@@ -84,7 +85,10 @@ class Cloud:
         self.terminator = Terminator(clients, clock, self.inventory, self._templates, settings.settle_seconds)
         self._settling = Settling(clock, self.inventory, settings.settle_seconds)
         limits, subnets = Limits(self.inventory, clock, self._settling), SubnetChooser(clock)
-        self._requests = FleetRequests(settings, self.catalog, self.resolver, self._profiles, limits, subnets)
+        self.commitments = CommittedRoom(settings.commitments, clock, self.catalog, self.inventory)
+        self._requests = FleetRequests(
+            settings, self.catalog, self.resolver, self._profiles, limits, subnets, self.commitments
+        )
         sender = FleetSender(
             clients,
             clock,
@@ -202,6 +206,8 @@ class Cloud:
         except TenonError as error:
             self._tell(claim, error)
             raise
+        finally:
+            self.commitments.release(claim.name)
         try:
             warnings = warnings_for(*manifests.bind(claim.node_pool), claim.requirements)
         except TenonError:

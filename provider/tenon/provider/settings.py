@@ -1,8 +1,9 @@
 """How the provider is set up."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
+from tenon.model.commitments.kinds import Commitments
 from tenon.model.frozen import FrozenMap
 
 
@@ -23,6 +24,9 @@ class OnDemandStrategy(StrEnum):
 class ProviderSettings:
     # On-demand prices that win over AWS's.
     prices: FrozenMap[str, float] | None = None
+    # These amend the on-demand prices, whatever their source.
+    price_overrides: FrozenMap[str, float] = field(default_factory=FrozenMap)
+    commitments: Commitments = ()
     reserved_enis: int = 0
     memory_overhead: float = 0.075
     spot_strategy: SpotStrategy = SpotStrategy.PRICE_CAPACITY_OPTIMIZED

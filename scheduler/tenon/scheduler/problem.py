@@ -7,6 +7,7 @@ object, and so are equal `Rules` and label sets: the solver groups by identity b
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
+from tenon.model.commitments.kinds import Commitments
 from tenon.model.frozen import FrozenMap, Labels
 from tenon.model.instance_types import InstanceType
 from tenon.model.quantity import Resources
@@ -194,6 +195,8 @@ class PoolOffer:
     instance_types: tuple[InstanceType, ...]
     # Why the pool can launch nothing, as a clause: "class `gpu` selects no subnet". Else empty.
     not_ready: str = ""
+    # Those in force. They are the whole cluster's, so every pool has the same.
+    commitments: Commitments = ()
 
     @property
     def volume_price_per_hour(self) -> float:

@@ -23,6 +23,7 @@ from tenon.provider import (
 )
 from tenon.sandbox import seed
 from tenon.sandbox.geography import HOME, Geography
+from tenon.server.inputs.discounts import read_commitments, read_price_overrides
 from tenon.server.inputs.files import read_file
 from tenon.server.options.aws import AwsOptions, LaunchOptions
 from tenon.server.options.serve import ServeOptions
@@ -62,6 +63,8 @@ def open_aws(
     cluster = _cluster(options)
     settings = ProviderSettings(
         prices=parse_prices(read_file(options.prices), options.prices) if options.prices else None,
+        price_overrides=read_price_overrides(options.price_overrides),
+        commitments=read_commitments(options.commitments),
         reserved_enis=options.reserved_enis,
         memory_overhead=options.memory_overhead,
         spot_strategy=SpotStrategy(launch.spot_strategy),

@@ -86,7 +86,8 @@ def build_server(options: ServeOptions, clock: Clock | None = None) -> Server:
     workers = _workers(options, manager, cluster)
     deletions = requests = protection = None
     if cluster:
-        nodes = options.nodes
+        nodes, informer = options.nodes, cluster.nodes.informer
+        cloud.commitments.cluster_nodes = lambda: [(own.instance_id, own.labels) for own in informer.cached()]
         own_cluster = OwnCluster(
             ApiServer.of_client(cluster.kube), is_proven=options.sandbox.sandbox_register_nodes
         )
@@ -124,7 +125,7 @@ def build_server(options: ServeOptions, clock: Clock | None = None) -> Server:
     ):
         registry.add(service)
     listener = Listener(options.access, registry, gate)
-    expander = _expander(options, Registry(gate, calls), groups)
+    expander = _expander(options, Registry(gate, calls), groups, cloud)
     if options.operating.metrics_listen:
         export_metrics(cloud, manifests)
         follow_costs(manager, cloud, manifests)
@@ -135,10 +136,12 @@ def build_server(options: ServeOptions, clock: Clock | None = None) -> Server:
     )
 
 
-def _expander(options: ServeOptions, registry: Registry, groups: NodeGroups) -> ExpanderListener | None:
+def _expander(
+    options: ServeOptions, registry: Registry, groups: NodeGroups, cloud: Cloud
+) -> ExpanderListener | None:
     if not options.expander.expander_listen:
         return None
-    registry.add(ExpanderService(groups.scaler, groups.trims, groups.bursts))
+    registry.add(ExpanderService(groups.scaler, groups.trims, groups.bursts, cloud.commitments))
     return ExpanderListener(options.expander, registry)
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from tenon.model import labels
 from tenon.model.errors import InvalidInput
+from tenon.model.instances import Claim
 from tenon.nodegroups.trims import Trims
 from tenon.server.rpc.certificates import PemFile
 from tenon.server.rpc.self_signed import ensure_certificate
@@ -13,6 +14,7 @@ from tests.server.autoscaler.client import Client
 from tests.server.autoscaler.expanding import BOTH, NEW, OLD, best_options, field, pod, request, varint
 from tests.server.autoscaler.pools import pool_of
 from tests.support.clock import SkippingClock
+from tests.support.manifests import overlay_manifest, requirement
 from tests.support.server import refusal, running_server, serve_options
 
 SMALL = {"cpu": "500m", "memory": "512Mi"}
@@ -140,3 +142,19 @@ def test_options_that_cannot_work_are_refused(tmp_path, listen, certificate, pro
     given = {"expander_listen": listen, "expander_cert": certificate and str(tmp_path / certificate)}
     with pytest.raises(InvalidInput, match=problem):
         build_server(serve_options(sandbox=True, listen="127.0.0.1:0", **given))
+
+
+def test_a_reservation_wins_until_it_is_used_and_then_an_overlay_s_price_does(tmp_path):
+    certificate, file = tmp_path / "tls.crt", tmp_path / "commitments.yaml"
+    file.write_text("reservedInstances: [{instanceType: m5.8xlarge, count: 1, hourlyPrice: 1}]")
+    cheap = overlay_manifest("cheap", requirement(labels.FAMILY, "r5"), price="0.01")
+    options = {"expander_listen": "127.0.0.1:0", "expander_cert": str(certificate), "commitments": str(file)}
+    with running_server(pool_of("p", "c5.xlarge", "m5.8xlarge", "r5.8xlarge"), cheap, **options) as running:
+        running.client = Client(running.channel)
+        channel, running.best = best_options(running.app.expander.address, certificate)
+        shapes, pods = ("4c-8g", "32c-128g", "32c-256g"), [pod("a", SMALL)]
+        small, reserved, overlaid = ((group(running, shape), 1, pods) for shape in shapes)
+        with channel:
+            assert_chosen(running, reserved, small, overlaid)
+            running.app.aws.cloud.create(Claim("a", "p"), running.app.manifests.current)
+            assert_chosen(running, overlaid, small, reserved)

@@ -55,7 +55,7 @@ class Catalog:
         self.unavailable = UnavailableOfferings(clock)
         self.region = Region({}, {})
         self.zone_ids: FrozenMap[str, str] = FrozenMap()
-        self._prices = Prices.before_reading(clients.region, settings.prices)
+        self._prices = Prices.before_reading(clients.region, settings.prices, settings.price_overrides)
         self._unread_prices: list[Callable[[], None]] = []
         self.observations = Observations()
         self._lock = threading.Lock()
@@ -67,6 +67,8 @@ class Catalog:
     def load(self, ipv6: bool = False) -> None:
         self._sizing = replace(self._sizing, ipv6=ipv6)
         self.refresh_hardware()
+        if unknown := sorted(self._prices.overrides.keys() - self.region.hardware.keys()):
+            log.warning("--price-overrides names types that the region lacks", types=", ".join(unknown[:10]))
         self._unread_prices = []
         for refresh, kind in (
             (self.refresh_on_demand_prices, "on-demand"),
@@ -104,6 +106,11 @@ class Catalog:
             old, new = self._prices, change(self._prices)
             if (old.on_demand, old.spot) != (new.on_demand, new.spot):
                 self._prices = new
+
+    def on_demand_price(self, instance_type: str) -> float:
+        """Before any overlay. 0 if it is not known."""
+        hardware = self.region.hardware.get(instance_type)
+        return price.per_hour if hardware and (price := self._prices.on_demand_price(hardware)) else 0
 
     def pin(self, classes: Iterable[NodeClass]) -> None:
         """Keep the views of these classes, however many they are."""

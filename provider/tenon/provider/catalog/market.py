@@ -38,7 +38,7 @@ class Market:
         for zone, zone_id in self._zone_ids.items():
             if not on_demand or zone not in self.region.zones_by_type.get(hardware.name, ()):
                 continue
-            spot = self._prices.spot_price(hardware.name, zone, on_demand)
+            spot = self._prices.spot_price(hardware, zone)
             for capacity_type, price in ((labels.ON_DEMAND, on_demand), (labels.SPOT, spot)):
                 if price and capacity_type in hardware.usage_classes:
                     yield Offering(

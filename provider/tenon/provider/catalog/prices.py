@@ -32,23 +32,30 @@ class Prices:
     # A price that is converted at a fixed rate is an estimate.
     on_demand_is_converted: bool = False
     spot_is_converted: bool = False
+    overrides: Mapping[str, float] = field(default_factory=dict)
 
     @classmethod
-    def before_reading(cls, region: str, given: Mapping[str, float] | None) -> "Prices":
+    def before_reading(
+        cls, region: str, given: Mapping[str, float] | None, overrides: Mapping[str, float]
+    ) -> "Prices":
         """`given` are the user's own on-demand prices."""
         in_yuan = _is_priced_in_yuan(region)
-        return cls(given or {}, on_demand_is_converted=in_yuan and given is None, spot_is_converted=in_yuan)
+        return cls(given or {}, {}, in_yuan and given is None, in_yuan, overrides)
 
     def on_demand_price(self, hardware: Hardware) -> Price | None:
+        listed, own = self._list_price(hardware), self.overrides.get(hardware.name)
+        return Price(own, is_estimate=False) if listed and own else listed
+
+    def _list_price(self, hardware: Hardware) -> Price | None:
         if not self.on_demand:
             return Price(round(estimate_price(hardware), 6), is_estimate=True)
         price = self.on_demand.get(hardware.name)
         return Price(price, is_estimate=self.on_demand_is_converted) if price else None
 
-    def spot_price(self, instance_type: str, zone: str, on_demand: Price) -> Price | None:
-        if not self.spot:
-            return Price(round(on_demand.per_hour * ESTIMATED_SPOT_SHARE, 6), is_estimate=True)
-        price = self.spot.get((instance_type, zone))
+    def spot_price(self, hardware: Hardware, zone: str) -> Price | None:
+        if not self.spot and (listed := self._list_price(hardware)):
+            return Price(round(listed.per_hour * ESTIMATED_SPOT_SHARE, 6), is_estimate=True)
+        price = self.spot.get((hardware.name, zone))
         return Price(price, is_estimate=self.spot_is_converted) if price else None
 
 

@@ -21,6 +21,7 @@ from tenon.provider.cloud import Cloud
 from tenon.provider.doctor.findings import Finding, denied, fail, ok, skip, warn
 from tenon.provider.doctor.probes import DRY_RUN_PASSED, denial_of
 from tenon.provider.instances import tags
+from tenon.provider.launch.committed import CommittedRoom
 from tenon.provider.launch.fleet import FleetRequest, request_for
 from tenon.provider.launch.fleet_requests import FleetRequests
 from tenon.provider.launch.limits import Limits
@@ -46,8 +47,9 @@ def launch(cloud: Cloud, pool: NodePool, node_class: NodeClass) -> Iterator[Find
         cloud.catalog.refresh_hardware()
     profiles, clock = _UnmadeProfiles(cloud.clients, cloud.cluster.name), Clock()
     limits = Limits(cloud.inventory, clock, Settling(clock, cloud.inventory, 0))
+    no_room = CommittedRoom((), clock, cloud.catalog, cloud.inventory)
     fleet_requests = FleetRequests(
-        cloud.settings, cloud.catalog, cloud.resolver, profiles, limits, SubnetChooser(clock)
+        cloud.settings, cloud.catalog, cloud.resolver, profiles, limits, SubnetChooser(clock), no_room
     )
     # A pool that is full today is not at fault.
     claim, unlimited = Claim("doctor", pool.name), replace(pool, limits=Resources())

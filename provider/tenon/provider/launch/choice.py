@@ -21,9 +21,7 @@ def shortlists(
         for requirement in requirements
         if requirement.min_values and requirement.key != labels.CAPACITY_TYPE
     ]
-    ordinary = [instance_type for instance_type in types if not _is_exotic(instance_type)]
-    if ordinary and not unmet_min_values(ordinary, varied):
-        types = ordinary
+    types = ordinary_if_enough(types, varied)
     on_demand = _cheapest_first(types, labels.ON_DEMAND, float("inf"))
     ceiling = _price(on_demand[0]) if on_demand and not varied else float("inf")
     found = {labels.SPOT: _cheapest_first(types, labels.SPOT, ceiling), labels.ON_DEMAND: on_demand}
@@ -37,6 +35,14 @@ def shortlists(
         why = unmet_min_values(next(iter(lists.values())), varied) if lists else "try again in 3 minutes"
         raise NoCapacity(f"EC2 lately had too little of what this claim allows; {why}")
     return usable
+
+
+def ordinary_if_enough(
+    types: Sequence[InstanceType], varied: Sequence[Requirement]
+) -> Sequence[InstanceType]:
+    """Devices and bare metal are for claims that need them."""
+    ordinary = [instance_type for instance_type in types if not _is_exotic(instance_type)]
+    return ordinary if ordinary and not unmet_min_values(ordinary, varied) else types
 
 
 def _is_exotic(instance_type: InstanceType) -> bool:

@@ -33,8 +33,15 @@ class FleetRequest:
     # By zone, the best first. EC2 takes one subnet a zone in a fleet.
     subnets: Mapping[str, Sequence[Subnet]]
     launch_tags: LaunchTags
+    # If commitments pay for this fleet, for how many instances. It then asks for no more.
+    committed: int = 0
     # Makes the request unlike any other, so that EC2 never replays an old answer as if it were news.
     nonce: str = field(default_factory=lambda: secrets.token_hex(8))
+
+    @property
+    def turn(self) -> str:
+        """What has been tried, once this fleet is answered."""
+        return committed_turn(self.launch_tags.had) if self.committed else self.capacity_type
 
     def subnet_in(self, zone: str) -> str:
         return self.subnets[zone][0].id if zone in self.subnets else ""
@@ -50,6 +57,11 @@ class FleetRequest:
             problem = f"with what Tenon stores about this pool, these are {excess} too many for EC2"
             raise InvalidInput(problem, obj=f"EC2NodeClass/{self.launch_tags.node_class}", field="spec.tags")
         return found
+
+
+def committed_turn(had: int) -> str:
+    """Commitments get another turn for as long as the last brought instances."""
+    return f"committed after {had}"
 
 
 class Launched(NamedTuple):
@@ -101,7 +113,7 @@ def request_for(request: FleetRequest) -> dict[str, Any]:
     return {
         "Type": "instant",
         "TargetCapacitySpecification": {
-            "TotalTargetCapacity": request.launch_tags.count - request.launch_tags.had,
+            "TotalTargetCapacity": request.committed or request.launch_tags.count - request.launch_tags.had,
             "DefaultTargetCapacityType": request.capacity_type,
         },
         options: {"AllocationStrategy": request.strategy},

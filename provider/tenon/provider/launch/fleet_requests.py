@@ -23,9 +23,10 @@ from tenon.provider.classes.resolver import Resolver
 from tenon.provider.instances.drift import class_hash, pool_hash
 from tenon.provider.instances.tags import ANY_TYPE, LaunchTags, NodeDescription
 from tenon.provider.launch import choice
-from tenon.provider.launch.fleet import FleetRequest
+from tenon.provider.launch.committed import Committed, CommittedRoom
+from tenon.provider.launch.fleet import FleetRequest, committed_turn
 from tenon.provider.launch.interfaces import addressable
-from tenon.provider.launch.limits import Limits
+from tenon.provider.launch.limits import Limits, Shortlists
 from tenon.provider.launch.subnets import SubnetChooser, in_roomy_zones
 from tenon.provider.launch.template_specs import RequestedNode, SharedTemplateSpec, TemplateGrouping, split
 from tenon.provider.settings import OnDemandStrategy, ProviderSettings, SpotStrategy
@@ -55,9 +56,10 @@ class FleetRequests:
         profiles: Profiles,
         limits: Limits,
         subnets: SubnetChooser,
+        room: CommittedRoom,
     ) -> None:
         self._catalog, self._resolver, self._profiles, self._limits = catalog, resolver, profiles, limits
-        self._settings, self._subnets = settings, subnets
+        self._settings, self._subnets, self._room = settings, subnets, room
         self._candidates = lru_cache(maxsize=16)(_candidates)
         self._grouping = lru_cache(maxsize=16)(TemplateGrouping)
 
@@ -70,9 +72,9 @@ class FleetRequests:
         had: int = 0,
         tried: Collection[str] = (),
     ) -> FleetRequest | None:
-        """For the instances beyond `had`: spot, and once that is `tried`, on-demand.
+        """For the instances beyond `had`: what commitments pay for, then spot, then on-demand.
 
-        It holds room under the pool's limits, which the caller releases.
+        It holds room under the pool's limits and in the commitments, which the caller releases.
         """
         requirements = combined(pool, claim.requirements)
         own_labels = {**pool_labels(pool, requirements), **claim.labels}
@@ -83,9 +85,17 @@ class FleetRequests:
         candidates = self._candidates(view, requirements, claim.resources, claim.avoid)
         candidates = addressable(candidates, node_class, claim.resources)
         candidates = self._with_addresses(candidates, subnets, count, requirements, cluster)
-        shortlists = self._limits.reserve(
-            claim, pool, count, candidates, lambda types: choice.shortlists(types, requirements)
-        )
+        committed: Committed | None = None
+
+        def choose(types: Sequence[InstanceType]) -> Shortlists:
+            nonlocal committed
+            usual = choice.shortlists(types, requirements)
+            self._room.release(claim.name)
+            if self._settings.commitments and {committed_turn(had), labels.ON_DEMAND}.isdisjoint(tried):
+                committed = self._room.hold(claim.name, choice.ordinary_if_enough(types, ()), had, count)
+            return {labels.ON_DEMAND: committed.types} if committed else usual
+
+        shortlists = self._limits.reserve(claim, pool, count, candidates, choose)
         if not (capacity_type := next((found for found in shortlists if found not in tried), None)):
             return None
         role = resolved.role
@@ -127,13 +137,18 @@ class FleetRequests:
         if not (overrides := split(shortlists[capacity_type], grouping, shared, requested)):
             return None
         strategy = self._strategy(capacity_type, shortlists[capacity_type])
-        return FleetRequest(shared, capacity_type, strategy, overrides, subnets, launch_tags)
+        if committed:
+            strategy = OnDemandStrategy.PRIORITIZED.value
+        paid_for = committed.instances if committed else 0
+        return FleetRequest(shared, capacity_type, strategy, overrides, subnets, launch_tags, paid_for)
 
     def _strategy(self, capacity_type: str, types: Sequence[InstanceType]) -> str:
-        """EC2 knows only its own prices, so overlaid ones have to reach it as priorities."""
+        """EC2 knows only its own prices, so overlaid and negotiated ones have to reach it as priorities."""
         spot, on_demand = self._settings.spot_strategy, self._settings.on_demand_strategy
         if any(offering.price_is_overlaid for offered in types for offering in offered.offerings):
             spot, on_demand = SpotStrategy.CAPACITY_OPTIMIZED_PRIORITIZED, OnDemandStrategy.PRIORITIZED
+        if any(offered.name in self._settings.price_overrides for offered in types):
+            on_demand = OnDemandStrategy.PRIORITIZED
         return spot.value if capacity_type == labels.SPOT else on_demand.value
 
     def _with_addresses(

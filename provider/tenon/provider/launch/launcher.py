@@ -18,7 +18,7 @@ from tenon.provider.launch.claims import check_claim, replayed
 from tenon.provider.launch.fleet import Failure, FleetRequest
 from tenon.provider.launch.sender import FleetSender, TokenSpent
 
-# Takes how many instances the name has, and the capacity types that have had their turn.
+# Takes how many instances the name has, and the fleets' turns that are over.
 NextRequest = Callable[[int, Collection[str]], FleetRequest | None]
 
 # How long a launch that fell short, or met no answer, is still its caller's to retry.
@@ -146,7 +146,7 @@ class Launcher:
             return True
         call.failures += failures
         if not request.has_other_subnet(meaning.full_subnets(request, failures)):
-            call.tried.add(request.capacity_type)
+            call.tried.add(request.turn)
         # After any other fault, on-demand would fail alike.
         return not failures or any(map(meaning.is_shortage, failures))
 

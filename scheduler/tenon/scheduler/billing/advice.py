@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from math import fsum
 
+from tenon.model.commitments.coverage import greatest_discount
+from tenon.model.commitments.kinds import Commitments
 from tenon.model.disruption.holds import Hold
 from tenon.model.disruption.policy import BudgetReason, DisruptionPolicy
-from tenon.scheduler.billing.bill import BilledNode
+from tenon.scheduler.billing.bill import BilledNode, true_price, with_commitments
+from tenon.scheduler.billing.marginal import Margin, usage_of_planned
 from tenon.scheduler.billing.nodes import PriceList
 from tenon.scheduler.compiled import CompiledProblem, Progress
 from tenon.scheduler.plan import Plan, PlannedNode, Unschedulable
@@ -44,6 +47,7 @@ class Advice:
     # No set of nodes that keeps the blocked ones and holds the pods costs less an hour.
     lower_bound: float
     unschedulable: tuple[Unschedulable, ...]
+    commitments: Commitments
 
 
 def advise(
@@ -52,20 +56,26 @@ def advise(
     """The steps hold whoever takes them, in any order of evictions."""
     with no_garbage_collection():
         before = billed_nodes(occupancy, known.prices)
-        running, plan = with_pending_placed(occupancy)
+        commitments, margin = known.prices.commitments, Margin(occupancy.problem, known.prices)
+        running, plan = with_pending_placed(occupancy, margin.solve)
         nodes = billed_nodes(running, known.prices) if plan.placements else before
         blocked = {node.name: why for node in nodes[: len(before)] if (why := _blocking(node, known))}
         compiled = CompiledProblem(running.problem, Progress(progress, len(nodes)))
-        prices = {node.name: node.price_per_hour for node in nodes}
+        prices = {node.name: _usual_price(node) for node in nodes}
         bound = _bound(compiled, running, prices, {*blocked, *running.stuck})
         planner = Planner(running, _terms(nodes, {*blocked, *(n.name for n in plan.nodes)}, known), compiled)
+        if commitments:
+            possible = {*planner.ledger.offers_by_usage, *(node.usage for node in nodes if node.usage)}
+            bound = max(true_price((), commitments), bound - greatest_discount(commitments, possible))
         take_savings(planner)
         steps = planner.steps()
         compiled.progress.finish()
     for name, rule in planner.held.items():
         blocked.setdefault(name, []).append(rule)
-    after = _after(running, nodes, steps)
-    return Advice(before, after, (*_growth(plan), *steps), blocked, bound, plan.unschedulable)
+    after = with_commitments(_after(running, nodes, steps), commitments)
+    return Advice(
+        before, after, (*_growth(plan, margin), *steps), blocked, bound, plan.unschedulable, commitments
+    )
 
 
 def billed_nodes(occupancy: Occupancy, prices: PriceList) -> list[BilledNode]:
@@ -73,14 +83,18 @@ def billed_nodes(occupancy: Occupancy, prices: PriceList) -> list[BilledNode]:
     for name, template in occupancy.problem.pending:
         residents[occupancy.homes.get(name)].append(template)
     for node in occupancy.problem.nodes:
-        *names, offering = prices.priced(node)
+        *names, offering, usage = prices.priced(node)
         price = (offering.price_per_hour, offering.price_is_estimate) if offering else (0, False)
         found.append(
             BilledNode._make(
-                (*names, *price, node.allocatable, node.pods, residents[node.name], bool(offering))
+                (*names, *price, node.allocatable, node.pods, residents[node.name], bool(offering), usage)
             )
         )
-    return found
+    return with_commitments(found, prices.commitments)
+
+
+def _usual_price(node: BilledNode) -> float:
+    return node.usage.price_per_hour if node.usage else node.price_per_hour
 
 
 def _blocking(node: BilledNode, known: Circumstances) -> list[str]:
@@ -106,11 +120,11 @@ def _terms(nodes: Sequence[BilledNode], staying: set[str], known: Circumstances)
     }
     own = {
         node.name: NodeTerms(
-            Role.STAYS if node.name in staying else Role.CANDIDATE, node.pool, node.price_per_hour
+            Role.STAYS if node.name in staying else Role.CANDIDATE, node.pool, _usual_price(node), node.usage
         )
         for node in nodes
     }
-    return Terms(own, at_once, known.least_saving)
+    return Terms(own, at_once, known.least_saving, commitments=known.prices.commitments)
 
 
 def _bound(
@@ -122,8 +136,8 @@ def _bound(
     return fsum(prices[name] for name in kept) + lower_bound(compiled, pods, optional)
 
 
-def _growth(plan: Plan) -> list[Step]:
-    return [Step((), plan.nodes, -plan.price_per_hour, plan.placements)] if plan.nodes else []
+def _growth(plan: Plan, margin: Margin) -> list[Step]:
+    return [Step((), plan.nodes, -fsum(margin.added(plan.nodes)), plan.placements)] if plan.nodes else []
 
 
 def _after(running: Occupancy, nodes: Sequence[BilledNode], steps: Sequence[Step]) -> list[BilledNode]:
@@ -140,4 +154,12 @@ def _billed(problem: Problem, node: PlannedNode) -> BilledNode:
     bare = ExistingNode(node.name, node.labels, node.allocatable, taints=node.taints)
     daemons = [own.template for own in problem.daemon_sets if runs_on(own.template.rules, bare)]
     names = (node.name, node.node_pool, node.instance_type, node.zone, node.capacity_type)
-    return BilledNode(*names, node.price_per_hour, node.price_is_estimate, node.allocatable, daemons, ())
+    return BilledNode(
+        *names,
+        node.price_per_hour,
+        node.price_is_estimate,
+        node.allocatable,
+        daemons,
+        (),
+        usage=usage_of_planned(node),
+    )

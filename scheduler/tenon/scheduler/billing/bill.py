@@ -3,11 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from math import fsum
 from typing import NamedTuple
 
+from tenon.model.commitments.coverage import Coverage, cover
+from tenon.model.commitments.kinds import Commitments, Usage
 from tenon.model.quantity import CPU, MEMORY, PODS, Resources
 from tenon.scheduler.problem import PodTemplate
 
+# The line for what commitments cost beyond the nodes that they cover. No pool can have this name.
+UNUSED = "(unused commitments)"
 # Shares of a node's price, in cores: 8 GiB cost about as much as one, and an accelerator as much as 16.
 _IN_CORES = {
     CPU: 1 / 1000,
@@ -22,6 +27,7 @@ class BilledNode(NamedTuple):
     instance_type: str
     zone: str
     capacity_type: str
+    # With its part of the commitments that cover it, once `with_commitments` has seen it.
     price_per_hour: float
     price_is_estimate: bool
     allocatable: Resources
@@ -29,6 +35,8 @@ class BilledNode(NamedTuple):
     own_pods: Sequence[PodTemplate]
     pods: Sequence[PodTemplate]
     is_priced: bool = True
+    # None if no commitment could cover it.
+    usage: Usage | None = None
 
 
 @dataclass(slots=True)
@@ -46,6 +54,25 @@ class Bill:
     by_capacity_type: dict[str, Line] = field(default_factory=lambda: defaultdict(Line))
     # What the pods request. With the total's idle part, these add up to the total.
     by_namespace: dict[str, Line] = field(default_factory=lambda: defaultdict(Line))
+    # What each costs. Its idle part is what no node uses.
+    by_commitment: dict[str, Line] = field(default_factory=lambda: defaultdict(Line))
+
+
+def with_commitments(nodes: Sequence[BilledNode], commitments: Commitments) -> list[BilledNode]:
+    """Each at its true price, given the others. Nodes that are alike share their coverage evenly."""
+    prices = _coverage(nodes, commitments).prices if commitments else {}
+    return [
+        node._replace(price_per_hour=prices[node.usage]) if prices and node.usage else node for node in nodes
+    ]
+
+
+def true_price(nodes: Sequence[BilledNode], commitments: Commitments) -> float:
+    """With the commitments in full."""
+    return fsum((_coverage(nodes, commitments).per_hour, *(n.price_per_hour for n in nodes if not n.usage)))
+
+
+def _coverage(nodes: Iterable[BilledNode], commitments: Commitments) -> Coverage:
+    return cover(commitments, Counter(node.usage for node in nodes if node.usage))
 
 
 def requested(pods: Sequence[PodTemplate]) -> Resources:
@@ -55,9 +82,15 @@ def requested(pods: Sequence[PodTemplate]) -> Resources:
     return Resources(total)
 
 
-def bill_of(nodes: Iterable[BilledNode]) -> Bill:
+def bill_of(nodes: Sequence[BilledNode], commitments: Commitments) -> Bill:
     bill = Bill()
-    for node in nodes:
+    for own, unused in _coverage(nodes, commitments).unused:
+        bill.by_commitment[own.name].per_hour += own.price_per_hour
+        bill.by_commitment[own.name].idle_per_hour += unused
+        for line in (bill.total, bill.by_pool[UNUSED], bill.by_capacity_type[UNUSED]) if unused else ():
+            line.per_hour += unused
+            line.idle_per_hour += unused
+    for node in with_commitments(nodes, commitments):
         used = defaultdict[str, float](float)
         for pod in (*node.own_pods, *node.pods):
             used[pod.namespace] += _in_cores(pod.requests)

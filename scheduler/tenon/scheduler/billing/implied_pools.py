@@ -7,9 +7,10 @@ from tenon.model import labels
 from tenon.model.frozen import FrozenMap
 from tenon.model.instance_types import InstanceType
 from tenon.model.manifests import NodePool
+from tenon.model.node_labels import current_labels
 from tenon.model.requirements import Operator, Requirement
 from tenon.model.taints import Taint
-from tenon.scheduler.billing.nodes import PricedNode, PriceList, current_labels
+from tenon.scheduler.billing.nodes import PricedNode, PriceList
 from tenon.scheduler.problem import ExistingNode, PoolOffer
 
 # Compute, general purpose and memory. A group keeps any other category that it has.
@@ -30,7 +31,9 @@ def implied_pools(
     groups: dict[tuple[object, ...], list[_Member]] = defaultdict(list)
     for node in nodes:
         priced = prices.priced(node)
-        if (kind := prices.type_of(priced)) and current_labels(node).get(labels.OS, "linux") == "linux":
+        if (kind := prices.type_of(priced)) and current_labels(node.labels).get(
+            labels.OS, "linux"
+        ) == "linux":
             key = (priced.pool, priced.capacity_type, _lasting(node), *map(kind.labels.get, _KEPT))
             groups[key].append((node, priced, kind))
     seen = Counter[str]()

@@ -4,19 +4,13 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tenon.model import labels
-from tenon.model.frozen import Labels
+from tenon.model.commitments.kinds import Commitments, Usage, usage_of
 from tenon.model.instance_types import InstanceType, Offering
+from tenon.model.node_labels import capacity_type_of, current_labels
 from tenon.scheduler.problem import ExistingNode, PoolOffer
 
 # What EKS, eksctl and kOps call the Auto Scaling group of a node that has no NodePool.
 _GROUP_LABELS = ("eks.amazonaws.com/nodegroup", "alpha.eksctl.io/nodegroup-name", "kops.k8s.io/instancegroup")
-_LIFECYCLE_LABELS = (
-    labels.CAPACITY_TYPE,
-    "eks.amazonaws.com/capacityType",
-    "node.kubernetes.io/lifecycle",
-    "node-lifecycle",
-)
-_KOPS_SPOT = "node-role.kubernetes.io/spot-worker"
 
 
 class PricedNode(NamedTuple):
@@ -28,19 +22,20 @@ class PricedNode(NamedTuple):
     capacity_type: str
     # None if its type is not known, or has no price.
     offering: Offering | None
+    # None if no commitment could cover it.
+    usage: Usage | None
 
     @property
     def price_per_hour(self) -> float:
         return self.offering.price_per_hour if self.offering else 0
 
 
-def current_labels(node: ExistingNode) -> Labels:
-    return Labels({labels.ALIASES[k]: v for k, v in node.labels.items() if k in labels.ALIASES} | node.labels)
-
-
 class PriceList:
-    def __init__(self, pools: Iterable[PoolOffer], catalog: Sequence[InstanceType]) -> None:
+    def __init__(
+        self, pools: Iterable[PoolOffer], catalog: Sequence[InstanceType], commitments: Commitments
+    ) -> None:
         """A pool's own types come first, since overlays may price them for it alone."""
+        self.commitments = commitments
         self._sources = {source.pool.name: source.instance_types for source in pools}
         self._catalog = {kind.name: kind for kind in catalog}
         self._types: dict[str, dict[str, InstanceType]] = {}
@@ -49,10 +44,9 @@ class PriceList:
         return self._catalog.get(node.instance_type)
 
     def priced(self, node: ExistingNode) -> PricedNode:
-        own = current_labels(node)
+        own = current_labels(node.labels)
         pool = next((own[key] for key in (labels.NODE_POOL, *_GROUP_LABELS) if key in own), "")
-        stated = next((own[key].lower() for key in _LIFECYCLE_LABELS if key in own), "")
-        bought = labels.SPOT if stated in (labels.SPOT, "ec2spot") or _KOPS_SPOT in own else labels.ON_DEMAND
+        bought = capacity_type_of(own)
         name, zone = own.get(labels.INSTANCE_TYPE, ""), own.get(labels.ZONE, "")
         if pool not in self._types:
             self._types[pool] = {kind.name: kind for kind in self._sources.get(pool, ())}
@@ -63,4 +57,5 @@ class PriceList:
             if offering.capacity_type == bought
         ]
         offering = min(offerings, key=lambda found: found.zone != zone, default=None)
-        return PricedNode(node.name, pool, name, zone, bought, offering)
+        usage = usage_of(name, zone, bought, offering.price_per_hour, own) if offering else None
+        return PricedNode(node.name, pool, name, zone, bought, offering, usage)

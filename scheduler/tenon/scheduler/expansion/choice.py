@@ -13,8 +13,23 @@ _LEAST_SAVING = 0.02
 
 
 def choose(options: Sequence[Option], pods: Sequence[PendingPod], may_trim: bool = True) -> Choice:
-    """By pool weight, then spot, then the cost of all the pods. There must be at least one option."""
+    """By pool weight, commitments, spot, and then the cost of all the pods. There must be an option."""
     needed = _needed(options, pods)
+    weight = max(option.weight for option in needed)
+    covered = [option for option in needed if option.paid_for and option.weight == weight]
+    if free := [option for option in covered if option.paid_for >= option.node_count]:
+        return _cheapest(free, pods, may_trim)
+    if covered and may_trim:
+        # The other pods get their nodes in the next loop, at the usual prices.
+        best = max(_distinct(covered), key=lambda own: len(own.pods) * own.paid_for / own.node_count)
+        return Choice(best, best.paid_for)
+    usual = _cheapest(needed, pods, may_trim)
+    rivals = (option for option in _distinct(covered) if option.pods >= usual.option.pods)
+    best = min((usual.option, *rivals), key=lambda own: own.price_per_hour * (own.node_count - own.paid_for))
+    return usual if best is usual.option else Choice(best, best.node_count)
+
+
+def _cheapest(needed: Sequence[Option], pods: Sequence[PendingPod], may_trim: bool) -> Choice:
     first = max(map(_rank, needed))
     # Pods that only a lower rank holds cost the same whichever of these wins.
     rivals = _distinct([option for option in needed if _rank(option) == first])
@@ -41,7 +56,10 @@ def _distinct(options: Sequence[Option]) -> list[Option]:
     """One of those that differ only by zone, in the order in which ties are won."""
     found: dict[object, Option] = {}
     for option in sorted(options, key=lambda o: (o.is_pinned, -len(o.pods), o.size, o.group_id)):
-        found.setdefault((option.node_count, option.price_per_hour, option.allocatable, option.pods), option)
+        found.setdefault(
+            (option.node_count, option.price_per_hour, option.allocatable, option.pods, option.paid_for),
+            option,
+        )
     return list(found.values())
 
 

@@ -18,7 +18,7 @@ from tenon.scheduler.savings.cluster import MovingCluster
 from tenon.scheduler.savings.covers import Covers
 from tenon.scheduler.savings.market import Market
 from tenon.scheduler.savings.trials import KEPT_DOMAINS, Move, apart_by_preference
-from tenon.scheduler.targets.masks import Mask, lowest
+from tenon.scheduler.targets.masks import EVERYWHERE, Mask, lowest
 from tenon.scheduler.targets.nodes import SimulatedNode
 from tenon.scheduler.targets.offer_table import Vector
 
@@ -53,12 +53,19 @@ class _Part:
 
 
 class Additions:
-    def __init__(self, cluster: MovingCluster, market: Market, moves: Sequence[Move]) -> None:
+    def __init__(
+        self, cluster: MovingCluster, market: Market, moves: Sequence[Move], preferred: Mask = EVERYWHERE
+    ) -> None:
+        """A pod that any of the `preferred` offers can hold gets one of those."""
         self._cluster, self._market, self._moves = cluster, market, moves
         self._table = cluster.compiled.offer_table
         self._offers = {
             move: market.like_home(*move, cluster.position[move.home]) for move in dict.fromkeys(moves)
         }
+        if preferred != EVERYWHERE:
+            for move, offers in self._offers.items():
+                if self._table.holding(move.pod.size, offers & preferred):
+                    self._offers[move] = offers & preferred
         self._by_home: dict[SimulatedNode, list[Move]] = defaultdict(list)
         for move in moves:
             self._by_home[move.home].append(move)

@@ -1,6 +1,7 @@
 """Gives a cluster's pending pods their nodes, so that savings start from a cluster in which all run."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 
 from tenon.model.quantity import Resources
@@ -12,7 +13,9 @@ from tenon.scheduler.reading.occupancy import Occupancy
 from tenon.scheduler.solve import solve
 
 
-def with_pending_placed(occupancy: Occupancy) -> tuple[Occupancy, Plan]:
+def with_pending_placed(
+    occupancy: Occupancy, solver: Callable[[Problem], Plan] = solve
+) -> tuple[Occupancy, Plan]:
     """The plan's nodes become existing ones. A pod that can run nowhere is left out of the occupancy."""
     problem, homes = occupancy.problem, occupancy.homes
     if len(homes) == len(problem.pending):
@@ -21,7 +24,7 @@ def with_pending_placed(occupancy: Occupancy) -> tuple[Occupancy, Plan]:
     for name, template in problem.pending:
         if name in homes:
             residents[homes[name]].append(template)
-    plan = solve(
+    plan = solver(
         replace(
             problem,
             pending=tuple(pod for pod in problem.pending if pod.name not in homes),

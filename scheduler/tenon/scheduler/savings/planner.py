@@ -2,12 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from math import fsum, inf
+from dataclasses import dataclass, replace
+from itertools import starmap
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
+from tenon.model import labels
+from tenon.model.requirements import Requirement
 from tenon.scheduler.compiled import CompiledProblem, PodClass, Progress
 from tenon.scheduler.free.columns import Columns
 from tenon.scheduler.free.model import SchedulerModel
@@ -18,6 +21,7 @@ from tenon.scheduler.reading.occupancy import Occupancy
 from tenon.scheduler.report.nodes import NodeReporter
 from tenon.scheduler.savings.additions import Addition, Additions
 from tenon.scheduler.savings.cluster import MovingCluster
+from tenon.scheduler.savings.ledger import Ledger
 from tenon.scheduler.savings.market import Market
 from tenon.scheduler.savings.order import eviction_rank
 from tenon.scheduler.savings.removals import Nodes, Removals
@@ -56,6 +60,9 @@ class _Taken(NamedTuple):
     old: Sequence[SimulatedNode]
     new: list[SimulatedNode]
     bindings: list[tuple[PodClass, SimulatedNode]]
+    saving: float
+    # The new nodes that a commitment pays for, in part at least.
+    discounted: list[SimulatedNode]
 
 
 class Planner:
@@ -72,7 +79,8 @@ class Planner:
         self._residents: dict[SimulatedNode, list[tuple[PodClass, str]]] = defaultdict(list)
         self._settle(occupancy)
         self._hold_pinned()
-        self.removals = Removals(self.cluster, self.market, terms)
+        self.ledger = Ledger(self.compiled.offer_table, terms)
+        self.removals = Removals(self.cluster, self.market, terms, self.ledger)
         # In pods placed. Counting work and not time keeps the steps the same on every machine.
         self.work = 0
         self._taken: list[_Taken] = []
@@ -81,6 +89,9 @@ class Planner:
         pool = self.removals.of[nodes[0]].pool
         at_once = max(1, self.terms.at_once.get(pool, len(nodes))) if self.terms.is_ordered else 0
         return Trial(self.cluster, nodes, receivers, at_once, self._dice)
+
+    def saving(self, nodes: Sequence[SimulatedNode], addition: Addition) -> float:
+        return self.ledger.saving(self._terms_of(nodes), addition)
 
     def in_drain_order(self, nodes: Sequence[SimulatedNode]) -> Nodes:
         """Those with the largest pods first."""
@@ -106,6 +117,7 @@ class Planner:
         # If they all fit this time they may not the next, and the largest is the likeliest to be left.
         left = stranded or [max(trial.moves, key=lambda move: move.pod.size)]
         found = Additions(self.cluster, self.market, trial.moves).many(left, most_price)
+        found = self._with_committed(trial, found, lambda additions: additions.many(left, inf))
         self.work += _WORK_OF_A_TRIAL * min(len(found), 4)
         additions = list(filter(accepts, [()] * (not stranded) + found))
         return self._holding(trial, _thinned(additions, _MOST_ROWS), with_margin=True)
@@ -118,6 +130,9 @@ class Planner:
         every = np.arange(0, len(trial.moves), 1 / max(short, 0.02)).astype(np.intp)
         stranded: list[Move] = [trial.moves[index] for index in every.tolist()]
         found = Additions(self.cluster, self.market, trial.moves).few(stranded) if stranded else []
+        found = (
+            self._with_committed(trial, found, lambda additions: additions.few(stranded)) if stranded else []
+        )
         additions = list(filter(accepts, [()] * bool(short <= 0 or not stranded) + found))
         return self._holding(trial, additions, quickly=True)
 
@@ -145,24 +160,57 @@ class Planner:
         for pod, node in bindings:
             cluster.bind(pod, node)
         self.removals.note_added(new)
-        self._taken.append(_Taken(trial.nodes, new, bindings))
+        saving = self.saving(trial.nodes, proposal.additions[0])
+        self.ledger.record(self._terms_of(trial.nodes), proposal.additions[0])
+        discounted = [node for node in new if self.ledger.is_discounted(node.offer)]
+        self._taken.append(_Taken(trial.nodes, new, bindings, saving, discounted))
 
     def steps(self) -> tuple[Step, ...]:
         """Call it once, at the end."""
-        described = self._described([node for _, new, _ in self._taken for node in new])
+        described = self._described([node for taken in self._taken for node in taken.new])
         steps = []
-        for old, new, bindings in self._taken:
+        for old, new, bindings, saving, discounted in self._taken:
             moving, moves = defaultdict(list), []
             for pod, name in (pair for node in old for pair in self._residents.pop(node, ())):
                 moving[pod].append(name)
             for pod, node in bindings:
                 self._residents[node].append((pod, name := moving[pod].pop()))
                 moves.append(Placement(name, described[node].name if node in described else node.name))
+            for node in discounted:
+                described[node] = self._without_alternatives(node, described[node])
             added = tuple(described[node] for node in new)
-            before = fsum(self.removals.of[node].price_per_hour for node in old)
-            saving = before - fsum(node.price_per_hour for node in added)
             steps.append(Step(tuple(node.name for node in old), added, saving, tuple(moves)))
         return tuple(steps)
+
+    def _terms_of(self, nodes: Sequence[SimulatedNode]) -> list[NodeTerms]:
+        return [self.removals.of[node] for node in nodes]
+
+    def _with_committed(
+        self, trial: Trial, found: list[Addition], find: Callable[[Additions], list[Addition]]
+    ) -> list[Addition]:
+        """With the additions that use the commitments' room too, cheapest first on the true bill."""
+        if not self.ledger.commitments:
+            return found
+        old, prices = self._terms_of(trial.nodes), self.compiled.offer_table.prices
+        for offers in self.ledger.offers_with_room(old):
+            found = found + find(Additions(self.cluster, self.market, trial.moves, offers))
+
+        def cost(addition: Addition) -> tuple[float, float]:
+            listed = self.market.price(addition)
+            volumes = float(prices[list(addition)].sum()) - listed
+            return round(volumes - self.ledger.saving(old, addition), 9), listed
+
+        return sorted(dict.fromkeys(found), key=cost)
+
+    def _without_alternatives(self, node: SimulatedNode, planned: PlannedNode) -> PlannedNode:
+        """The old nodes still use the commitment during its launch, which might take another type."""
+        if self.compiled.offer_table.min_values.governed >> node.offer & 1:
+            return planned
+        own = {labels.INSTANCE_TYPE: planned.instance_type, labels.ZONE: planned.zone}
+        others = (requirement for requirement in planned.requirements if requirement.key not in own)
+        return replace(
+            planned, alternatives=(), requirements=(*starmap(Requirement.one_of, own.items()), *others)
+        )
 
     def _described(self, added: Sequence[SimulatedNode]) -> dict[SimulatedNode, PlannedNode]:
         if not added:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tenon.model import labels
 from tenon.model.quantity import CPU, MEMORY
 from tenon.scheduler.savings.cluster import MovingCluster
+from tenon.scheduler.savings.ledger import Ledger
 from tenon.scheduler.savings.market import Market
 from tenon.scheduler.savings.terms import NodeTerms, Role, Terms
 from tenon.scheduler.targets.masks import union
@@ -40,7 +41,8 @@ def _shares(node: SimulatedNode) -> tuple[float, float]:
 
 
 class Removals:
-    def __init__(self, cluster: MovingCluster, market: Market, terms: Terms) -> None:
+    def __init__(self, cluster: MovingCluster, market: Market, terms: Terms, ledger: Ledger) -> None:
+        self._ledger = ledger
         self._cluster, self._market, self._terms = cluster, market, terms
         self.of = {node: terms.nodes.get(node.name, NodeTerms()) for node in cluster.pods}
         open_nodes = (n for n, own in self.of.items() if own.role in (Role.CANDIDATE, Role.STAYS))
@@ -136,7 +138,11 @@ class Removals:
             / max(1, sum(pod.size[axis] for node in nodes for pod in pods[node]))
             for axis in (0, 1)
         )
-        return Removal(nodes, price, price - sum(map(self.worth, nodes)) * max(0, 1 - elsewhere))
+        old, needed = [self.of[node] for node in nodes], sum(map(self.worth, nodes)) * max(0, 1 - elsewhere)
+        # A commitment's room may hold the pods for nothing.
+        return Removal(
+            nodes, price, self._ledger.saving(old) - (0 if self._ledger.room_without(old) else needed)
+        )
 
 
 def _prefixes(nodes: Nodes) -> Iterator[Nodes]:

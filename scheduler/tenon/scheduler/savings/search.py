@@ -88,7 +88,7 @@ class _Search:
             else:
                 continue
             if proposal:
-                gain = removal.price * (1 - self._least) - self._price(proposal.additions[0])
+                gain = planner.saving(removal.nodes, proposal.additions[0]) - self._least * removal.price
                 heapq.heappush(heap, (-gain, next(serial), removal, proposal))
             else:
                 self._failed.add(frozenset(removal.nodes))
@@ -110,7 +110,7 @@ class _Search:
     def _saves(self, nodes: Nodes, addition: Addition) -> bool:
         old = [self._removals.of[node] for node in nodes]
         before = sum(own.price_per_hour for own in old)
-        saving = before - self._price(addition) - sum(map(self._spot.premium, addition))
+        saving = self._planner.saving(nodes, addition) - sum(map(self._spot.premium, addition))
         more_volumes = self._table.prices[list(addition)].sum() - self._price(addition)
         more_volumes -= sum(self._volumes.get(own.pool, 0) for own in old)
         if saving < self._least * before or saving <= max(1e-9, more_volumes):

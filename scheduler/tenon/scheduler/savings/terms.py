@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
+from tenon.model.commitments.kinds import Commitments, Usage
 from tenon.scheduler.plan import Placement, PlannedNode
 
 # Less is not worth its evictions. A share of what the step's old nodes cost.
@@ -27,6 +28,8 @@ class NodeTerms(NamedTuple):
     pool: str = ""
     # Of the instance alone.
     price_per_hour: float = 0
+    # None if no commitment could cover it.
+    usage: Usage | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,13 +41,16 @@ class Terms:
     least_saving: float = LEAST_SAVING
     # The pods are evicted in the order of `order.eviction_rank`. Otherwise any order must work.
     is_ordered: bool = False
+    # Those in force, and what draws on them beside the `nodes`.
+    commitments: Commitments = ()
+    other_usage: tuple[Usage, ...] = ()
 
 
 class Step(NamedTuple):
     # In the order in which to drain them.
     remove: tuple[str, ...]
     add: tuple[PlannedNode, ...]
-    # Of the instances alone. Negative where nodes that must go have dearer replacements.
+    # Of the instances alone, on the true bill. Negative where nodes that must go have dearer replacements.
     saving_per_hour: float
     # Where the pods went in the last trial. kube-scheduler may well choose other nodes.
     moves: tuple[Placement, ...]

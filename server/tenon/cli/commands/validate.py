@@ -2,8 +2,9 @@
 
 import typer
 
-from tenon.cli.output import warn
+from tenon.cli.output import printable, warn
 from tenon.model.errors import InvalidInput
+from tenon.server.options.aws import DiscountFiles
 from tenon.server.options.base import with_options
 from tenon.server.options.inputs import InputOptions
 
@@ -12,12 +13,30 @@ def register(cli: typer.Typer) -> None:
     cli.command()(validate)
 
 
+def _check_discounts(files: DiscountFiles) -> None:
+    from tenon.model.clock import Clock
+    from tenon.model.commitments.kinds import in_force
+    from tenon.server.inputs.discounts import read_commitments, read_price_overrides
+
+    commitments, prices = read_commitments(files.commitments), read_price_overrides(files.price_overrides)
+    current = in_force(commitments, Clock().now())
+    warn(f"the commitment {own.name} has ended, and is left out" for own in commitments if own not in current)
+    for own in current:
+        print(printable(f"Commitment {own.name}, at ${own.price_per_hour:.4f} an hour, is valid"))
+    for name, price in prices.items():
+        print(f"Price of {name}, at ${price:.4f} an hour, is valid")
+
+
 @with_options
-def validate(inputs: InputOptions) -> None:
-    """Check NodePools, EC2NodeClasses and NodeOverlays, without calling AWS."""
+def validate(inputs: InputOptions, discounts: DiscountFiles) -> None:
+    """Check NodePools, EC2NodeClasses, NodeOverlays and discounts, without calling AWS."""
     from tenon.server.inputs.files import read_files
     from tenon.server.inputs.manifests import read_manifests, warnings_about
 
+    if discounts.commitments or discounts.price_overrides:
+        _check_discounts(discounts)
+        if not inputs.filename:
+            return
     if not inputs.filename:
         raise InvalidInput("name the manifests to check with -f PATH")
     manifests = read_manifests(read_files(inputs.filename))

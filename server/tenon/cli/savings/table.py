@@ -21,6 +21,13 @@ def print_savings(reply: pb.SavingsResponse) -> None:
     _print_lines("CAPACITY", reply.current.by_capacity_type, reply)
     idle = pb.BillLine(name="(idle)", per_hour=reply.current.idle_per_hour)
     _print_lines("NAMESPACE", [*_shortened(reply.current.by_namespace), idle], reply)
+    if reply.current.by_commitment:
+        print_table(
+            ("COMMITMENT", "HOURLY", "UNUSED", "UNUSED AFTER"),
+            _commitment_rows(reply),
+            right=("HOURLY", "UNUSED", "UNUSED AFTER"),
+        )
+        print()
     if reply.steps:
         print_table(
             ("STEP", "SAVES HOURLY", "PODS", "REMOVE", "ADD"),
@@ -78,6 +85,13 @@ def _print_lines(title: str, lines: Sequence[pb.BillLine], reply: pb.SavingsResp
     heads = (title, "HOURLY", "SHARE", *(() if title == "NAMESPACE" else ("NODES", "IDLE")))
     print_table(heads, map(row, lines), right=heads[1:])
     print()
+
+
+def _commitment_rows(reply: pb.SavingsResponse) -> Iterator[list[str]]:
+    after = {line.name: line.idle_per_hour for line in reply.after.by_commitment}
+    for line in reply.current.by_commitment:
+        unused = (dollars(own, reply.price_is_estimate) for own in (line.idle_per_hour, after[line.name]))
+        yield [line.name, dollars(line.per_hour, False), *unused]
 
 
 def _step_rows(reply: pb.SavingsResponse) -> Iterator[list[str]]:

@@ -14,6 +14,8 @@ class AwsOptions:
     prices: str = option(
         "", "On-demand prices. A type that the file leaves out is not offered.", metavar="CSV"
     )
+    price_overrides: str = option("", "Negotiated on-demand prices, which amend the others.", metavar="CSV")
+    commitments: str = option("", "A YAML file of Savings Plans and Reserved Instances.", metavar="PATH")
     reserved_enis: int = option(0, "Network interfaces that pods cannot use.", min=0, metavar="N")
     memory_overhead: float = option(
         0.075, "The share of a type's memory that its kernel does not see.", min=0, max=0.5, metavar="SHARE"
@@ -29,11 +31,19 @@ class AwsOptions:
 
     def unused_with_server(self) -> list[str]:
         """Warnings for the options that change an answer, when it is a server that gives it."""
-        names = ("prices", "reserved_enis", "memory_overhead")
+        names = ("prices", "price_overrides", "commitments", "reserved_enis", "memory_overhead")
         given = (name for name in names if getattr(self, name) != getattr(AwsOptions(), name))
         return [
             f"--{name.replace('_', '-')} has no effect with --server, which uses its own" for name in given
         ]
+
+
+@dataclass(frozen=True)
+class DiscountFiles:
+    """For a command that only checks them."""
+
+    price_overrides: str = option("", "Negotiated on-demand prices to check.", metavar="CSV")
+    commitments: str = option("", "A file of Savings Plans and Reserved Instances to check.", metavar="PATH")
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from functools import partial
 from tenon.model.errors import InvalidInput
 from tenon.model.manifests import Manifests
 from tenon.model.quantity import CPU, parse_amount
+from tenon.scheduler.billing.marginal import solve_at_the_margin
 from tenon.scheduler.problem import Options, PoolOffer, Problem
 from tenon.scheduler.reading import Question, Scenario, read_scenario
 from tenon.scheduler.reading.notes import Notes
 from tenon.scheduler.reading.objects import Objects
 from tenon.scheduler.reading.occupancy import Occupancy, read_occupancy
-from tenon.scheduler.solve import solve
 from tenon.server.simulation.cluster import LiveCluster, ReadCluster
 from tenon.server.simulation.inputs import documents_in, given_objects, namespace_of
 from tenon.server.simulation.locations import locations_of
@@ -53,7 +53,7 @@ def simulate(
 
     def plan(into: pb.SimulateResponse, problem: Problem, doing: str) -> None:
         progress(doing, 0, len(problem.pending))
-        fill_reply(into, solve(problem, partial(progress, doing)), problem, scenario)
+        fill_reply(into, solve_at_the_margin(problem, partial(progress, doing)), problem, scenario)
 
     plan(reply, scenario.problem, "Placing pods")
     if scenario.peak and scenario.end:

@@ -1,6 +1,7 @@
 """What each NodePool can launch. This is the part of a simulation that needs the provider."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
 
 from tenon.model.errors import NodeClassNotReady
@@ -60,6 +61,8 @@ class Clouds:
         if need.with_catalog:
             view = aws.cloud.catalog.plain_view(overlays=manifests.overlays_for({}))
             offers.append(PoolOffer(NodePool("", ""), plain_class(), view.types))
+        commitments = aws.cloud.commitments.in_force()
+        offers = [replace(offer, commitments=commitments) for offer in offers]
         return offers, of_nodes + of_pools
 
     def _open(self, geography: Geography) -> Aws:

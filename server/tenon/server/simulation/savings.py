@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from math import fsum
 
 from tenon.model.clock import Clock
+from tenon.model.commitments.kinds import Commitments
 from tenon.model.errors import InvalidInput
 from tenon.scheduler.billing.advice import Advice, Circumstances, advise
-from tenon.scheduler.billing.bill import BilledNode, Line, bill_of, requested
+from tenon.scheduler.billing.bill import BilledNode, Line, bill_of, requested, true_price
 from tenon.scheduler.billing.implied_pools import implied_pools
 from tenon.scheduler.billing.nodes import PriceList
 from tenon.scheduler.billing.what_ifs import WhatIfs
@@ -63,7 +64,7 @@ def _read(
     need = NeedOffers(live.manifests, given, locations_of([*live.documents, *documents]), with_catalog=True)
     (*pools, catalog), warnings = resolve(need)
     prices, policies = (
-        PriceList(pools, catalog.instance_types),
+        PriceList(pools, catalog.instance_types, catalog.commitments),
         {o.pool.name: o.pool.disruption for o in pools},
     )
     if not pools and nodes:
@@ -76,13 +77,13 @@ def _read(
 
 
 def _reply(advice: Advice, warnings: Sequence[str]) -> pb.SavingsResponse:
-    after = total_price(advice.after)
+    after = total_price(advice.after, advice.commitments)
     reply = pb.SavingsResponse(
-        current_per_hour=total_price(advice.before),
+        current_per_hour=total_price(advice.before, advice.commitments),
         after_per_hour=after,
         lower_bound_per_hour=min(round(advice.lower_bound, 9), after),
-        current=bill_message(advice.before),
-        after=bill_message(advice.after),
+        current=bill_message(advice.before, advice.commitments),
+        after=bill_message(advice.after, advice.commitments),
         nodes=map(node_message, advice.before),
         nodes_after=map(node_message, advice.after),
         price_is_estimate=any(node.price_is_estimate for node in (*advice.before, *advice.after)),
@@ -101,11 +102,11 @@ def _reply(advice: Advice, warnings: Sequence[str]) -> pb.SavingsResponse:
     return reply
 
 
-def total_price(nodes: Sequence[BilledNode]) -> float:
-    return round(fsum(node.price_per_hour for node in nodes), 9)
+def total_price(nodes: Sequence[BilledNode], commitments: Commitments) -> float:
+    return round(true_price(nodes, commitments), 9)
 
 
-def bill_message(nodes: Sequence[BilledNode]) -> pb.Bill:
+def bill_message(nodes: Sequence[BilledNode], commitments: Commitments) -> pb.Bill:
     def lines(found: Mapping[str, Line]) -> list[pb.BillLine]:
         return [
             pb.BillLine(
@@ -117,12 +118,14 @@ def bill_message(nodes: Sequence[BilledNode]) -> pb.Bill:
             for name, own in sorted(found.items(), key=lambda item: (-item[1].per_hour, item[0]))
         ]
 
-    bill = bill_of(nodes)
+    bill = bill_of(nodes, commitments)
     return pb.Bill(
         idle_per_hour=round(bill.total.idle_per_hour, 9),
         by_pool=lines(bill.by_pool),
         by_capacity_type=lines(bill.by_capacity_type),
         by_namespace=lines(bill.by_namespace),
+        by_commitment=lines(bill.by_commitment),
+        unused_commitment_per_hour=round(fsum(own.idle_per_hour for own in bill.by_commitment.values()), 9),
     )
 
 

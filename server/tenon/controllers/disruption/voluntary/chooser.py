@@ -46,7 +46,7 @@ class Chooser:
     ) -> None:
         self._surveyor, self._runner, self._sources, self._planning = surveyor, runner, sources, planning
         self._steps, self._price_of, self._least_saving = steps, price_of, least_saving
-        self._clock = surveyor.clock
+        self._clock, self._commitments = surveyor.clock, surveyor.cloud.commitments
         # By cause and pool.
         self._asked: dict[tuple[str, str], _Asked] = {}
         # By the same, and then by node name, why the planner last found no step for it.
@@ -103,7 +103,11 @@ class Chooser:
             candidates={node.instance.id for node in nodes.values()} if reason.spans_pools else (),
             outdated=review.outdated | self._runner.replacements(),
         )
-        question = reason.question(Terms(own, at_once, self._least_saving, True), list(nodes), groups[0].room)
+        others = self._commitments.usage(
+            {n.instance.id for in_pool in review.pools.values() for n in in_pool}
+        )
+        terms = Terms(own, at_once, self._least_saving, True, self._commitments.in_force(), tuple(others))
+        question = reason.question(terms, list(nodes), groups[0].room)
         try:
             found = self._planning(question, offers)
         finally:
@@ -130,7 +134,7 @@ class Chooser:
         if len(nodes) < len(old):
             return
         cost = fsum(new.price_per_hour for new in step.add)
-        spare = step.saving_per_hour - self._least_saving * (cost + step.saving_per_hour)
+        spare = step.saving_per_hour - self._least_saving * fsum(map(self._price_of, old))
         # A launch may take a dearer type of the planned size, for as long as the step still saves enough.
         times = inf if reason.is_forceful else 1 + spare / max(cost, 1e-9)
         launches = Counter(supply.launch_for(new, new.price_per_hour * times or inf) for new in step.add)

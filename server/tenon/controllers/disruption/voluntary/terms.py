@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 
 from tenon.controllers.disruption.voluntary.survey import PoolNode
+from tenon.model.commitments.kinds import usage_of
 from tenon.model.errors import TenonError
 from tenon.model.manifests import Manifests
 from tenon.provider import Cloud
@@ -28,11 +29,16 @@ def node_terms(
             return Role.OUTDATED if node.instance.is_on_trial else Role.LEAVING
         return Role.OUTDATED if node.instance.id in outdated or not node.has_started else Role.STAYS
 
-    return {
-        node.node.name: NodeTerms(role(node), name, price_of(node))
-        for name, nodes in pools.items()
-        for node in nodes
-    }
+    def terms(pool: str, node: PoolNode) -> NodeTerms:
+        own, price = node.instance, price_of(node)
+        return NodeTerms(
+            role(node),
+            pool,
+            price,
+            usage_of(own.instance_type, own.zone, own.capacity_type, price, own.labels),
+        )
+
+    return {node.node.name: terms(name, node) for name, nodes in pools.items() for node in nodes}
 
 
 def hourly_price(cloud: Cloud, manifests: Callable[[], Manifests], node: PoolNode) -> float:

@@ -15,6 +15,7 @@ from tenon.nodegroups.groups.group import Group
 from tenon.nodegroups.groups.needs import PodNeeds, Terms, all_types_meet
 from tenon.nodegroups.scaling.scaler import Scaler
 from tenon.nodegroups.trims import Trims
+from tenon.provider import CommittedRoom
 from tenon.scheduler.expansion.choice import choose
 from tenon.scheduler.expansion.problem import Option, PendingPod
 from tenon.server.rpc.registry import Context
@@ -33,17 +34,23 @@ class ExpanderService(Service):
     DESCRIPTOR = pb.DESCRIPTOR.services_by_name["Expander"]
     FROM_MEMORY = RAW = ("BestOptions",)
 
-    def __init__(self, scaler: Scaler, trims: Trims, bursts: Bursts) -> None:
+    def __init__(self, scaler: Scaler, trims: Trims, bursts: Bursts, commitments: CommittedRoom) -> None:
+        self._commitments = commitments
         self._scaler, self._trims, self._bursts = scaler, trims, bursts
 
     def BestOptions(self, request: bytes, _: Context) -> pb.BestOptionsResponse:
         snapshot, pods = self._scaler.snapshot(), _Pods()
         options, groups, offered = [], snapshot.layout.groups, 0
+        room = self._commitments.room()
         for given in _options(request):
             offered += 1
             if (group := groups.get(given.nodeGroupId)) and given.nodeCount > 0:
                 held = pods.positions(given.podBytes or given.pod)
-                options.append(_option(group, given.nodeCount, held, snapshot.named(group.id).target))
+                size, paid_for = (
+                    snapshot.named(group.id).target,
+                    self._commitments.paid_for(room, group.in_stock),
+                )
+                options.append(_option(group, given.nodeCount, held, size, paid_for))
         if not offered:
             raise InvalidInput("there is none to choose from", field="options")
         if not options:
@@ -63,7 +70,7 @@ class ExpanderService(Service):
         return pb.BestOptionsResponse(options=[answer])
 
 
-def _option(group: Group, count: int, pods: frozenset[int], size: int) -> Option:
+def _option(group: Group, count: int, pods: frozenset[int], size: int, paid_for: int) -> Option:
     return Option(
         group.id,
         count,
@@ -75,6 +82,7 @@ def _option(group: Group, count: int, pods: frozenset[int], size: int) -> Option
         has_devices=bool(group.shape.model),
         is_pinned=bool(group.shape.pinned),
         size=size,
+        paid_for=paid_for,
     )
 
 

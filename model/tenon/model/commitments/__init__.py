@@ -1,0 +1,1 @@
+"""Savings Plans and Reserved Instances, which are paid for whether they are used or not."""
