@@ -44,6 +44,10 @@ nodeClasses: {}
 manifests: ""
 # -- On-demand prices as CSV text, for a VPC that cannot reach the Pricing API.
 prices: ""
+# -- Negotiated on-demand prices as CSV text. They amend the others.
+priceOverrides: ""
+# -- `savingsPlans` and `reservedInstances`, as docs/discounts.md describes them.
+commitments: {}
 
 # -- Serve the catalog and simulations, and refuse the rest. Every replica then serves.
 readOnly: false

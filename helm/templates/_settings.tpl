@@ -63,6 +63,8 @@
   "min-saving-percent" (and (include "tenon.disrupts" $) (dig "minSavingPercent" 5 (.disruption | default dict) | toString))
   "interruption-queue" .interruptions.queue
   "prices" (and .prices "/etc/tenon/manifests/prices.csv")
+  "price-overrides" (and .priceOverrides "/etc/tenon/manifests/price-overrides.csv")
+  "commitments" (and .commitments "/etc/tenon/manifests/commitments")
 }}
 {{- if $value }}{{ $arguments = printf "--%s=%s" $flag $value | append $arguments }}{{ end }}
 {{- end }}

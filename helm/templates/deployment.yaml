@@ -17,6 +17,9 @@
 {{- with .Values.prices }}
 {{- /* Unlike the manifests, prices are read once. */}}
 {{- $_ := set $annotations "checksum/prices" (sha256sum .) }}
+{{- end }}
+{{- if or .Values.priceOverrides .Values.commitments }}
+{{- $_ := set $annotations "checksum/discounts" (list .Values.priceOverrides .Values.commitments | toJson | sha256sum) }}
 {{- end -}}
 apiVersion: apps/v1
 kind: Deployment

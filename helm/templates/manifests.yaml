@@ -5,6 +5,9 @@
 {{- $files := dict "values.yaml" $text }}
 {{- with .Values.manifests }}{{ $_ := set $files "manifests.yaml" . }}{{ end }}
 {{- with .Values.prices }}{{ $_ := set $files "prices.csv" . }}{{ end }}
+{{- with .Values.priceOverrides }}{{ $_ := set $files "price-overrides.csv" . }}{{ end }}
+{{- /* With a suffix of .yaml it would be read as a manifest. */}}
+{{- with .Values.commitments }}{{ $_ := set $files "commitments" (toYaml .) }}{{ end }}
 {{- /* `helm template` prints no notes. */}}
 {{- with include "tenon.spotWarning" . }}
 # {{ replace "\n" "\n# " . }}

@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from tenon.kube.leader_label import LEADER_LABEL
+from tenon.model.commitments.file import parse_commitments
 from tenon.nodegroups.groups.priorities import config_map
 from tenon.server.inputs.files import File
 from tenon.server.inputs.manifests import read_manifests
@@ -355,3 +356,15 @@ def test_the_longest_release_name_makes_valid_names():
     names = [each["metadata"]["name"] for each in services]
     assert (len(set(names)), max(map(len, names)) <= 63) == (2, True)
     assert {each["spec"]["selector"].get(LEADER_LABEL) for each in services} == {None, min(names)}
+
+
+def test_discounts_reach_the_server_as_files_and_a_change_restarts_it():
+    text = (ROOT / "examples/discounts/commitments.yaml").read_bytes()
+    objects = render(commitments=yaml.load(text, yaml.BaseLoader), priceOverrides="csv")
+    files, folder = objects["ConfigMap/tenon"]["data"], "/etc/tenon/manifests/"
+    commitments = flag(objects, "--commitments").removeprefix(folder)
+    assert parse_commitments(files[commitments].encode(), "") == parse_commitments(text, "")
+    assert not commitments.endswith((".yaml", ".yml", ".json"))
+    assert files[flag(objects, "--price-overrides").removeprefix(folder)].strip() == "csv"
+    other = render(priceOverrides="csv")
+    assert pod(objects)["metadata"]["annotations"] != pod(other)["metadata"]["annotations"]

@@ -216,3 +216,19 @@ def test_a_restart_that_no_longer_acts_undoes_the_step(live):
     eventually(lambda: live.living().keys() == {old}, "the replacement to go")
     eventually(lambda: "tenon.sh/step" not in live.nodes()[old]["metadata"]["annotations"], "the step to go")
     assert not live.nodes()[old]["spec"].get("taints")
+
+
+def test_load_moves_onto_an_unused_reservation_of_a_dearer_type(live, tmp_path):
+    file = tmp_path / "commitments.yaml"
+    file.write_text("reservedInstances: [{instanceType: m5.xlarge, count: 1, hourlyPrice: 0.12}]")
+    pool = small_pool(types=("m5.xlarge", "c5.xlarge"), disruption={"budgets": [{"nodes": "0"}]})
+    live.start(pool, class_manifest(), flags=[*ACT, f"--commitments={file}"])
+    old = live.grow(1, "4c-8g")
+    live.deploy("web", 2, millicores=500)
+    before = live.bill()
+    live.edit(pool | {"spec": pool["spec"] | {"disruption": {"budgets": ALL}}})
+    live.wait_until_gone(*old)
+    assert [instance.instance_type for instance in live.living().values()] == ["m5.xlarge"]
+    eventually(lambda: steps(live, "savings", "finished") == 1, "the step to be counted")
+    saved = live.metric("tenon_disruption_saved_dollars_per_hour_total", node_pool="default")
+    assert round(saved, 6) == round(before, 6)

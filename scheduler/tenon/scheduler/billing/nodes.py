@@ -1,6 +1,6 @@
 """Whose each existing node is and what it costs, going by its labels alone."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from tenon.model import labels
@@ -32,10 +32,10 @@ class PricedNode(NamedTuple):
 
 class PriceList:
     def __init__(
-        self, pools: Iterable[PoolOffer], catalog: Sequence[InstanceType], commitments: Commitments
+        self, pools: Sequence[PoolOffer], catalog: Sequence[InstanceType], commitments: Commitments = ()
     ) -> None:
         """A pool's own types come first, since overlays may price them for it alone."""
-        self.commitments = commitments
+        self.commitments = commitments or next((own.commitments for own in pools), ())
         self._sources = {source.pool.name: source.instance_types for source in pools}
         self._catalog = {kind.name: kind for kind in catalog}
         self._types: dict[str, dict[str, InstanceType]] = {}
