@@ -171,3 +171,11 @@ def test_a_port_in_use_is_refused_and_sigterm_is_a_clean_exit(server):
     assert "--listen" in one_line_error(tenon("serve", "--sandbox", "--listen", server.address), 2)
     server.process.send_signal(signal.SIGTERM)
     assert server.process.wait() == 0
+
+
+def test_validate_checks_commitments_in_a_locale_that_cannot_spell_their_names(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    file = tmp_path / "commitments.yaml"
+    file.write_bytes("savingsPlans: [{name: Zoë, type: Compute, hourlyCommitment: 2, discount: 9%}]".encode())
+    done = tenon("validate", "--commitments", file)
+    assert (done.returncode, done.stdout) == (0, "Commitment Zo\\xeb, at $2.0000 an hour, is valid\n")

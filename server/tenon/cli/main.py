@@ -1,5 +1,6 @@
 """The entry point."""
 
+import io
 import os
 import sys
 import traceback
@@ -69,6 +70,8 @@ def tenon(
 def main() -> None:
     # gRPC's core writes its own lines to standard error unless it is told not to.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
+        sys.stdout.reconfigure(errors="backslashreplace")  # Users' names may not fit the locale.
     try:
         _run()
     except errors.TenonError as error:
