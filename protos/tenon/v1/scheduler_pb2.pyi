@@ -175,8 +175,8 @@ class SimulateRequest(_message.Message):
     max_replicas: _builtins.bool
     """Plan for the most replicas that each HorizontalPodAutoscaler and ScaledObject allows."""
     core: Global___Core.ValueType
-    """Plan only what this autoscaler would launch. Unspecified means the one in use with `use_cluster`, and
-    otherwise ANY.
+    """Plan only what this autoscaler would launch. Unspecified means the one in use with `use_cluster`, if
+    there is one, and otherwise ANY.
     """
     @_builtins.property
     def files(self) -> _containers.RepeatedCompositeFieldContainer[Global___ManifestFile]:
@@ -975,8 +975,9 @@ class DiffRequest(_message.Message):
     def workload_kinds(self) -> _containers.RepeatedCompositeFieldContainer[Global___ManifestFile]: ...
     @_builtins.property
     def base(self) -> _containers.RepeatedCompositeFieldContainer[Global___ManifestFile]:
-        """The objects before the change. They stand in for the server's and the cluster's, and a NodePool, class,
-        overlay or workload that is here and not among the new objects counts as removed.
+        """The objects before the change. Pools, classes and overlays stand in for the server's and the cluster's, and
+        the rest count where the cluster lacks them. One of those three, or a workload, that is here and not among
+        the new objects counts as removed.
         """
 
     def __init__(

@@ -5,6 +5,7 @@ import io
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tenon.cli.output import warn
@@ -15,9 +16,12 @@ from tenon.server.options.remote import RemoteOptions
 if TYPE_CHECKING:
     from tenon.kube.resources import Resource
     from tenon.scheduler.problem import PoolOffer
+    from tenon.server.aws import Aws
     from tenon.server.simulation.cluster import Batch, ReadCluster
     from tenon.server.simulation.engine import Progress, ResolvePools
+    from tenon.server.simulation.host import Host
     from tenon.server.simulation.messages import NeedOffers
+    from tenon.server.simulation.offers import Clouds
     from tenon.v1 import scheduler_pb2 as pb
 
 Request = TypeVar("Request")
@@ -64,6 +68,19 @@ def text(argument: str) -> str:
     return argument.encode(errors="replace").decode()
 
 
+def core_of(name: str) -> "pb.Core.ValueType":
+    from tenon.v1 import scheduler_pb2 as pb
+
+    return pb.Core.Value(f"CORE_{'UNSPECIFIED' if name == 'auto' else name.upper().replace('-', '_')}")
+
+
+def own_host(aws: AwsOptions, kube: KubeOptions) -> "Host":
+    """For a question that is answered in this process."""
+    from tenon.server.simulation.hosts import CommandHost
+
+    return CommandHost(lambda locations: _clouds(aws).provider_at(locations), kube)
+
+
 def prepare_output(form: str) -> bool:
     """A table is for the terminal at hand, and the other forms are UTF-8 anywhere. Returns whether it is."""
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -73,20 +90,30 @@ def prepare_output(form: str) -> bool:
 
 def _resolver(options: AwsOptions) -> "ResolvePools":
     def resolve(need: "NeedOffers") -> tuple[list["PoolOffer"], list[str]]:
-        from tenon.server.aws import Aws, open_aws
-        from tenon.server.simulation.offers import Clouds
-
         manifests = need.live.overlaid(need.given)
-
-        def own() -> Aws:
-            aws = open_aws(options)
-            if manifests.pools or aws.defaults.pools or need.with_catalog:
-                aws.cloud.load_catalog()
-            return aws
-
-        return Clouds(options, own).resolve(manifests, need)
+        is_idle = not (manifests.pools or need.with_catalog)
+        return (_new_clouds(options, is_idle=True) if is_idle else _clouds(options)).resolve(manifests, need)
 
     return resolve
+
+
+def _new_clouds(options: AwsOptions, *, is_idle: bool = False) -> "Clouds":
+    """One that `is_idle` has no pool to plan with but the defaults, and without those it calls nothing."""
+    from tenon.server.aws import open_aws
+    from tenon.server.simulation.offers import Clouds
+
+    @cache
+    def own() -> "Aws":
+        aws = open_aws(options)
+        if aws.defaults.pools or not is_idle:
+            aws.cloud.load_catalog()
+        return aws
+
+    return Clouds(options, own)
+
+
+# One question may need the provider several times.
+_clouds = cache(_new_clouds)
 
 
 def _reader(kube: KubeOptions, progress: "Progress") -> "ReadCluster":

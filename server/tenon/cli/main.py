@@ -10,6 +10,7 @@ import typer
 
 from tenon.cli.commands import (
     cleanup,
+    diff,
     doctor,
     examples,
     instance_types,
@@ -21,6 +22,7 @@ from tenon.cli.commands import (
     serve,
     simulate,
     validate,
+    why,
 )
 from tenon.cli.exits import BAD_INPUT, FAULT, OUTPUT_CLOSED, exit_status
 from tenon.cli.help import use_plain_help
@@ -31,6 +33,8 @@ cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for module in (
     serve,
     savings,
+    diff,
+    why,
     simulate,
     instance_types,
     validate,

@@ -75,7 +75,11 @@ class Node:
                 },
                 "creationTimestamp": self.created_at.isoformat(),
             },
-            "spec": {"taints": list(map(asdict, self.taints)), "unschedulable": self.cordoned},
+            "spec": {
+                "taints": list(map(asdict, self.taints)),
+                "unschedulable": self.cordoned,
+                "providerID": self.provider_id,
+            },
             "status": {
                 "capacity": self.capacity,
                 "allocatable": self.allocatable,

@@ -1,6 +1,6 @@
 """Keeps the node groups in step with the manifests and the catalog."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import structlog
@@ -11,6 +11,7 @@ from tenon.model.manifests import Manifests
 from tenon.nodegroups.bursts import Bursts
 from tenon.nodegroups.gauges import OutdatedInstances, show_layout
 from tenon.nodegroups.groups.layout import Layout, Planner
+from tenon.nodegroups.groups.needs import PodNeeds
 from tenon.nodegroups.pending import PendingPods
 from tenon.nodegroups.scaling.replacements import claims_for
 from tenon.nodegroups.scaling.scaler import Scaler
@@ -54,6 +55,10 @@ class NodeGroups:
     def load(self) -> None:
         self.scaler.replan()
 
+    @property
+    def has_autoscaler(self) -> bool:
+        return self._has_autoscaler
+
     def note_autoscaler(self) -> None:
         self._has_autoscaler = True
         if self._pending:
@@ -63,6 +68,11 @@ class NodeGroups:
         """The groups as they are, or as they would be under `edited`."""
         layout = self.scaler.replan() if edited is None else self._new_planner().layout(edited)
         return self.scaler.snapshot_under(layout)
+
+    def snapshot_for(self, manifests: Manifests, pods: Sequence[PodNeeds]) -> GroupSnapshot:
+        """The groups as they would be under these manifests, once these pods are pending too."""
+        needs = tuple(dict.fromkeys((*self._pending.needs, *pods))) if self._pending else ()
+        return self.scaler.snapshot_under(self._new_planner().layout(manifests, needs))
 
     def replacement_claims(self, old: Instance, claim: Claim) -> list[Claim]:
         """The claims to try, in order. The replacement of a group's member has to join a group."""

@@ -44,6 +44,7 @@ from tenon.server.services.drain import DrainService
 from tenon.server.services.interruptions import InterruptionService
 from tenon.server.services.sandbox import SandboxService
 from tenon.server.services.scheduler import SchedulerService
+from tenon.server.simulation.hosts import ServerHost
 from tenon.server.simulation.offers import Clouds
 from tenon.server.simulation.workers import Workers
 
@@ -113,12 +114,13 @@ def build_server(options: ServeOptions, clock: Clock | None = None) -> Server:
     gate = Gate(options.access)
     calls = Calls(manager, options.access.max_concurrent_rpcs + URGENT_SLOTS)
     registry = Registry(gate, calls)
+    host = ServerHost(cloud, store, groups, has_cluster=bool(cluster))
     handled = options.interruptions.handle_interruptions
     for service in (
         CloudProviderService(cloud, store, requests, takes_manifests=options.access.inline_manifests),
         DrainService(cloud, deletions, requests),
         InterruptionService(ledger, gate, stopping, handled=handled),
-        SchedulerService(workers, Clouds(options.aws, lambda: aws), store, clock),
+        SchedulerService(workers, Clouds(options.aws, lambda: aws), store, host, clock),
         ExternalGrpcService(groups, cloud.catalog, store, protection),
         NodeGroupService(groups, store),
         *([SandboxService(aws.sandbox, clock)] if aws.sandbox else []),

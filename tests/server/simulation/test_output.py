@@ -128,5 +128,8 @@ def test_a_huge_page_says_what_it_leaves_out(monkeypatch):
 
 
 def test_an_empty_plan_says_so(printed):
-    assert printed(plan_of()) == ["No pod is pending, so no node is needed."]
+    said, hint = printed(plan_of())
+    assert said == "No pod is pending, so no node is needed."
+    assert "`tenon savings`" in hint
+    assert "`tenon diff`" in hint
     assert "Placement plan" in Page(plan_of()).text

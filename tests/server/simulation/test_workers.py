@@ -1,5 +1,7 @@
 import os
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -46,6 +48,11 @@ def placed(workers, resolve):
         each.node
         for each in pb.SimulateResponse.FromString(workers.run(Job.SIMULATE, REQUEST, resolve)).placements
     ]
+
+
+def test_a_worker_does_not_load_the_provider():
+    check = "import sys, tenon.server.simulation.worker; sys.exit('tenon.provider' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", check]).returncode == 0
 
 
 def test_a_worker_is_kept_after_an_error_and_killed_once_its_call_is_unwanted(start):

@@ -57,6 +57,12 @@ class Budget:
         start = next(_starts(self.schedule, now.astimezone(UTC) - self.duration), None)
         return start is not None and start <= now
 
+    def end(self, now: datetime) -> datetime | None:
+        """Until when a budget that applies now does so at the least. None if it always does."""
+        if not self.schedule:
+            return None
+        return next(_starts(self.schedule, now.astimezone(UTC) - self.duration)) + self.duration
+
     def count(self, pool_size: int) -> int:
         if self.nodes.endswith("%"):
             return -(-int(self.nodes[:-1]) * pool_size // 100)

@@ -16,6 +16,9 @@ _IMPLICIT_RESOURCE = "deviceclass.resource.kubernetes.io/"
 _BEYOND_IN_REQUEST = ("firstAvailable", "adminAccess", "capacity")
 _BEYOND_IN_DEVICE = ("consumesCounters", "allowMultipleAllocations", "taints", "bindingConditions")
 
+# How the name of a slot for a claim's devices begins.
+FREE_DEVICES = "free devices"
+
 
 class _Device(NamedTuple):
     unit: Unit
@@ -97,7 +100,7 @@ class Devices:
             # A new node's devices have a count and no attributes, so they meet no selector of a claim.
             declared = (device_class.spec.text("extendedResourceName"), _IMPLICIT_RESOURCE + name)
             units += (Unit("", resource) for resource in declared if resource and not own)
-            description = f"free devices of class `{name}` that fit its claim"
+            description = f"{FREE_DEVICES} of class `{name}` that fit its claim"
             self._slots[name, *own] = self._supplies.slot(description, units)
         return self._slots[name, *own]
 

@@ -1,11 +1,12 @@
 """`tenon simulate`."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 import typer
 
-from tenon.cli.asking import Engine, ask, files, prepare_output, text
+from tenon.cli.asking import Engine, ask, core_of, files, own_host, prepare_output, text
 from tenon.cli.output import print_json, warn
 from tenon.model.errors import InvalidInput
 from tenon.server.options.aws import AwsOptions
@@ -34,6 +35,9 @@ class SimulateOptions:
     placement: Literal["free", "exact"] = option(
         "free", "free: kube-scheduler chooses among the nodes. exact: pods are steered to theirs."
     )
+    core: Literal["auto", "cluster-autoscaler", "karpenter", "none", "any"] = option(
+        "auto", "Plan only what this autoscaler would launch. any: whatever the pools allow."
+    )
     assume_daemons: bool = option(True, "With no DaemonSet and no Node given, count EKS's own two.")
     max_replicas: bool = option(False, "Plan for the most replicas that autoscalers allow.")
     workload_kinds: tuple[str, ...] = option(
@@ -50,7 +54,7 @@ def simulate(
     inputs: InputOptions, asked: SimulateOptions, aws: AwsOptions, kube: KubeOptions, remote: RemoteOptions
 ) -> None:
     """Plan the nodes that pods would need, and what they would cost. Launches nothing."""
-    plan = ask("Simulate", _engine, _request(inputs, asked), aws, kube, remote)
+    plan = ask("Simulate", partial(_engine, asked, aws, kube), _request(inputs, asked), aws, kube, remote)
     _print(plan, asked.output)
     stages = (plan, plan.rollout.peak, plan.rollout.end)
     if plan.unread_objects or any(stage.unschedulable for stage in stages):
@@ -73,15 +77,20 @@ def _request(inputs: InputOptions, asked: SimulateOptions) -> "pb.SimulateReques
         max_cpu_per_node=text(asked.max_cpu_per_node),
         placement=pb.PLACEMENT_MODE_EXACT if asked.placement == "exact" else pb.PLACEMENT_MODE_FREE,
         assume_daemons=asked.assume_daemons,
+        core=core_of(asked.core),
         max_replicas=asked.max_replicas,
         workload_kinds=files(asked.workload_kinds),
     )
 
 
-def _engine() -> Engine["pb.SimulateRequest", "pb.SimulateResponse"]:
+def _engine(
+    asked: SimulateOptions, aws: AwsOptions, kube: KubeOptions
+) -> Engine["pb.SimulateRequest", "pb.SimulateResponse"]:
     from tenon.server.simulation import engine
 
-    return engine.simulate
+    # A host imports the provider, which a fault in the files should not have to wait for.
+    has_core = asked.cluster or asked.core != "auto"
+    return partial(engine.simulate, host=own_host(aws, kube) if has_core else None)
 
 
 def _print(plan: "pb.SimulateResponse", form: str) -> None:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from tenon.cli.diff.sections import duration
 from tenon.cli.pages.comparison import compare
 from tenon.cli.pages.rendering import render
 from tenon.v1 import scheduler_pb2 as pb
@@ -25,7 +26,7 @@ def render_page(reply: pb.DiffResponse) -> str:
         sides=compare(reply.nodes, reply.nodes_after, reply.blocked, notes),
         drifts=_by_cause(reply.instances),
         earlier_drifts=_by_cause(reply.already_drifted),
-        duration=_duration,
+        duration=duration,
     )
 
 
@@ -34,9 +35,3 @@ def _by_cause(instances: Iterable[pb.DriftedInstance]) -> list[tuple[_Drift, lis
     for own in instances:
         nodes[_Drift(own.node_pool, own.reason, own.detail)].append(own.node or own.provider_id)
     return sorted(nodes.items(), key=lambda cause: -len(cause[1]))
-
-
-def _duration(minutes: float) -> str:
-    hours, rest = divmod(round(minutes), 60)
-    parts = ((hours // 24, "d"), (hours % 24, "h"), (rest, "min"))
-    return " ".join(f"{count:,} {unit}" for count, unit in parts if count) or "0 min"

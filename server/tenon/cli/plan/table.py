@@ -109,6 +109,7 @@ def _print_rollout(plan: pb.SimulateResponse) -> None:
 def _summary(plan: pb.SimulateResponse) -> Iterator[str]:
     if not plan.placements and not plan.unschedulable:
         yield "No pod is pending, so no node is needed."
+        yield "`tenon savings` says what the cluster costs, and `tenon diff` what a change would do."
         return
     existing = f" and {counted(len(plan.existing_nodes), 'existing node')}" if plan.existing_nodes else ""
     refused = f"; {len(plan.unschedulable):,} unschedulable" if plan.unschedulable else ""

@@ -1,6 +1,6 @@
 """What a pending pod needs of a node group."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,6 +11,7 @@ from tenon.model.quantity import CPU, MEMORY, STORAGE, Resources
 from tenon.model.requirements import Requirement, all_match
 from tenon.model.taints import Taint, Toleration
 from tenon.nodegroups.groups.group import GPU_LABEL, SHAPE_LABEL, Group, Origin
+from tenon.scheduler.problem import NodeTerm, PodTemplate
 from tenon.scheduler.reading.fields import Fields
 from tenon.scheduler.reading.notes import Notes
 from tenon.scheduler.reading.requests import read_requests
@@ -38,13 +39,28 @@ class PodNeeds:
         fields = Fields(spec, ("spec",), Document({"kind": "Pod", "spec": spec}), Notes())
         containers, inits = fields.children("containers"), fields.children("initContainers")
         requests = read_requests(fields, containers, inits, fields.quantities("overhead"), None)
-        selected = tuple(Requirement.one_of(*pair) for pair in sorted(fields.labels("nodeSelector").items()))
         affinity = read_node_selector(
             fields.child("affinity").child("nodeAffinity"), "requiredDuringSchedulingIgnoredDuringExecution"
         )
+        return cls._selecting(requests, fields.labels("nodeSelector"), affinity, read_tolerations(fields))
+
+    @classmethod
+    def of_template(cls, pod: PodTemplate) -> "PodNeeds":
+        rules = pod.rules
+        return cls._selecting(pod.requests, rules.node_selector, rules.node_affinity, rules.tolerations)
+
+    @classmethod
+    def _selecting(
+        cls,
+        requests: Resources,
+        selector: Mapping[str, str],
+        affinity: Sequence[NodeTerm],
+        tolerations: tuple[Toleration, ...],
+    ) -> "PodNeeds":
+        selected = tuple(Requirement.one_of(*pair) for pair in sorted(selector.items()))
         # A term that names a node, as a DaemonSet's pod has, is met by no new one.
         terms = tuple((*selected, *term.labels) for term in affinity if term.labels and not term.fields)
-        return cls(requests, terms if affinity else (selected,), read_tolerations(fields))
+        return cls(requests, terms if affinity else (selected,), tolerations)
 
     @cached_property
     def selects_types(self) -> bool:

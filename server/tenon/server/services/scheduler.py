@@ -7,6 +7,7 @@ from tenon.scheduler.problem import PoolOffer
 from tenon.server.inputs.store import ManifestStore
 from tenon.server.rpc.registry import Context
 from tenon.server.rpc.service import Service
+from tenon.server.simulation.host import Host
 from tenon.server.simulation.messages import Job, NeedOffers
 from tenon.server.simulation.offers import Clouds
 from tenon.server.simulation.workers import Workers
@@ -22,9 +23,12 @@ SECONDS = Histogram(
 
 class SchedulerService(Service):
     DESCRIPTOR = pb.DESCRIPTOR.services_by_name["SchedulerService"]
-    ANY_REPLICA = RAW = ("Simulate", "Savings")
+    ANY_REPLICA = RAW = ("Simulate", "Savings", "Diff", "ExplainPod")
 
-    def __init__(self, workers: Workers, clouds: Clouds, store: ManifestStore, clock: Clock) -> None:
+    def __init__(
+        self, workers: Workers, clouds: Clouds, store: ManifestStore, host: Host, clock: Clock
+    ) -> None:
+        self._host = host
         self._workers, self._clouds, self._store, self._clock = workers, clouds, store, clock
         RUNNING.set_function(lambda: workers.running)
 
@@ -34,12 +38,20 @@ class SchedulerService(Service):
     def Savings(self, request: bytes, _: Context) -> bytes:
         return self._run(Job.SAVINGS, request)
 
+    def Diff(self, request: bytes, _: Context) -> bytes:
+        return self._run(Job.DIFF, request)
+
+    def ExplainPod(self, request: bytes, _: Context) -> bytes:
+        return self._run(Job.EXPLAIN_POD, request)
+
     def _run(self, job: Job, request: bytes) -> bytes:
         began = self._clock.monotonic()
-        reply = self._workers.run(job, request, self._resolve)
+        reply = self._workers.run(job, request, self._resolve, self._host)
         SECONDS.observe(self._clock.monotonic() - began)
         return reply
 
     def _resolve(self, need: NeedOffers) -> tuple[list[PoolOffer], list[str]]:
+        if need.is_whole:
+            return self._clouds.resolve(need.given, need)
         # The server would launch with its own pool, so that wins over a Karpenter's of the same name.
         return self._clouds.resolve(need.live.overlaid(self._store.given).overlaid(need.given), need)

@@ -7,16 +7,20 @@ from functools import partial
 from tenon.model.errors import InvalidInput
 from tenon.model.manifests import Manifests
 from tenon.model.quantity import CPU, parse_amount
-from tenon.scheduler.billing.marginal import solve_at_the_margin
+from tenon.scheduler.cores.detection import Core
+from tenon.scheduler.cores.groups_of_nodes import ASSUMED, groups_of_nodes
+from tenon.scheduler.cores.planning import Supply, solve_under
 from tenon.scheduler.problem import Options, PoolOffer, Problem
 from tenon.scheduler.reading import Question, Scenario, read_scenario
 from tenon.scheduler.reading.notes import Notes
 from tenon.scheduler.reading.objects import Objects
 from tenon.scheduler.reading.occupancy import Occupancy, read_occupancy
 from tenon.server.simulation.cluster import LiveCluster, ReadCluster
+from tenon.server.simulation.cores import core_in_use, supply_of
+from tenon.server.simulation.host import Host
 from tenon.server.simulation.inputs import documents_in, given_objects, namespace_of
 from tenon.server.simulation.locations import locations_of
-from tenon.server.simulation.messages import NeedOffers
+from tenon.server.simulation.messages import NO_POOL, NeedOffers
 from tenon.server.simulation.reply import fill_reply
 from tenon.v1 import scheduler_pb2 as pb
 
@@ -47,13 +51,16 @@ def simulate(
     resolve: ResolvePools,
     cluster: ReadCluster,
     progress: Progress = lambda *_: None,
+    *,
+    host: Host | None = None,
 ) -> pb.SimulateResponse:
-    scenario, warnings = _read(request, resolve, cluster, progress)
+    """Without a `host` it plans whatever the pools allow."""
+    scenario, supply, warnings = _read(request, resolve, cluster, progress, host)
     reply = pb.SimulateResponse(warnings=warnings, unread_objects=scenario.unread)
 
     def plan(into: pb.SimulateResponse, problem: Problem, doing: str) -> None:
         progress(doing, 0, len(problem.pending))
-        fill_reply(into, solve_at_the_margin(problem, partial(progress, doing)), problem, scenario)
+        fill_reply(into, solve_under(supply, problem, partial(progress, doing)), problem, scenario)
 
     plan(reply, scenario.problem, "Placing pods")
     if scenario.peak and scenario.end:
@@ -77,26 +84,48 @@ def live_occupancy(resolve: ResolvePools, cluster: ReadCluster) -> Occupancy:
 
 
 def _read(
-    request: pb.SimulateRequest, resolve: ResolvePools, cluster: ReadCluster, progress: Progress
-) -> tuple[Scenario, list[str]]:
+    request: pb.SimulateRequest,
+    resolve: ResolvePools,
+    cluster: ReadCluster,
+    progress: Progress,
+    host: Host | None,
+) -> tuple[Scenario, Supply, list[str]]:
     """The documents are most of a simulation's memory, and are freed when this returns."""
     question = _question(request)
     progress("Reading manifests", 0, 0)
     documents, given = given_objects(request.manifests, request.files)
     live = LiveCluster.of(cluster(_ABOUT_HOLDS) if request.use_cluster else ())
-    warnings = list(live.warnings)
+    warnings, locations = list(live.warnings), locations_of([*live.documents, *documents])
     if not documents and not request.use_cluster:
         warnings.append("the input holds no object")
 
     def pools() -> Iterator[PoolOffer]:
         progress("Loading instance types", 0, 0)
-        offers, about_pools = resolve(
-            NeedOffers(live.manifests, given, locations_of([*live.documents, *documents]))
-        )
+        offers, about_pools = resolve(NeedOffers(live.manifests, given, locations))
         warnings.extend(about_pools)
         yield from offers
 
-    return read_scenario(documents, pools(), question, live.documents), warnings
+    scenario = read_scenario(documents, pools(), question, live.documents)
+    if host is None or not (request.use_cluster or request.core):
+        return scenario, Supply(Core.ANY), warnings
+    facts = host.facts()
+    core, evidence = core_in_use(request.core, facts, live)
+    if core is Core.NONE and not request.core:
+        core = Core.ANY  # Someone who has no autoscaler yet wants to know what one would launch.
+    pods = [pod for own in (scenario.problem, scenario.peak, scenario.end) if own for pod in own.pending]
+    manifests = facts.manifests(live.manifests).overlaid(given)
+    if core is not Core.CLUSTER_AUTOSCALER or not pods:
+        return scenario, Supply(core), warnings
+    warnings.append(f"only Cluster Autoscaler's node groups count, since {evidence}; --core any lifts that")
+    if manifests.pools or not request.use_cluster:
+        return scenario, supply_of(core, host, manifests, locations, pods), warnings
+    (*_, catalog), _ = resolve(
+        NeedOffers(Manifests(), manifests, locations, with_catalog=True, is_whole=True)
+    )
+    groups = tuple(groups_of_nodes(scenario.problem.nodes, catalog))
+    peak, end = (own and replace(own, pools=groups) for own in (scenario.peak, scenario.end))
+    scenario = replace(scenario, problem=replace(scenario.problem, pools=groups), peak=peak, end=end)
+    return scenario, Supply(core), [*(own for own in warnings if own != NO_POOL), ASSUMED]
 
 
 def _question(request: pb.SimulateRequest) -> Question:

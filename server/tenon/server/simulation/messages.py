@@ -7,12 +7,17 @@ from tenon.model.manifests import Manifests
 from tenon.scheduler.problem import PoolOffer
 from tenon.server.simulation.locations import Locations
 
+# Among the warnings that come with the offers.
+NO_POOL = "there is no NodePool, so only existing nodes are used"
+
 
 class Job(StrEnum):
     """What the bytes that follow ask for."""
 
     SIMULATE = auto()
     SAVINGS = auto()
+    DIFF = auto()
+    EXPLAIN_POD = auto()
     # A pickled question about the cluster's occupancy, from the server's own disruption controller.
     PLAN_STEPS = auto()
 
@@ -23,6 +28,8 @@ class NeedOffers(NamedTuple):
     locations: Locations
     # For pricing any node: the last offer is then the region's whole catalog, and no default pool is made up.
     with_catalog: bool = False
+    # `given` has every manifest that counts, so a server adds none of its own.
+    is_whole: bool = False
 
 
 class NeedCluster(NamedTuple):
@@ -30,6 +37,13 @@ class NeedCluster(NamedTuple):
 
     # The kinds to leave out.
     without: frozenset[str] = frozenset()
+
+
+class NeedHost(NamedTuple):
+    """A call of one of the `Host`'s methods. Answered with its result, or one of Tenon's errors."""
+
+    method: str
+    arguments: tuple[object, ...]
 
 
 class Offers(NamedTuple):

@@ -15,8 +15,8 @@ from tenon.server.aws import Aws, open_aws
 from tenon.server.inputs.manifests import warnings_about
 from tenon.server.inputs.store import with_defaults
 from tenon.server.options.aws import AwsOptions
-from tenon.server.simulation.locations import geography_for
-from tenon.server.simulation.messages import NeedOffers
+from tenon.server.simulation.locations import Locations, geography_for
+from tenon.server.simulation.messages import NO_POOL, NeedOffers
 
 
 def resolve_pools(
@@ -31,7 +31,7 @@ def resolve_pools(
         if offer.not_ready
     ]
     if not offers:
-        warnings.append("there is no NodePool, so only existing nodes are used")
+        warnings.append(NO_POOL)
     return offers, warnings + warnings_about(manifests)
 
 
@@ -53,8 +53,8 @@ class Clouds:
         self._elsewhere = lru_cache(maxsize=2)(self._open)
 
     def resolve(self, manifests: Manifests, need: NeedOffers) -> tuple[list[PoolOffer], list[str]]:
-        geography, of_nodes = geography_for(need.locations) if self._options.sandbox else (HOME, [])
-        aws = self._own() if geography == HOME else self._elsewhere(geography)
+        of_nodes = geography_for(need.locations)[1] if self._options.sandbox else []
+        aws = self.provider_at(need.locations)
         offers, of_pools = list[PoolOffer](), list[str]()
         if manifests.pools or not need.with_catalog:
             offers, of_pools = resolve_pools(aws.cloud, manifests, aws.defaults)
@@ -64,6 +64,10 @@ class Clouds:
         commitments = aws.cloud.commitments.in_force()
         offers = [replace(offer, commitments=commitments) for offer in offers]
         return offers, of_nodes + of_pools
+
+    def provider_at(self, locations: Locations) -> Aws:
+        geography = geography_for(locations)[0] if self._options.sandbox else HOME
+        return self._own() if geography == HOME else self._elsewhere(geography)
 
     def _open(self, geography: Geography) -> Aws:
         aws = open_aws(self._options, geography=geography)

@@ -95,8 +95,7 @@ def _reply(advice: Advice, warnings: Sequence[str]) -> pb.SavingsResponse:
         for node in step.add:
             fill_new(message.add_nodes.add(), node)
     for name, holds in sorted(advice.blocked.items()):
-        others = [f"and {len(holds) - _MOST_HOLDS:,} more"] if holds[_MOST_HOLDS:] else []
-        reply.blocked.add(node=name, reason="; ".join(holds[:_MOST_HOLDS] + others))
+        reply.blocked.add(node=name, reason=holds_text(holds))
     for pod, reason, cause in advice.unschedulable:
         reply.unschedulable.add(pod=pod, reason=reason, cause=f"CAUSE_{cause}")
     return reply
@@ -104,6 +103,11 @@ def _reply(advice: Advice, warnings: Sequence[str]) -> pb.SavingsResponse:
 
 def total_price(nodes: Sequence[BilledNode], commitments: Commitments) -> float:
     return round(true_price(nodes, commitments), 9)
+
+
+def holds_text(holds: list[str]) -> str:
+    others = [f"and {len(holds) - _MOST_HOLDS:,} more"] if holds[_MOST_HOLDS:] else []
+    return "; ".join(holds[:_MOST_HOLDS] + others)
 
 
 def bill_message(nodes: Sequence[BilledNode], commitments: Commitments) -> pb.Bill:

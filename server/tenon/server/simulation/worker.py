@@ -1,7 +1,8 @@
 """The process that parses and solves, so that the server's threads never wait for it.
 
-The server sends a `Job` and the request's bytes. The worker may then ask for the live cluster and for
-the pools' offers. It ends with `Done` and the response's bytes, one of Tenon's errors, or a `Fault`.
+The server sends a `Job` and the request's bytes. The worker may then ask for the live cluster, for
+the pools' offers and for what the `Host` knows. It ends with `Done` and the response's bytes,
+one of Tenon's errors, or a `Fault`.
 """
 
 import gc
@@ -13,7 +14,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache, partial
 from multiprocessing.connection import Connection
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 from google.protobuf.message import DecodeError, Message
 
@@ -21,9 +22,12 @@ from tenon.model.errors import InvalidInput, TenonError
 from tenon.scheduler.problem import PoolOffer
 from tenon.server.logs import frames_of
 from tenon.server.simulation.cluster import Batch, ReadCluster
+from tenon.server.simulation.diff import diff
 from tenon.server.simulation.engine import ResolvePools, live_occupancy, simulate
-from tenon.server.simulation.messages import Done, Fault, Job, NeedCluster, NeedOffers, Offers
+from tenon.server.simulation.host import Host
+from tenon.server.simulation.messages import Done, Fault, Job, NeedCluster, NeedHost, NeedOffers, Offers
 from tenon.server.simulation.savings import savings
+from tenon.server.simulation.why import explain_pod
 from tenon.v1 import scheduler_pb2 as pb
 
 Request = TypeVar("Request", bound=Message)
@@ -70,15 +74,34 @@ def _plan_steps(content: bytes, resolve: ResolvePools, cluster: ReadCluster) -> 
     return pickle.dumps(pickle.loads(content)(live_occupancy(resolve, cluster)))
 
 
-_JOBS = {
-    Job.SIMULATE: _rpc(pb.SimulateRequest, simulate),
-    Job.SAVINGS: _rpc(pb.SavingsRequest, savings),
-    Job.PLAN_STEPS: _plan_steps,
-}
+def _jobs(host: Host) -> dict[Job, Callable[[bytes, ResolvePools, ReadCluster], bytes]]:
+    return {
+        Job.SIMULATE: _rpc(pb.SimulateRequest, partial(simulate, host=host)),
+        Job.SAVINGS: _rpc(pb.SavingsRequest, savings),
+        Job.DIFF: _rpc(pb.DiffRequest, partial(diff, host=host)),
+        Job.EXPLAIN_POD: _rpc(pb.ExplainPodRequest, partial(explain_pod, host=host)),
+        Job.PLAN_STEPS: _plan_steps,
+    }
+
+
+class _HostProxy:
+    """Passes each call on to the server's `Host`."""
+
+    def __init__(self, server: Connection) -> None:
+        self._server = server
+
+    def __getattr__(self, method: str) -> Callable[..., Any]:
+        def call(*arguments: object) -> Any:
+            self._server.send(NeedHost(method, arguments))
+            if isinstance(answer := self._server.recv(), TenonError):
+                raise answer
+            return answer
+
+        return call
 
 
 def _answer(server: Connection) -> None:
-    job = _JOBS[server.recv()]
+    job = _jobs(cast(Host, _HostProxy(server)))[server.recv()]
     try:
         reply = job(server.recv_bytes(), partial(_ask_for_offers, server), partial(_ask_for_cluster, server))
     except DecodeError:

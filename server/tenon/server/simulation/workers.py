@@ -15,15 +15,16 @@ from typing import TYPE_CHECKING
 import structlog
 
 from tenon.model import deadlines
-from tenon.model.errors import LimitExceeded, TenonError, Unavailable
+from tenon.model.errors import LimitExceeded, NotConfigured, TenonError, Unavailable
 from tenon.model.instance_types import InstanceType
 from tenon.server.logs import REQUEST_ID
 from tenon.server.simulation.cluster import Read, read_cluster
 from tenon.server.simulation.memory import MemoryCap
-from tenon.server.simulation.messages import Done, Fault, Job, NeedCluster, NeedOffers, Offers
+from tenon.server.simulation.messages import Done, Fault, Job, NeedCluster, NeedHost, NeedOffers, Offers
 
 if TYPE_CHECKING:
     from tenon.server.simulation.engine import ResolvePools
+    from tenon.server.simulation.host import Host
 
 log = structlog.get_logger()
 
@@ -83,12 +84,12 @@ class Workers:
             while self._idle:
                 self._idle.pop().close()
 
-    def run(self, job: Job, request: bytes, resolve: "ResolvePools") -> bytes:
+    def run(self, job: Job, request: bytes, resolve: "ResolvePools", host: "Host | None" = None) -> bytes:
         """The worker is killed as soon as the caller leaves."""
         worker, began, reusable = self._take(job), time.monotonic(), False
         try:
             worker.connection.send(job)
-            outcome = self._converse(worker, request, resolve)
+            outcome = self._converse(worker, request, resolve, host)
             size = len(request) + (len(outcome) if isinstance(outcome, bytes) else 0)
             reusable = size < _LARGE_BYTES and time.monotonic() - began < _LONG_SECONDS
         except (EOFError, OSError):
@@ -121,7 +122,9 @@ class Workers:
         worker.close()
         self.warm()
 
-    def _converse(self, own: _Worker, request: bytes, resolve: "ResolvePools") -> bytes | TenonError:
+    def _converse(
+        self, own: _Worker, request: bytes, resolve: "ResolvePools", host: "Host | None"
+    ) -> bytes | TenonError:
         worker = own.connection
         worker.send_bytes(request)
         while True:
@@ -132,6 +135,8 @@ class Workers:
             match worker.recv():
                 case NeedOffers() as need:
                     worker.send(_offers(resolve, need))
+                case NeedHost() as call:
+                    worker.send(_called(host, call))
                 case NeedCluster(without):
                     self._send_cluster(worker, without)
                 case Done():
@@ -159,6 +164,15 @@ class Workers:
             worker.send(error)
         else:
             worker.send(Done())
+
+
+def _called(host: "Host | None", call: NeedHost) -> object:
+    if host is None:
+        return NotConfigured("this question needs a server's manifests and instances")
+    try:
+        return getattr(host, call.method)(*call.arguments)
+    except TenonError as error:
+        return error
 
 
 def _offers(resolve: "ResolvePools", need: NeedOffers) -> Offers | TenonError:

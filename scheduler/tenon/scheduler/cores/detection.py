@@ -1,0 +1,49 @@
+"""Which autoscaler a cluster runs, going by its objects."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import NamedTuple
+
+from tenon.model.documents import Document
+from tenon.scheduler.changes.edits import dug
+
+_NAME_LABELS = ("app.kubernetes.io/name", "app", "k8s-app")
+
+
+class Core(StrEnum):
+    CLUSTER_AUTOSCALER = "CLUSTER_AUTOSCALER"
+    KARPENTER = "KARPENTER"
+    NONE = "NONE"
+    # Whatever the pools allow.
+    ANY = "ANY"
+
+
+class Detected(NamedTuple):
+    core: Core
+    # A clause.
+    evidence: str
+
+
+# As their charts, and Tenon's, name the pods or their containers.
+_NAMES = {
+    "karpenter": Core.KARPENTER,
+    "cluster-autoscaler": Core.CLUSTER_AUTOSCALER,
+    "aws-cluster-autoscaler": Core.CLUSTER_AUTOSCALER,
+}
+
+
+def detect_core(documents: Iterable[Document], *, has_node_pools: bool) -> Detected:
+    """Where both run, as in a migration, it is Karpenter that launches from NodePool objects."""
+    found: dict[Core, str] = {}
+    for pod in (own for own in documents if own.kind == "Pod" and dug(own.data, "spec", "nodeName")):
+        containers = dug(pod.data, "spec", "containers")
+        names = [dug(pod.data, "metadata", "labels", key) for key in _NAME_LABELS]
+        names += (dug(own, "name") for own in (containers if isinstance(containers, list) else ()))
+        for name in (name for name in names if isinstance(name, str) and name in _NAMES):
+            found.setdefault(_NAMES[name], f"its pod {pod.name} runs")
+    if has_node_pools and not found:
+        return Detected(Core.KARPENTER, "the cluster has NodePool objects")
+    for core in (Core.KARPENTER, Core.CLUSTER_AUTOSCALER):
+        if core in found:
+            return Detected(core, found[core])
+    return Detected(Core.NONE, "the cluster has no NodePool object, and no autoscaler's pod")

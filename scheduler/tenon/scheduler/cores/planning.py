@@ -1,0 +1,95 @@
+"""Plans only what one autoscaler would launch."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import NamedTuple
+
+from tenon.model.requirements import Requirement
+from tenon.scheduler.billing.marginal import solve_at_the_margin
+from tenon.scheduler.cores.detection import Core
+from tenon.scheduler.cores.refusals import refusal
+from tenon.scheduler.plan import Cause, Plan, Unschedulable
+from tenon.scheduler.problem import NodeTerm, PendingPod, PodTemplate, PoolOffer, Problem, Volume
+from tenon.scheduler.solve import solve
+
+# Each takes a plan or a few. Further kinds of pod get a shorter reason.
+_MOST_EXPLAINED = 8
+_NO_GROUP = "no node group that can grow has a template that suits it"
+
+
+class GroupRefusal(NamedTuple):
+    reason: str
+    cause: Cause
+
+
+@dataclass(frozen=True, slots=True)
+class Supply:
+    core: Core
+    # What the node groups can launch. None if the pools themselves count.
+    offers: Sequence[PoolOffer] | None = None
+    # For each pod that no group can grow for, and by pool, what stops the groups that suit it, if any do.
+    unserved: Mapping[PodTemplate, Mapping[str, GroupRefusal]] = field(default_factory=dict)
+
+
+def solve_under(supply: Supply, problem: Problem, progress: Callable[[int, int], None] | None = None) -> Plan:
+    if supply.core is Core.ANY:
+        return solve_at_the_margin(problem, progress)
+    # A volume's terms, unlike node affinity, leave the domains of a spread as they are.
+    terms = tuple(NodeTerm(fields=(Requirement.one_of("metadata.name", own.name),)) for own in problem.nodes)
+    existing = Volume("its autoscaler", terms)
+
+    @cache
+    def confined(pod: PodTemplate) -> PodTemplate:
+        if pod.blocked or not (refusal(supply.core, pod) or pod in supply.unserved):
+            return pod
+        return replace(pod, rules=replace(pod.rules, volumes=(*pod.rules.volumes, existing)))
+
+    pending = tuple(PendingPod(name, confined(template)) for name, template in problem.pending)
+    pools = problem.pools if supply.offers is None else _with_the_groupless(problem.pools, supply.offers)
+    plan = solve_at_the_margin(replace(problem, pending=pending, pools=pools), progress)
+    templates, reasons = dict(problem.pending), dict[PodTemplate, GroupRefusal]()
+
+    def explained(refused: Unschedulable) -> Unschedulable:
+        pod = templates[refused.pod]
+        if confined(pod) == pod:
+            return refused
+        if pod not in reasons:
+            found = _by_pool(supply, problem, pod) if len(reasons) < _MOST_EXPLAINED else None
+            reasons[pod] = found or GroupRefusal(refusal(supply.core, pod) or _NO_GROUP, Cause.MISCONFIGURED)
+        return Unschedulable(refused.pod, *reasons[pod])
+
+    return replace(plan, unschedulable=tuple(map(explained, plan.unschedulable)))
+
+
+def _with_the_groupless(pools: Sequence[PoolOffer], offers: Sequence[PoolOffer]) -> tuple[PoolOffer, ...]:
+    commitments = next((own.commitments for own in pools), ())
+    grouped = {source.pool.name: replace(source, commitments=commitments) for source in offers}
+    return tuple(grouped.get(own.pool.name) or _closed(own, own.not_ready or _NO_GROUP) for own in pools)
+
+
+def _closed(source: PoolOffer, reason: str) -> PoolOffer:
+    return replace(source, instance_types=(), not_ready=reason)
+
+
+def _by_pool(supply: Supply, problem: Problem, pod: PodTemplate) -> GroupRefusal | None:
+    """A pool that could never serve the pod says so itself. Of the others, the autoscaler is the reason."""
+    general, of_groups = refusal(supply.core, pod), supply.unserved.get(pod, {})
+    closed: dict[str, GroupRefusal] = {}
+    while True:
+        pools = tuple(
+            _closed(own, closed[own.pool.name].reason) if own.pool.name in closed else own
+            for own in problem.pools
+        )
+        plan = solve(replace(problem, pending=(PendingPod("pod", pod),), pools=pools))
+        if not plan.nodes:
+            break
+        node = plan.nodes[0]
+        reason = f"{node.instance_type} would serve, but {general or _NO_GROUP}"
+        own = None if general else of_groups.get(node.node_pool)
+        closed[node.node_pool] = own or GroupRefusal(reason, Cause.MISCONFIGURED)
+    if not plan.unschedulable:
+        return None  # Alone it fits an existing node, whose room other pods took.
+    _, reason, cause = plan.unschedulable[0]
+    passing = (own.cause for own in closed.values() if own.cause is not Cause.MISCONFIGURED)
+    return GroupRefusal(reason, next(passing, cause))
