@@ -190,6 +190,17 @@ def test_the_command_draws_the_example_cluster(browser):
     assert (browser.evaluate(FAULTS), browser.complaints) == ([], [])
 
 
+def test_the_command_draws_a_move_to_graviton(browser, tmp_path):
+    example, edited = ROOT / "examples/cluster", tmp_path / "pool.yaml"
+    edited.write_text((example / "pool.yaml").read_text().replace("[amd64]", "[arm64]"))
+    browser.open(tenon("diff", "--sandbox", "--dump", example, "-f", edited, "-o", "html").stdout)
+    browser.look(1280)
+    drawn = browser.evaluate(NODES % "before")
+    assert f"drifts {len(drawn)} nodes" in text_of(browser, "h1")
+    assert {node.split()[1] for node in drawn} == {"goes", "held"}
+    assert (browser.evaluate(FAULTS), browser.complaints) == ([], [])
+
+
 def test_the_checks_see_what_they_look_for(browser):
     browser.look(360)
     browser.open("""<!DOCTYPE html><img src="a.png"><script>missing()</script><p style="width:400px">a</p>

@@ -88,8 +88,11 @@ def compare(
     holds = {held.node: held.reason for held in blocked}
 
     def draw(node: pb.Node) -> DrawnNode:
-        fate: Fate = "held" if node.name in holds else "stays"
-        if node.name not in old:
+        fate: Fate = "stays"
+        # Even if it is gone afterwards: a diff prices the end of a roll that waits for it.
+        if node.name in holds:
+            fate = "held"
+        elif node.name not in old:
             fate = "new"
         elif node.name not in new:
             fate = "goes"
