@@ -227,3 +227,23 @@ def test_karpenters_pools_are_used_and_one_that_cannot_be_read_is_left_out(clust
     assert [(each["nodePool"], each["instanceType"]) for each in plan["nodes"]] == [("live", "r6i.large")]
     [warning] = plan["warnings"]
     assert warning.startswith("cluster: NodePool/odd: spec.template.spec.novelty")
+
+
+def test_a_diff_of_the_live_cluster_counts_only_the_edit(server):
+    def diff(**fields):
+        request = pb.DiffRequest(manifests=as_yaml(workload(**fields)))
+        return SchedulerServiceStub(server.channel).Diff(request)
+
+    renewed, grown = diff(pods=web_pods("next")), diff(replicas=30, pods=web_pods())
+    assert [own.name for own in renewed.nodes_after] == ["crowded", *ZONES]
+    assert renewed.after_per_hour == renewed.current_per_hour
+    assert grown.after_per_hour > grown.current_per_hour
+    assert not [*renewed.stranded, *grown.stranded]
+
+
+def test_diff_and_why_read_the_cluster_themselves_with_no_right_to_node_claims(cluster):
+    access = ("--sandbox", "--kubeconfig", cluster.kubeconfig_for("tenon"))
+    stranding = as_yaml(workload(pods=web_pods() | {"nodeSelector": {"disk": "fast"}}))
+    checked = tenon("diff", "-f", "-", *access, input=stranding)
+    assert (checked.returncode, "3 pods would have nowhere to run" in checked.stdout) == (1, True)
+    assert "is already on the node n1" in tenon("why", "web-old-n1", *access).stdout
