@@ -1,6 +1,7 @@
 """Tenon under a real Cluster Autoscaler. Each test starts from no nodes, and ends with their scale-down."""
 
 import shutil
+import time
 
 import pytest
 
@@ -174,10 +175,7 @@ def test_it_leaves_a_node_that_tenon_protects_and_takes_it_once_tenon_does_not(s
     group = stack.client.group_of(kept.provider_id)
     eventually(lambda: stack.client.groups()[group].minSize == 1, "the group to be kept")
     stack.cluster.must("DELETE", f"{PODS}?gracePeriodSeconds=0")
-    loops = stack.log.read_text().count("Starting main loop")
-    eventually(
-        lambda: stack.log.read_text().count("Starting main loop") > loops + 15, "its scale-down to be due"
-    )
+    time.sleep(15)  # Three times its --scale-down-unneeded-time.
     assert [instance.id for instance in stack.living()] == [kept.id]
     stack.start_tenon()
     eventually(lambda: not stack.living(), "the scale-down", seconds=120)
