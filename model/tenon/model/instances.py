@@ -18,6 +18,8 @@ MOST_INSTANCES = 1000
 DELETED_MARK = "deleted"
 # The mark that holds the id of an instance's node group.
 GROUP_MARK = "node-group"
+# The mark that holds the uid of the NodeClaim that an instance was launched or adopted for.
+NODE_CLAIM_MARK = "node-claim"
 # The instance has had a Node.
 REGISTERED_MARK = "registered"
 # Marks on a replacement: the old instance's id, and `true` until its own Node has been seen Ready.
@@ -51,6 +53,8 @@ class Claim:
     avoid: frozenset[tuple[str, str]] = frozenset()
     # The pool came with the request, and the server has none of that name.
     has_inline_pool: bool = False
+    # The core labels the Node before any pod can come, so user data need not carry what the claim selects.
+    is_labelled_by_core: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,6 +15,8 @@ ZONE_ID = "topology.k8s.aws/zone-id"
 EBS_ZONE = "topology.ebs.csi.aws.com/zone"
 CAPACITY_TYPE = "karpenter.sh/capacity-type"
 NODE_POOL = "karpenter.sh/nodepool"
+# Tells Karpenter's core that the Node has registered with its taints, so that it does not put one back.
+DO_NOT_SYNC_TAINTS = "karpenter.sh/do-not-sync-taints"
 
 AWS_PREFIX = "karpenter.k8s.aws/"
 NODE_CLASS = AWS_PREFIX + "ec2nodeclass"
@@ -49,6 +51,7 @@ SPOT = "spot"
 
 # Two spellings of one fact.
 ZONE_KEYS = frozenset({ZONE, ZONE_ID})
+OF_OFFERINGS = frozenset({CAPACITY_TYPE, *ZONE_KEYS})
 CAPABILITIES = (NESTED_VIRTUALIZATION, NITRO_ENCLAVES, NITRO_SANDBOX, FLEX)
 
 # Keys whose values come from the instance type, the offering or the owning objects, never from the user.

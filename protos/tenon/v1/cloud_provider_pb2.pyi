@@ -64,6 +64,106 @@ INTERRUPTION_ACTION_REPLACE: InterruptionAction.ValueType  # 2
 Global___InterruptionAction: _TypeAlias = InterruptionAction  # noqa: Y015
 
 @_typing.final
+class DescribeProviderRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DescribeProviderRequest: _TypeAlias = DescribeProviderRequest  # noqa: Y015
+
+@_typing.final
+class DescribeProviderResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class LabelAliasesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    WELL_KNOWN_LABELS_FIELD_NUMBER: _builtins.int
+    OFFERING_LABELS_FIELD_NUMBER: _builtins.int
+    LABEL_ALIASES_FIELD_NUMBER: _builtins.int
+    REPAIR_POLICIES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def well_known_labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The keys whose values come from an instance type or an offering. A node may lack any of them."""
+
+    @_builtins.property
+    def offering_labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Those of them that come from offerings."""
+
+    @_builtins.property
+    def label_aliases(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Other spellings of well-known keys, each with the key that it stands for."""
+
+    @_builtins.property
+    def repair_policies(self) -> _containers.RepeatedCompositeFieldContainer[Global___RepairPolicy]: ...
+    def __init__(
+        self,
+        *,
+        well_known_labels: _abc.Iterable[_builtins.str] | None = ...,
+        offering_labels: _abc.Iterable[_builtins.str] | None = ...,
+        label_aliases: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        repair_policies: _abc.Iterable[Global___RepairPolicy] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["label_aliases", b"label_aliases", "offering_labels", b"offering_labels", "repair_policies", b"repair_policies", "well_known_labels", b"well_known_labels"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DescribeProviderResponse: _TypeAlias = DescribeProviderResponse  # noqa: Y015
+
+@_typing.final
+class RepairPolicy(_message.Message):
+    """A Node whose condition has had this status for this long should be replaced."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONDITION_TYPE_FIELD_NUMBER: _builtins.int
+    CONDITION_STATUS_FIELD_NUMBER: _builtins.int
+    TOLERATION_SECONDS_FIELD_NUMBER: _builtins.int
+    condition_type: _builtins.str
+    condition_status: _builtins.str
+    toleration_seconds: _builtins.int
+    def __init__(
+        self,
+        *,
+        condition_type: _builtins.str = ...,
+        condition_status: _builtins.str = ...,
+        toleration_seconds: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["condition_status", b"condition_status", "condition_type", b"condition_type", "toleration_seconds", b"toleration_seconds"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RepairPolicy: _TypeAlias = RepairPolicy  # noqa: Y015
+
+@_typing.final
 class GetInstanceTypesRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -71,14 +171,25 @@ class GetInstanceTypesRequest(_message.Message):
     REQUIREMENTS_FIELD_NUMBER: _builtins.int
     MANIFESTS_FIELD_NUMBER: _builtins.int
     INCLUDE_UNSUITABLE_FIELD_NUMBER: _builtins.int
+    NODE_CLASS_FIELD_NUMBER: _builtins.int
+    KNOWN_ETAGS_FIELD_NUMBER: _builtins.int
     node_pool: _builtins.str
     """Empty for the whole catalog, as a plain AL2023 class sees it in every zone that has a subnet."""
     manifests: _builtins.str
     include_unsuitable: _builtins.bool
     """Also list the types that the pool's class cannot launch, each with the reason."""
+    node_class: _builtins.str
+    """Asks for this class's whole catalog, so that any of its nodes can be priced. An unsuitable type has only
+    unavailable offerings. `node_pool` then narrows nothing, and may be unknown; a known one's labels choose
+    the NodeOverlays, and its requirements the tenancy.
+    """
     @_builtins.property
     def requirements(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Requirement]:
         """Applied on top of the pool's own, to types and to their offerings."""
+
+    @_builtins.property
+    def known_etags(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """With `node_class`: the etags of the catalogs that the caller has."""
 
     def __init__(
         self,
@@ -87,10 +198,12 @@ class GetInstanceTypesRequest(_message.Message):
         requirements: _abc.Iterable[_common_pb2.Requirement] | None = ...,
         manifests: _builtins.str = ...,
         include_unsuitable: _builtins.bool = ...,
+        node_class: _builtins.str = ...,
+        known_etags: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["include_unsuitable", b"include_unsuitable", "manifests", b"manifests", "node_pool", b"node_pool", "requirements", b"requirements"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["include_unsuitable", b"include_unsuitable", "known_etags", b"known_etags", "manifests", b"manifests", "node_class", b"node_class", "node_pool", b"node_pool", "requirements", b"requirements"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -102,6 +215,12 @@ class GetInstanceTypesResponse(_message.Message):
 
     INSTANCE_TYPES_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
+    ETAG_FIELD_NUMBER: _builtins.int
+    NOT_MODIFIED_FIELD_NUMBER: _builtins.int
+    etag: _builtins.str
+    """With `node_class`: equal for equal catalogs, also of other classes and after a restart."""
+    not_modified: _builtins.bool
+    """The etag is among `known_etags`, so the types are left out."""
     @_builtins.property
     def instance_types(self) -> _containers.RepeatedCompositeFieldContainer[Global___InstanceType]: ...
     @_builtins.property
@@ -111,10 +230,12 @@ class GetInstanceTypesResponse(_message.Message):
         *,
         instance_types: _abc.Iterable[Global___InstanceType] | None = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
+        etag: _builtins.str = ...,
+        not_modified: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["instance_types", b"instance_types", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["etag", b"etag", "instance_types", b"instance_types", "not_modified", b"not_modified", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -184,12 +305,33 @@ class InstanceType(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class OverheadEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     NAME_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
     CAPACITY_FIELD_NUMBER: _builtins.int
     ALLOCATABLE_FIELD_NUMBER: _builtins.int
     OFFERINGS_FIELD_NUMBER: _builtins.int
     UNSUITABLE_FIELD_NUMBER: _builtins.int
+    OVERHEAD_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     unsuitable: _builtins.str
     """Why the class cannot launch this type. Empty if it can."""
@@ -203,6 +345,12 @@ class InstanceType(_message.Message):
     def allocatable(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
     @_builtins.property
     def offerings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Offering]: ...
+    @_builtins.property
+    def overhead(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Only in a class's catalog: the kubelet's reservations and eviction thresholds. Allocatable is capacity less
+        this, and for memory less the hugepages too.
+        """
+
     def __init__(
         self,
         *,
@@ -212,10 +360,11 @@ class InstanceType(_message.Message):
         allocatable: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         offerings: _abc.Iterable[Global___Offering] | None = ...,
         unsuitable: _builtins.str = ...,
+        overhead: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocatable", b"allocatable", "capacity", b"capacity", "labels", b"labels", "name", b"name", "offerings", b"offerings", "unsuitable", b"unsuitable"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocatable", b"allocatable", "capacity", b"capacity", "labels", b"labels", "name", b"name", "offerings", b"offerings", "overhead", b"overhead", "unsuitable", b"unsuitable"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -225,12 +374,33 @@ Global___InstanceType: _TypeAlias = InstanceType  # noqa: Y015
 class Offering(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class LabelsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ZONE_FIELD_NUMBER: _builtins.int
     CAPACITY_TYPE_FIELD_NUMBER: _builtins.int
     PRICE_PER_HOUR_FIELD_NUMBER: _builtins.int
     AVAILABLE_FIELD_NUMBER: _builtins.int
     PRICE_IS_ESTIMATE_FIELD_NUMBER: _builtins.int
     ZONE_ID_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
     zone: _builtins.str
     capacity_type: _builtins.str
     """"on-demand" or "spot"."""
@@ -241,6 +411,10 @@ class Offering(_message.Message):
     price_is_estimate: _builtins.bool
     """The price was worked out from the hardware, for want of a real one."""
     zone_id: _builtins.str
+    @_builtins.property
+    def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Only in a class's catalog: all that a node bought this way has beside its type's labels."""
+
     def __init__(
         self,
         *,
@@ -250,10 +424,11 @@ class Offering(_message.Message):
         available: _builtins.bool = ...,
         price_is_estimate: _builtins.bool = ...,
         zone_id: _builtins.str = ...,
+        labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["available", b"available", "capacity_type", b"capacity_type", "price_is_estimate", b"price_is_estimate", "price_per_hour", b"price_per_hour", "zone", b"zone", "zone_id", b"zone_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["available", b"available", "capacity_type", b"capacity_type", "labels", b"labels", "price_is_estimate", b"price_is_estimate", "price_per_hour", b"price_per_hour", "zone", b"zone", "zone_id", b"zone_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -289,10 +464,13 @@ class CreateRequest(_message.Message):
     RESOURCES_FIELD_NUMBER: _builtins.int
     MANIFESTS_FIELD_NUMBER: _builtins.int
     COUNT_FIELD_NUMBER: _builtins.int
+    NODE_CLAIM_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """Required. The idempotency key, single-use: up to 253 printable ASCII characters."""
+    """Required. The idempotency key, single-use: up to 253 printable ASCII characters. With `node_claim`, that
+    object's name, to which its uid is added.
+    """
     node_pool: _builtins.str
-    """Required, unless there is only one pool."""
+    """Required, unless there is only one pool or `node_claim` is set."""
     manifests: _builtins.str
     count: _builtins.int
     """How many instances to launch under this name, in one fleet. 0 means 1; at most 1,000."""
@@ -301,6 +479,10 @@ class CreateRequest(_message.Message):
     @_builtins.property
     def resources(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """What each node's allocatable must hold, DaemonSets included."""
+
+    @_builtins.property
+    def node_claim(self) -> Global___NodeClaim:
+        """Launch one node as this says, in place of any NodePool. No pool's requirements or limits then apply."""
 
     def __init__(
         self,
@@ -311,14 +493,79 @@ class CreateRequest(_message.Message):
         resources: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         manifests: _builtins.str = ...,
         count: _builtins.int = ...,
+        node_claim: Global___NodeClaim | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["node_claim", b"node_claim"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "manifests", b"manifests", "name", b"name", "node_pool", b"node_pool", "requirements", b"requirements", "resources", b"resources"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "manifests", b"manifests", "name", b"name", "node_claim", b"node_claim", "node_pool", b"node_pool", "requirements", b"requirements", "resources", b"resources"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___CreateRequest: _TypeAlias = CreateRequest  # noqa: Y015
+
+@_typing.final
+class NodeClaim(_message.Message):
+    """A node as a core has decided on it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class LabelsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    UID_FIELD_NUMBER: _builtins.int
+    NODE_CLASS_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    TAINTS_FIELD_NUMBER: _builtins.int
+    STARTUP_TAINTS_FIELD_NUMBER: _builtins.int
+    uid: _builtins.str
+    """Required: up to 40 letters, digits and dashes that no other claim has ever had."""
+    node_class: _builtins.str
+    """Required."""
+    @_builtins.property
+    def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The node registers with these. A well-known one acts as a requirement, and karpenter.sh/nodepool, which is
+        optional, names the instance's pool.
+        """
+
+    @_builtins.property
+    def taints(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Taint]: ...
+    @_builtins.property
+    def startup_taints(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Taint]:
+        """It registers with these too, and something else removes them."""
+
+    def __init__(
+        self,
+        *,
+        uid: _builtins.str = ...,
+        node_class: _builtins.str = ...,
+        labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        taints: _abc.Iterable[_common_pb2.Taint] | None = ...,
+        startup_taints: _abc.Iterable[_common_pb2.Taint] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels", "node_class", b"node_class", "startup_taints", b"startup_taints", "taints", b"taints", "uid", b"uid"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___NodeClaim: _TypeAlias = NodeClaim  # noqa: Y015
 
 @_typing.final
 class CreateResponse(_message.Message):
@@ -772,18 +1019,24 @@ class IsDriftedRequest(_message.Message):
 
     PROVIDER_ID_FIELD_NUMBER: _builtins.int
     MANIFESTS_FIELD_NUMBER: _builtins.int
+    NODE_CLASS_FIELD_NUMBER: _builtins.int
     provider_id: _builtins.str
     """Required."""
     manifests: _builtins.str
+    node_class: _builtins.str
+    """Judge it by this class alone, for a core that judges its pools itself. With --karpenter, the reason is then
+    also RebalanceRecommendation or ScheduledChange, if the node should be replaced for that.
+    """
     def __init__(
         self,
         *,
         provider_id: _builtins.str = ...,
         manifests: _builtins.str = ...,
+        node_class: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["manifests", b"manifests", "provider_id", b"provider_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["manifests", b"manifests", "node_class", b"node_class", "provider_id", b"provider_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

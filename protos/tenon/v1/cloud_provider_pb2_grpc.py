@@ -38,6 +38,11 @@ class CloudProviderServiceStub:
         Args:
             channel: A grpc.Channel.
         """
+        self.DescribeProvider = channel.unary_unary(
+                '/tenon.v1.CloudProviderService/DescribeProvider',
+                request_serializer=tenon_dot_v1_dot_cloud__provider__pb2.DescribeProviderRequest.SerializeToString,
+                response_deserializer=tenon_dot_v1_dot_cloud__provider__pb2.DescribeProviderResponse.FromString,
+                _registered_method=True)
         self.GetInstanceTypes = channel.unary_unary(
                 '/tenon.v1.CloudProviderService/GetInstanceTypes',
                 request_serializer=tenon_dot_v1_dot_cloud__provider__pb2.GetInstanceTypesRequest.SerializeToString,
@@ -102,8 +107,15 @@ class CloudProviderServiceServicer:
     JSON), its NodePools and EC2NodeClasses stand in for the server's of the same name, for that call alone.
     """
 
+    def DescribeProvider(self, request, context):
+        """Says what a core must know before it schedules. The answer does not change while the server runs.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetInstanceTypes(self, request, context):
-        """Lists instance types, in name order, as one NodePool sees them. A warm call asks AWS nothing.
+        """Lists instance types, in name order, as one NodePool or EC2NodeClass sees them. A warm call asks AWS nothing.
 
         Code                 When                            The caller should
         INVALID_ARGUMENT     the pool is unknown             fix the name
@@ -138,6 +150,9 @@ class CloudProviderServiceServicer:
         Code         When                                        The caller should
         NOT_FOUND    it is gone, or is not this cluster's        treat it as deleted
         UNAVAILABLE  it is too new for EC2 to know               retry with backoff
+
+        With --karpenter, a live instance that a NodeClaim names and that Tenon has not adopted is
+        FAILED_PRECONDITION (NOT_ADOPTED), so that the core keeps the claim.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -255,6 +270,11 @@ class CloudProviderServiceServicer:
 
 def add_CloudProviderServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
+            'DescribeProvider': grpc.unary_unary_rpc_method_handler(
+                    servicer.DescribeProvider,
+                    request_deserializer=tenon_dot_v1_dot_cloud__provider__pb2.DescribeProviderRequest.FromString,
+                    response_serializer=tenon_dot_v1_dot_cloud__provider__pb2.DescribeProviderResponse.SerializeToString,
+            ),
             'GetInstanceTypes': grpc.unary_unary_rpc_method_handler(
                     servicer.GetInstanceTypes,
                     request_deserializer=tenon_dot_v1_dot_cloud__provider__pb2.GetInstanceTypesRequest.FromString,
@@ -324,6 +344,33 @@ class CloudProviderService:
     Resource lists map resource names to Kubernetes quantities. Wherever a request has `manifests` (YAML or
     JSON), its NodePools and EC2NodeClasses stand in for the server's of the same name, for that call alone.
     """
+
+    @staticmethod
+    def DescribeProvider(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tenon.v1.CloudProviderService/DescribeProvider',
+            tenon_dot_v1_dot_cloud__provider__pb2.DescribeProviderRequest.SerializeToString,
+            tenon_dot_v1_dot_cloud__provider__pb2.DescribeProviderResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
 
     @staticmethod
     def GetInstanceTypes(request,

@@ -37,8 +37,10 @@ class CloudProviderServiceStub:
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> CloudProviderServiceAsyncStub: ...
+    DescribeProvider: _grpc.UnaryUnaryMultiCallable[_cloud_provider_pb2.DescribeProviderRequest, _cloud_provider_pb2.DescribeProviderResponse]
+    """Says what a core must know before it schedules. The answer does not change while the server runs."""
     GetInstanceTypes: _grpc.UnaryUnaryMultiCallable[_cloud_provider_pb2.GetInstanceTypesRequest, _cloud_provider_pb2.GetInstanceTypesResponse]
-    """Lists instance types, in name order, as one NodePool sees them. A warm call asks AWS nothing.
+    """Lists instance types, in name order, as one NodePool or EC2NodeClass sees them. A warm call asks AWS nothing.
 
       Code                 When                            The caller should
       INVALID_ARGUMENT     the pool is unknown             fix the name
@@ -65,6 +67,9 @@ class CloudProviderServiceStub:
       Code         When                                        The caller should
       NOT_FOUND    it is gone, or is not this cluster's        treat it as deleted
       UNAVAILABLE  it is too new for EC2 to know               retry with backoff
+
+    With --karpenter, a live instance that a NodeClaim names and that Tenon has not adopted is
+    FAILED_PRECONDITION (NOT_ADOPTED), so that the core keeps the claim.
     """
     Drain: _grpc.UnaryUnaryMultiCallable[_cloud_provider_pb2.DrainRequest, _cloud_provider_pb2.DrainResponse]
     """Drains instances' Nodes, then terminates the instances and removes the Nodes. It honours disruption
@@ -153,8 +158,10 @@ class CloudProviderServiceAsyncStub(CloudProviderServiceStub):
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
+    DescribeProvider: _aio.UnaryUnaryMultiCallable[_cloud_provider_pb2.DescribeProviderRequest, _cloud_provider_pb2.DescribeProviderResponse]  # type: ignore[assignment]
+    """Says what a core must know before it schedules. The answer does not change while the server runs."""
     GetInstanceTypes: _aio.UnaryUnaryMultiCallable[_cloud_provider_pb2.GetInstanceTypesRequest, _cloud_provider_pb2.GetInstanceTypesResponse]  # type: ignore[assignment]
-    """Lists instance types, in name order, as one NodePool sees them. A warm call asks AWS nothing.
+    """Lists instance types, in name order, as one NodePool or EC2NodeClass sees them. A warm call asks AWS nothing.
 
       Code                 When                            The caller should
       INVALID_ARGUMENT     the pool is unknown             fix the name
@@ -181,6 +188,9 @@ class CloudProviderServiceAsyncStub(CloudProviderServiceStub):
       Code         When                                        The caller should
       NOT_FOUND    it is gone, or is not this cluster's        treat it as deleted
       UNAVAILABLE  it is too new for EC2 to know               retry with backoff
+
+    With --karpenter, a live instance that a NodeClaim names and that Tenon has not adopted is
+    FAILED_PRECONDITION (NOT_ADOPTED), so that the core keeps the claim.
     """
     Drain: _aio.UnaryUnaryMultiCallable[_cloud_provider_pb2.DrainRequest, _cloud_provider_pb2.DrainResponse]  # type: ignore[assignment]
     """Drains instances' Nodes, then terminates the instances and removes the Nodes. It honours disruption
@@ -268,12 +278,20 @@ class CloudProviderServiceServicer(metaclass=_abc_1.ABCMeta):
     """
 
     @_abc_1.abstractmethod
+    def DescribeProvider(
+        self,
+        request: _cloud_provider_pb2.DescribeProviderRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_cloud_provider_pb2.DescribeProviderResponse, _abc.Awaitable[_cloud_provider_pb2.DescribeProviderResponse]]:
+        """Says what a core must know before it schedules. The answer does not change while the server runs."""
+
+    @_abc_1.abstractmethod
     def GetInstanceTypes(
         self,
         request: _cloud_provider_pb2.GetInstanceTypesRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_cloud_provider_pb2.GetInstanceTypesResponse, _abc.Awaitable[_cloud_provider_pb2.GetInstanceTypesResponse]]:
-        """Lists instance types, in name order, as one NodePool sees them. A warm call asks AWS nothing.
+        """Lists instance types, in name order, as one NodePool or EC2NodeClass sees them. A warm call asks AWS nothing.
 
           Code                 When                            The caller should
           INVALID_ARGUMENT     the pool is unknown             fix the name
@@ -312,6 +330,9 @@ class CloudProviderServiceServicer(metaclass=_abc_1.ABCMeta):
           Code         When                                        The caller should
           NOT_FOUND    it is gone, or is not this cluster's        treat it as deleted
           UNAVAILABLE  it is too new for EC2 to know               retry with backoff
+
+        With --karpenter, a live instance that a NodeClaim names and that Tenon has not adopted is
+        FAILED_PRECONDITION (NOT_ADOPTED), so that the core keeps the claim.
         """
 
     @_abc_1.abstractmethod

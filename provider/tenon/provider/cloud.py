@@ -16,6 +16,8 @@ from tenon.model.pools.matching import tenancy_for
 from tenon.model.quantity import Resources
 from tenon.model.requirements import Requirement
 from tenon.provider.aws.clients import Clients
+from tenon.provider.aws.errors import calling
+from tenon.provider.aws.filters import where
 from tenon.provider.catalog.catalog import Catalog
 from tenon.provider.catalog.observed import NodeReport
 from tenon.provider.catalog.views import View
@@ -285,6 +287,17 @@ class Cloud:
         return drift_reason(
             record, pool, node_class, self.resolver.resolve(node_class), self.cluster.ca_bundle
         )
+
+    def class_drift(self, provider_id: str, node_class: NodeClass) -> str:
+        resolved = self.resolver.resolve(node_class)
+        return drift_reason(self._record(provider_id), None, node_class, resolved, self.cluster.ca_bundle)
+
+    def is_alive(self, instance_id: str) -> bool:
+        """Asks EC2, and so also knows of instances that are not Tenon's."""
+        with calling("ec2:DescribeInstances"):
+            found = self.clients.ec2.describe_instances(Filters=[where("instance-id", instance_id)])
+        states = (raw["State"]["Name"] for own in found["Reservations"] for raw in own["Instances"])
+        return any(state != "terminated" for state in states)
 
     def _record(self, provider_id: str) -> Record:
         instance_id = instance_id_of(provider_id)

@@ -13,8 +13,10 @@ from tenon.model.taints import Taint
 
 NODES = "/api/v1/nodes"
 
-# A kubelet that has gone silent leaves Ready unknown.
-_FAILING = {"Ready": ("False", "Unknown")}
+
+def failing_statuses(condition: str) -> tuple[str, ...]:
+    """A kubelet that has gone silent leaves Ready unknown."""
+    return ("False", "Unknown") if condition == "Ready" else ("False",)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +58,7 @@ class Node:
                     c.get("lastTransitionTime") or metadata["creationTimestamp"]
                 )
                 for c in status.get("conditions", ())
-                if c["type"].endswith("Ready") and c["status"] in _FAILING.get(c["type"], ("False",))
+                if c["type"].endswith("Ready") and c["status"] in failing_statuses(c["type"])
             },
             heartbeat=max(
                 (c.get("lastHeartbeatTime") or "" for c in status.get("conditions", ())), default=""

@@ -19,6 +19,7 @@ from tenon.controllers.disruption.steps import StepRecorder
 from tenon.controllers.disruption.voluntary.controller import VoluntaryController, VoluntarySettings
 from tenon.controllers.disruption.voluntary.pool_supply import PoolSupply
 from tenon.controllers.disruption.voluntary.step import Sources
+from tenon.controllers.karpenter.controller import Karpenter
 from tenon.kube.cache import ClusterCache
 from tenon.model.clock import Clock
 from tenon.model.manifests import Manifests
@@ -46,12 +47,13 @@ def wire_disruptions(
     groups: NodeGroups,
     ledger: Ledger | None,
     workers: Workers,
+    karpenter: Karpenter | None,
 ) -> Disruptions:
     given, bridge = options.interruptions, StepReason(cluster.nodes.informer)
 
     def reasons(writer: NodeWriter, steps: StepRecorder) -> list[Reason]:
         always = [DeletionReason(cluster.nodes.informer), bridge]
-        if ledger is None or not given.handle_interruptions:
+        if ledger is None or not (given.handle_interruptions or karpenter):
             return always
         settings = InterruptionSettings(
             given.on_rebalance,
@@ -59,7 +61,8 @@ def wire_disruptions(
             given.scheduled_change_lead_seconds,
             given.replacement_timeout_seconds,
         )
-        return [InterruptionReason(ledger, settings, manifests, clock, writer, steps), *always]
+        interruptions = InterruptionReason(ledger, settings, manifests, clock, writer, steps)
+        return [karpenter.interruptions(interruptions) if karpenter else interruptions, *always]
 
     machine = DisruptionController(
         manager,

@@ -10,6 +10,7 @@ from tenon.controllers.disruption.deletions.requests import DeletionRequests
 from tenon.controllers.disruption.voluntary.protection import Protection
 from tenon.controllers.disruption.voluntary.requests import Requests
 from tenon.controllers.interruptions import poll_interruptions
+from tenon.controllers.karpenter.controller import Karpenter
 from tenon.controllers.nodes.controller import follow_nodes
 from tenon.controllers.nodes.own_cluster import ApiServer, OwnCluster
 from tenon.kube.cache import ClusterCache
@@ -40,6 +41,7 @@ from tenon.server.services.autoscaler.expander import ExpanderService
 from tenon.server.services.autoscaler.externalgrpc import ExternalGrpcService
 from tenon.server.services.autoscaler.listing import NodeGroupService
 from tenon.server.services.cloud_provider import CloudProviderService
+from tenon.server.services.description import DescriptionService
 from tenon.server.services.drain import DrainService
 from tenon.server.services.interruptions import InterruptionService
 from tenon.server.services.sandbox import SandboxService
@@ -85,6 +87,7 @@ def build_server(options: ServeOptions, clock: Clock | None = None) -> Server:
         poll_interruptions(manager, poller)
         ledger = poller.ledger
     workers = _workers(options, manager, cluster)
+    karpenter = Karpenter(manager, cloud, cluster) if cluster and options.karpenter.karpenter else None
     deletions = requests = protection = None
     if cluster:
         nodes, informer = options.nodes, cluster.nodes.informer
@@ -103,21 +106,26 @@ def build_server(options: ServeOptions, clock: Clock | None = None) -> Server:
             nodes.terminate_unregistered is not False,
         )
         disruptions = wire_disruptions(
-            options, manager, cloud, cluster, clock, manifests, groups, ledger, workers
+            options, manager, cloud, cluster, clock, manifests, groups, ledger, workers, karpenter
         )
         requests, protection = (
             Requests(disruptions.voluntary, cluster.kube),
             Protection(disruptions.voluntary),
         )
         deletions = DeletionRequests(cloud, cluster, clock, own_cluster, disruptions.machine.steps)
+        if karpenter:
+            karpenter.end_orphans(deletions)
 
     gate = Gate(options.access)
     calls = Calls(manager, options.access.max_concurrent_rpcs + URGENT_SLOTS)
     registry = Registry(gate, calls)
     host = ServerHost(cloud, store, groups, has_cluster=bool(cluster))
-    handled = options.interruptions.handle_interruptions
+    handled = options.interruptions.handle_interruptions or options.karpenter.karpenter
     for service in (
-        CloudProviderService(cloud, store, requests, takes_manifests=options.access.inline_manifests),
+        CloudProviderService(
+            cloud, store, requests, karpenter, takes_manifests=options.access.inline_manifests
+        ),
+        DescriptionService(),
         DrainService(cloud, deletions, requests),
         InterruptionService(ledger, gate, stopping, handled=handled),
         SchedulerService(workers, Clouds(options.aws, lambda: aws), store, host, clock),

@@ -77,6 +77,8 @@ class DisruptionPolicy:
     consolidate_after: timedelta | None = timedelta()
     budgets: tuple[Budget, ...] = (Budget(),)
     termination_grace_period: timedelta | None = None
+    # The pool has `replicas`, which is why `consolidate_after` is None.
+    is_static: bool = False
 
     def allowance(self, reason: BudgetReason, pool_size: int, now: datetime) -> int:
         """How many of the pool's nodes may be out of service at once. The strictest budget wins."""
@@ -86,7 +88,7 @@ class DisruptionPolicy:
     def refusal(self, reason: BudgetReason, now: datetime) -> str:
         """Why no node may go for this reason, however large and healthy the pool. Else empty."""
         if reason in (BudgetReason.EMPTY, BudgetReason.UNDERUTILIZED) and self.consolidate_after is None:
-            return "its NodePool's consolidateAfter is Never"
+            return "its NodePool is static" if self.is_static else "its NodePool's consolidateAfter is Never"
         if reason is BudgetReason.UNDERUTILIZED and not self.when_underutilized:
             return "its NodePool's consolidationPolicy is WhenEmpty"
         return "" if self.allowance(reason, 1, now) else f"its NodePool's budget for {reason} is 0"

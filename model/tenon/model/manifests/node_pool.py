@@ -39,6 +39,7 @@ DEFAULT_EXPIRY = timedelta(hours=720)
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _SECONDS = {"h": 3600, "m": 60, "s": 1}
+_KNOWN_KEYS = labels.WELL_KNOWN | {labels.DO_NOT_SYNC_TAINTS}
 _BOUGHT = (labels.ON_DEMAND, labels.SPOT)
 
 
@@ -56,6 +57,8 @@ class NodePool:
     # A resource that is absent has no limit, so test with `in`.
     limits: Resources = field(default_factory=Resources)
     weight: int = 0
+    # A static pool has this many nodes, whatever pods there are.
+    replicas: int | None = None
     expire_after: timedelta | None = DEFAULT_EXPIRY
     disruption: DisruptionPolicy = field(default_factory=DisruptionPolicy)
     # v1beta1 only. `Manifests.bind` moves it to the class.
@@ -91,8 +94,9 @@ class NodePool:
             startup_taints=tuple(taint.parsed() for taint in node.startup_taints),
             limits=Resources.parse(spec.limits),
             weight=spec.weight,
+            replicas=spec.replicas,
             expire_after=expiring.expire_after,
-            disruption=spec.disruption.parsed(node.termination_grace_period),
+            disruption=spec.disruption.parsed(node.termination_grace_period, spec.replicas is not None),
             kubelet=node.kubelet,
         )
 
@@ -127,7 +131,7 @@ def _duration(value: object) -> timedelta | None:
 def _unrestricted(key: str) -> str:
     if key in (labels.HOSTNAME, labels.NODE_POOL):
         raise FieldError(f"{key} is set for each node, and a pool may not choose it")
-    if labels.in_domain(key, "karpenter.sh", "karpenter.k8s.aws") and key not in labels.WELL_KNOWN:
+    if labels.in_domain(key, "karpenter.sh", "karpenter.k8s.aws") and key not in _KNOWN_KEYS:
         raise FieldError(f"{key} is not a label that Tenon knows" + did_you_mean(key, labels.WELL_KNOWN))
     return key
 
@@ -242,21 +246,27 @@ class _Disruption(Schema):
     # v1beta1 only.
     expire_after: _Expiry = DEFAULT_EXPIRY
 
-    def parsed(self, termination_grace_period: timedelta | None) -> DisruptionPolicy:
+    def parsed(self, termination_grace_period: timedelta | None, is_static: bool) -> DisruptionPolicy:
         return DisruptionPolicy(
             self.consolidation_policy != "WhenEmpty",
-            self.consolidate_after,
+            None if is_static else self.consolidate_after,
             tuple(budget.parsed() for budget in self.budgets),
             termination_grace_period,
+            is_static,
         )
 
 
 class _PoolSpec(Schema):
-    unsupported: ClassVar = {
-        "replicas": "Tenon has no static pools; launch a fixed number with Create's count"
-    }
-
     template: _Template
     disruption: _Disruption = _Disruption()
     limits: Mapping[LabelKey, QuantityText] = FrozenMap()
     weight: Annotated[Integer, Field(ge=1, le=100)] = 0
+    replicas: Annotated[Integer, Field(ge=0)] | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.replicas is not None and self.weight:
+            raise FieldError("a static pool has no weight, since no node is launched for a pod", "weight")
+        if self.replicas is not None and (others := sorted(self.limits.keys() - {"nodes"})):
+            raise FieldError("a static pool can limit only its nodes", "limits", others[0])
+        return self

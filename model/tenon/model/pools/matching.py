@@ -39,7 +39,8 @@ def pool_labels(pool: NodePool | None, requirements: Sequence[Requirement]) -> d
     open_keys = {requirement.key for requirement in pool.requirements} if pool else set()
     if pool:
         chosen = {k: v for k, v in pool.labels.items() if not _is_hardware(labels.ALIASES.get(k, k))}
-        chosen |= {labels.NODE_POOL: pool.name, labels.NODE_CLASS: pool.node_class}
+        # A core's claim need not be of any pool.
+        chosen |= {labels.NODE_CLASS: pool.node_class} | ({labels.NODE_POOL: pool.name} if pool.name else {})
     by_key = defaultdict(list)
     for requirement in requirements:
         if not _is_hardware(requirement.key):

@@ -67,9 +67,9 @@ def _differs(stored: str, accepted: frozenset[str]) -> bool:
 
 
 def drift_reason(
-    record: Record, pool: NodePool, node_class: NodeClass, resolved: Resolved, ca_bundle: str
+    record: Record, pool: NodePool | None, node_class: NodeClass, resolved: Resolved, ca_bundle: str
 ) -> str:
-    """The first reason why the instance has drifted, or an empty string."""
+    """The first reason why the instance has drifted, or an empty string. With no pool, by its class alone."""
     instance = record.instance
     has_current_image = is_current(resolved.images, instance.labels, instance.image_id)
     # What EC2 does not report cannot be said to differ.
@@ -79,7 +79,7 @@ def drift_reason(
         "AMIDrift": bool(instance.capacity) and not has_current_image,
         "SecurityGroupDrift": groups and groups != set(resolved.security_groups),
         "SubnetDrift": subnet and all(selected.id != subnet for selected in resolved.subnets),
-        "NodePoolDrifted": _differs(record.pool_hash, _accepted_pool_hashes(pool)),
+        "NodePoolDrifted": pool and _differs(record.pool_hash, _accepted_pool_hashes(pool)),
         "RequirementsDrifted": not all_match(combined(pool, ()), instance.labels),
     }
     return next((reason for reason, found in findings.items() if found), "")

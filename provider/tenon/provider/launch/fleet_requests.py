@@ -7,7 +7,7 @@ from tenon.model import labels
 from tenon.model.cluster import Cluster
 from tenon.model.frozen import FrozenMap
 from tenon.model.instance_types import InstanceType
-from tenon.model.instances import Claim
+from tenon.model.instances import NODE_CLAIM_MARK, Claim
 from tenon.model.manifests import NodeClass, NodePool
 from tenon.model.manifests.sizing import sizing_of
 from tenon.model.pools.candidates import available, capable
@@ -101,7 +101,8 @@ class FleetRequests:
         role = resolved.role
         profile = self._profiles.for_role(role) if role else bare_name(resolved.instance_profile)
         shared = SharedTemplateSpec(cluster, node_class, resolved.security_groups, profile, tenancy)
-        selected = frozenset(requirement.key for requirement in combined(None, claim.requirements))
+        selecting = () if claim.is_labelled_by_core else combined(None, claim.requirements)
+        selected = frozenset(requirement.key for requirement in selecting)
         has_efa = claim.resources[EFA] > 0
         grouping = self._grouping(
             view.without_shortages,
@@ -128,7 +129,8 @@ class FleetRequests:
             node_class=node_class.name,
             attempt=0,
             count=claim.count,
-            pool_hash=pool_hash(pool),
+            # A core's claim says what the node has, so no pool can be compared with it.
+            pool_hash="" if NODE_CLAIM_MARK in claim.marks else pool_hash(pool),
             class_hash=class_hash(node_class, cluster.ca_bundle),
             packed_description=description.packed(),
             marks=claim.marks,

@@ -102,7 +102,8 @@ def is_sold(offering: Offering) -> bool:
 def _offers(
     source: PoolOffer, label_usage: LabelUsage, lost_zones: frozenset[str], sales: _Sales
 ) -> list[Offer]:
-    if source.not_ready:
+    # No node of a static pool is launched for a pod.
+    if source.not_ready or source.pool.replicas is not None:
         return []
     pool, owners, offered = source.pool, owner_labels(source.pool), label_usage.offering_keys(source)
     on_place: list[Requirement] = []

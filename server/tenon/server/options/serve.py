@@ -11,6 +11,7 @@ from tenon.server.options.base import option
 from tenon.server.options.disruption import DisruptionOptions
 from tenon.server.options.inputs import InputOptions
 from tenon.server.options.interruptions import InterruptionOptions
+from tenon.server.options.karpenter import KarpenterOptions
 from tenon.server.options.kube import KubeOptions
 from tenon.server.options.nodes import NodeOptions
 from tenon.server.options.operating import OperatingOptions
@@ -36,6 +37,7 @@ class ServeOptions:
     autoscaler: AutoscalerOptions = field(default_factory=AutoscalerOptions)
     expander: ExpanderOptions = field(default_factory=ExpanderOptions)
     disruption: DisruptionOptions = field(default_factory=DisruptionOptions)
+    karpenter: KarpenterOptions = field(default_factory=KarpenterOptions)
     simulation: SimulationOptions = field(default_factory=SimulationOptions)
     operating: OperatingOptions = field(default_factory=OperatingOptions)
     sandbox: SandboxOptions = field(default_factory=SandboxOptions)
@@ -76,6 +78,12 @@ class ServeOptions:
             ),
             ("--terminate-unregistered", self.nodes.terminate_unregistered and no_kube, needs_kube),
             ("--disruption", self.disruption.disruption != "off" and no_kube, needs_kube),
+            ("--karpenter", self.karpenter.karpenter and no_kube, needs_kube),
+            (
+                "--disruption",
+                self.disruption.disruption != "off" and self.karpenter.karpenter,
+                "must be off with --karpenter, whose core takes nodes away itself",
+            ),
             ("--handle-interruptions", handles and not has_queue, "needs --interruption-queue"),
             ("--handle-interruptions", handles and no_kube, needs_kube),
             (

@@ -4,11 +4,14 @@ from collections.abc import Iterable, Mapping
 
 from tenon.model import labels
 from tenon.model.errors import InvalidInput
+from tenon.model.frozen import FrozenMap
 from tenon.model.instance_types import InstanceType
 from tenon.model.instances import Instance
 from tenon.model.manifests import Manifests
+from tenon.model.node_claims import NodeClaim
 from tenon.model.quantity import Resources
 from tenon.model.requirements import Requirement
+from tenon.model.taints import Taint
 from tenon.v1 import cloud_provider_pb2 as pb
 from tenon.v1 import common_pb2
 
@@ -32,6 +35,23 @@ def resources_from(quantities: Mapping[str, str]) -> Resources:
         if not labels.is_key(name):
             raise InvalidInput(f"{name[:80]!r} is not a resource name, like cpu", field="resources")
     return Resources.parse(dict(sorted(quantities.items())), "resources").without_zeros()
+
+
+def node_claim_from(request: pb.CreateRequest) -> NodeClaim:
+    claim = request.node_claim
+    for field, is_set in (("nodePool", request.node_pool), ("count", request.count > 1)):
+        if is_set:
+            raise InvalidInput("does not go with nodeClaim", field=field)
+    return NodeClaim(
+        request.name,
+        claim.uid,
+        claim.node_class,
+        FrozenMap(sorted(claim.labels.items())),
+        tuple(Taint(taint.key, taint.value, taint.effect) for taint in claim.taints),
+        tuple(Taint(taint.key, taint.value, taint.effect) for taint in claim.startup_taints),
+        requirements_from(request.requirements),
+        resources_from(request.resources),
+    )
 
 
 def requirement_message(requirement: Requirement) -> common_pb2.Requirement:

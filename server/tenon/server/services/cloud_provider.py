@@ -1,17 +1,19 @@
 """CloudProviderService, apart from its interruption calls."""
 
 import re
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 
 import structlog
 
 from tenon.controllers.disruption.voluntary.requests import Requests
+from tenon.controllers.karpenter.controller import Karpenter
 from tenon.model.errors import Forbidden, InvalidInput, TenonError
 from tenon.model.instances import Claim, Instance
 from tenon.model.manifests import Manifests
+from tenon.model.node_claims import class_for
 from tenon.provider import Cloud
 from tenon.server.inputs.store import ManifestStore
-from tenon.server.rpc.convert import instance_message, requirements_from, resources_from
+from tenon.server.rpc.convert import instance_message, node_claim_from, requirements_from, resources_from
 from tenon.server.rpc.registry import Context
 from tenon.server.rpc.service import Service
 from tenon.server.services.instance_types import InstanceTypes
@@ -27,9 +29,15 @@ class CloudProviderService(Service):
     FROM_MEMORY = ("GetInstanceTypes", "Get", "List", "IsDrifted")
 
     def __init__(
-        self, cloud: Cloud, store: ManifestStore, requests: Requests | None, *, takes_manifests: bool
+        self,
+        cloud: Cloud,
+        store: ManifestStore,
+        requests: Requests | None,
+        karpenter: Karpenter | None,
+        *,
+        takes_manifests: bool,
     ) -> None:
-        self._requests = requests
+        self._requests, self._karpenter = requests, karpenter
         self._cloud, self._store, self._takes_manifests = cloud, store, takes_manifests
         self._instance_types = InstanceTypes(cloud)
 
@@ -40,16 +48,11 @@ class CloudProviderService(Service):
         if request.manifests and not self._takes_manifests:
             raise Forbidden("this server launches from its own manifests alone (--no-inline-manifests)")
         manifests = self._store.for_request(request.manifests)
-        node_pool = request.node_pool or _only_pool(manifests)
-        claim = Claim(
-            name=request.name,
-            node_pool=node_pool,
-            requirements=requirements_from(request.requirements),
-            resources=resources_from(request.resources),
-            count=request.count or 1,
-            has_inline_pool=bool(request.manifests) and node_pool not in self._store.current.pools,
-        )
-        launch = self._cloud.create(claim, manifests)
+        if request.HasField("node_claim"):
+            claim, own = node_claim_from(request).to_launch(manifests)
+        else:
+            claim, own = self._claim(request, manifests), manifests
+        launch = self._cloud.create(claim, own)
         ids = [instance.id for instance in launch.instances]
         log.info("launched", name=claim.name, node_pool=claim.node_pool, count=len(ids), instances=ids[:10])
         instances = [instance_message(new, manifests) for new in launch.instances]
@@ -57,13 +60,26 @@ class CloudProviderService(Service):
             instance=instances[0], instances=instances, warnings=launch.warnings, shortfall=launch.shortfall
         )
 
+    def _claim(self, request: pb.CreateRequest, manifests: Manifests) -> Claim:
+        node_pool = request.node_pool or _only_pool(manifests)
+        return Claim(
+            name=request.name,
+            node_pool=node_pool,
+            requirements=requirements_from(request.requirements),
+            resources=resources_from(request.resources),
+            count=request.count or 1,
+            has_inline_pool=bool(request.manifests) and node_pool not in self._store.current.pools,
+        )
+
     def Delete(self, request: pb.DeleteRequest, _: Context) -> pb.DeleteResponse:
-        self._cloud.delete(request.provider_id)
+        with self._guarding(request.provider_id):
+            self._cloud.delete(request.provider_id)
         log.info("terminating", provider_id=request.provider_id)
         return pb.DeleteResponse()
 
     def Get(self, request: pb.GetRequest, _: Context) -> pb.GetResponse:
-        return pb.GetResponse(instance=self._message(self._cloud.get(request.provider_id)))
+        with self._guarding(request.provider_id):
+            return pb.GetResponse(instance=self._message(self._cloud.get(request.provider_id)))
 
     def List(self, request: pb.ListRequest, _: Context) -> pb.ListResponse:
         if request.page_size < 0:
@@ -88,8 +104,17 @@ class CloudProviderService(Service):
         )
 
     def IsDrifted(self, request: pb.IsDriftedRequest, _: Context) -> pb.IsDriftedResponse:
-        reason = self._cloud.drift(request.provider_id, self._store.for_request(request.manifests))
+        manifests = self._store.for_request(request.manifests)
+        if not request.node_class:
+            reason = self._cloud.drift(request.provider_id, manifests)
+        elif not (reason := self._karpenter.drift_reason(request.provider_id) if self._karpenter else ""):
+            reason = self._cloud.class_drift(
+                request.provider_id, class_for(manifests, request.node_class, {})
+            )
         return pb.IsDriftedResponse(drifted=bool(reason), reason=reason)
+
+    def _guarding(self, provider_id: str) -> AbstractContextManager[None]:
+        return self._karpenter.guarding(provider_id) if self._karpenter else nullcontext()
 
     def _message(self, instance: Instance, check_drift: bool = False) -> pb.Instance:
         manifests, reason = self._store.current, ""

@@ -7,6 +7,7 @@ from tenon.model.pools.matching import combined, narrowed, pool_labels, tenancy_
 from tenon.model.requirements import Requirement
 from tenon.provider import NO_PRICE, Cloud, View, warnings_for
 from tenon.server.rpc.convert import instance_type_message, requirements_from
+from tenon.server.services.class_catalogs import ClassCatalogs
 from tenon.server.services.replies import ReplyCache
 from tenon.v1 import cloud_provider_pb2 as pb
 
@@ -29,12 +30,15 @@ class InstanceTypes:
     def __init__(self, cloud: Cloud) -> None:
         self._cloud = cloud
         self._replies = ReplyCache()
+        self._by_class = ClassCatalogs(cloud, self._replies)
 
     def _reply(self, view: View, requirements: tuple[Requirement, ...], all_types: bool) -> bytes:
         build = partial(build_reply, view, requirements, all_types)
         return self._replies.get(view, (requirements, all_types), build)
 
     def answer(self, request: pb.GetInstanceTypesRequest, manifests: Manifests) -> bytes:
+        if request.node_class:
+            return self._by_class.answer(request, manifests)
         given = requirements_from(request.requirements)
         if not request.node_pool:
             requirements = combined(None, given)

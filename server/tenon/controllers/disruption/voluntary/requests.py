@@ -13,7 +13,7 @@ from tenon.kube.client import KubeClient, KubeRefused, rfc3339
 from tenon.kube.nodes import Node
 from tenon.model.disruption.policy import BudgetReason
 from tenon.model.errors import InvalidInput, Unavailable
-from tenon.model.instances import Instance
+from tenon.model.instances import NODE_CLAIM_MARK, Instance
 
 _MOST_HOLDS = 10
 
@@ -39,6 +39,9 @@ class Requests:
             if instance.node_pool not in surveyor.manifests().pools:
                 problem = f"the NodePool of {instance.id}, {instance.node_pool!r}, is not among the manifests"
                 raise InvalidInput(problem, field="providerIds", reason="UNKNOWN_NODE_POOL")
+            if NODE_CLAIM_MARK in instance.marks:
+                problem = f"{instance.id} is a NodeClaim's, so Karpenter replaces it; delete the claim"
+                raise InvalidInput(problem, field="providerIds")
             if not node:
                 raise InvalidInput(
                     f"{instance.id} has no Node, so there are no pods to move", field="providerIds"

@@ -1,0 +1,58 @@
+"""Tenon's side of a cluster that Karpenter's core runs."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tenon.controllers.disruption.deletions.requests import DeletionRequests
+from tenon.controllers.disruption.reasons.base import Reason
+from tenon.controllers.disruption.reasons.interruption import InterruptionReason
+from tenon.controllers.karpenter.interruptions import ClaimInterruptions
+from tenon.controllers.karpenter.orphans import Orphans
+from tenon.kube.cache import ClusterCache
+from tenon.kube.node_claims import NODE_CLAIM_RESOURCE, ClaimIndex
+from tenon.model.errors import NotConfigured, NotFound
+from tenon.model.instances import instance_id_of
+from tenon.provider import Cloud
+from tenon.runtime.manager import Manager
+
+_SECONDS_BETWEEN_SWEEPS = 5
+
+
+class NotAdopted(NotConfigured):
+    reason = "NOT_ADOPTED"
+
+
+class Karpenter:
+    def __init__(self, manager: Manager, cloud: Cloud, cluster: ClusterCache) -> None:
+        self._manager, self._cloud, self._kube = manager, cloud, cluster.kube
+        self.claims = ClaimIndex(cluster.informer(NODE_CLAIM_RESOURCE))
+        self._interruptions: ClaimInterruptions | None = None
+        self.claims.informer.start()
+
+    def interruptions(self, inner: InterruptionReason) -> Reason:
+        self._interruptions = ClaimInterruptions(inner, self.claims, self._kube, self._cloud)
+        return self._interruptions
+
+    def end_orphans(self, deletions: DeletionRequests) -> None:
+        self._manager.every(
+            "unclaimed-instances", _SECONDS_BETWEEN_SWEEPS, Orphans(self.claims, deletions).sweep
+        )
+
+    def drift_reason(self, provider_id: str) -> str:
+        """Drift is the only way to have the core replace a node before it drains it."""
+        instance = self._cloud.known(instance_id_of(provider_id))
+        cause = self._interruptions.replace_for(instance) if instance and self._interruptions else ""
+        return cause.title().replace("-", "")
+
+    @contextmanager
+    def guarding(self, provider_id: str) -> Iterator[None]:
+        """Told that such an instance is gone, the core would drop its claim, and it would run for ever."""
+        try:
+            yield
+        except NotFound:
+            instance_id = instance_id_of(provider_id)
+            if self._cloud.known(instance_id) or not self._cloud.is_alive(instance_id):
+                raise
+            if any(claim.provider_id == provider_id for claim in NODE_CLAIM_RESOURCE.fetch(self._kube)):
+                raise NotAdopted(f"{instance_id} runs, but is not Tenon's; see `tenon adopt`") from None
+            raise

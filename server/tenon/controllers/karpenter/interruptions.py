@@ -1,0 +1,101 @@
+"""Interruptions of NodeClaims' instances, which the core must act on, or its claims would not know."""
+
+from collections.abc import Callable, Iterator
+
+from tenon.controllers.disruption.reasons.base import Action, Disruption, Reason
+from tenon.controllers.disruption.reasons.interruption import InterruptionReason
+from tenon.controllers.disruption.steps import Step
+from tenon.kube.client import KubeClient, KubeRefused, Object, is_refusal
+from tenon.kube.node_claims import NODE_CLAIM_RESOURCE, REPLACE_FOR, CachedClaim, ClaimIndex
+from tenon.kube.nodes import Node
+from tenon.model.errors import Unavailable
+from tenon.model.instances import Instance
+from tenon.provider import Cloud
+
+# An offering stays closed for this long at most, while a budget holds the replacement up.
+_LONGEST_CLOSED_SECONDS, _CLOSE_AGAIN_SECONDS = 900, 120
+
+
+class ClaimInterruptions(Reason):
+    """An instance that has no NodeClaim is left to `inner`, as in any other mode."""
+
+    def __init__(self, inner: InterruptionReason, claims: ClaimIndex, kube: KubeClient, cloud: Cloud) -> None:
+        self._inner, self._claims, self._kube, self._cloud = inner, claims, kube, cloud
+        # By instance id, when its offering was first closed, and last.
+        self._closed: dict[str, tuple[float, float]] = {}
+
+    def replace_for(self, instance: Instance) -> str:
+        """The cause for which the core should replace the node. Empty if there is none."""
+        wanted = self._inner.disruptions(instance, None)
+        return next((found.cause for found in wanted if found.action is Action.REPLACE), "")
+
+    def disruptions(self, instance: Instance, node: Node | None) -> Iterator[Disruption]:
+        is_own = self._claims.informer.is_synced and not self._claims.of(instance)
+        return (
+            own for own in self._inner.disruptions(instance, node) if is_own or own.action is Action.CORDON
+        )
+
+    def subscribe(self, wake: Callable[[str], None]) -> None:
+        self._inner.subscribe(wake)
+
+    def has_news(self, instance: Instance, node: Node | None) -> bool:
+        if self._inner.has_news(instance, node):
+            return True
+        claim = self._claims.of(instance)
+        return bool(claim and not claim.is_deleted and (claim.replace_for or self.replace_for(instance)))
+
+    def observe(self, instance: Instance, node: Node | None) -> None:
+        if not self._claims.informer.is_synced:
+            raise Unavailable("the NodeClaims have not been read, so nothing shows whose the instance is")
+        self._inner.observe(instance, node)
+        if not (claim := self._claims.of(instance)):
+            return
+        now, wanted = self._inner.clock.now(), list(self._inner.disruptions(instance, node))
+        if due := [
+            own for own in wanted if own.action is Action.DRAIN or (own.drain_from and own.drain_from <= now)
+        ]:
+            self._delete(claim, instance, due[0].cause)
+        elif not claim.is_deleted:
+            self._signal(claim, instance)
+        # With the claim deleted, Kubernetes is the record. An instance that is gone needs none.
+        if due or instance.state == "terminated":
+            self._inner.finish(instance)
+
+    def finish(self, instance: Instance) -> None:
+        self._inner.finish(instance)
+
+    def sweep(self) -> None:
+        self._inner.sweep()
+        self._closed = {key: times for key, times in list(self._closed.items()) if self._cloud.known(key)}
+
+    def avoids_offering_of(self, instance: Instance) -> bool:
+        return self._inner.avoids_offering_of(instance)
+
+    def _delete(self, claim: CachedClaim, instance: Instance, cause: str) -> None:
+        if not claim.is_deleted and self._write("DELETE", claim, {"preconditions": {"uid": claim.uid}}):
+            self._inner.steps.record(
+                instance, Step.CLAIM_DELETED, f"Deleted the NodeClaim {claim.name} for {cause}"
+            )
+
+    def _signal(self, claim: CachedClaim, instance: Instance) -> None:
+        """The offering is closed first, so that the core finds another."""
+        cause, now = self.replace_for(instance), self._inner.clock.monotonic()
+        first, last = self._closed.get(instance.id, (now, now - _CLOSE_AGAIN_SECONDS))
+        if cause and now - last >= _CLOSE_AGAIN_SECONDS and now - first < _LONGEST_CLOSED_SECONDS:
+            self._cloud.catalog.unavailable.mark(instance.capacity_pool)
+            self._closed[instance.id] = first, now
+        if cause != claim.replace_for:
+            patch = {"metadata": {"uid": claim.uid, "annotations": {REPLACE_FOR: cause or None}}}
+            if self._write("PATCH", claim, patch) and cause:
+                message = f"The NodeClaim {claim.name} now shows drift, for {cause}"
+                self._inner.steps.record(instance, Step.CLAIM_DRIFTED, message, cause)
+
+    def _write(self, method: str, claim: CachedClaim, body: Object) -> bool:
+        """False if the claim has gone."""
+        try:
+            self._kube.call(method, f"{NODE_CLAIM_RESOURCE.path}/{claim.name}", body)
+        except KubeRefused as error:
+            if not is_refusal(error, 404, 409):
+                raise
+            return False
+        return True

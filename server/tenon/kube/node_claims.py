@@ -1,0 +1,58 @@
+"""Karpenter's NodeClaims, in memory and by the instance that each stands for."""
+
+from typing import NamedTuple
+
+from tenon.kube.client import Object
+from tenon.kube.informer import Informer
+from tenon.kube.resources import Resource
+from tenon.model.instances import NODE_CLAIM_MARK, Instance
+
+# Why its node should be replaced. The core looks for drift again whenever a claim changes.
+REPLACE_FOR = "tenon.sh/replace-for"
+
+
+class CachedClaim(NamedTuple):
+    name: str
+    uid: str
+    # Empty until the core has recorded the launch.
+    provider_id: str
+    is_deleted: bool
+    replace_for: str
+
+    @classmethod
+    def from_object(cls, raw: Object) -> "CachedClaim":
+        metadata = raw["metadata"]
+        return cls(
+            metadata["name"],
+            metadata["uid"],
+            raw.get("status", {}).get("providerID", ""),
+            "deletionTimestamp" in metadata,
+            metadata.get("annotations", {}).get(REPLACE_FOR, ""),
+        )
+
+    def stands_for(self, instance: Instance) -> bool:
+        if self.provider_id:
+            return self.provider_id == instance.provider_id
+        return self.uid == instance.marks.get(NODE_CLAIM_MARK)
+
+
+NODE_CLAIM_RESOURCE = Resource("karpenter.sh/v1", "nodeclaims", "NodeClaim", CachedClaim.from_object)
+
+
+class ClaimIndex:
+    def __init__(self, informer: Informer[CachedClaim]) -> None:
+        self.informer = informer
+        # By provider id, or by uid while a claim has none.
+        self._claims: dict[str, CachedClaim] = {}
+        informer.subscribe(self._update)
+
+    def of(self, instance: Instance) -> CachedClaim | None:
+        return self._claims.get(instance.provider_id) or self._claims.get(
+            instance.marks.get(NODE_CLAIM_MARK, "")
+        )
+
+    def _update(self, old: CachedClaim | None, new: CachedClaim | None) -> None:
+        if new:
+            self._claims[new.provider_id or new.uid] = new
+        if old and self._claims.get(key := old.provider_id or old.uid) is old:
+            del self._claims[key]

@@ -1,0 +1,15 @@
+"""Karpenter's core."""
+
+from dataclasses import dataclass
+
+from tenon.server.options.base import option
+
+
+@dataclass(frozen=True)
+class KarpenterOptions:
+    PANEL = "Karpenter"
+
+    karpenter: bool = option(
+        False,
+        "Serve Karpenter's core: pass interruptions to its NodeClaims, and end instances that lose theirs.",
+    )

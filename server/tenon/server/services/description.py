@@ -1,0 +1,33 @@
+"""CloudProviderService's DescribeProvider."""
+
+from tenon.controllers.disruption.reasons.repair import TOLERATED
+from tenon.kube.nodes import failing_statuses
+from tenon.model import labels
+from tenon.server.rpc.registry import Context
+from tenon.server.rpc.service import Service
+from tenon.v1 import cloud_provider_pb2 as pb
+
+
+class DescriptionService(Service):
+    DESCRIPTOR = pb.DESCRIPTOR.services_by_name["CloudProviderService"]
+    ANY_REPLICA = FROM_MEMORY = ("DescribeProvider",)
+
+    def DescribeProvider(
+        self, _request: pb.DescribeProviderRequest, _: Context
+    ) -> pb.DescribeProviderResponse:
+        return pb.DescribeProviderResponse(
+            well_known_labels=sorted(
+                labels.WELL_KNOWN - {labels.NODE_POOL, labels.NODE_CLASS, labels.EBS_ZONE}
+            ),
+            offering_labels=sorted(labels.OF_OFFERINGS),
+            label_aliases={**labels.ALIASES, labels.EBS_ZONE: labels.ZONE},
+            repair_policies=[
+                pb.RepairPolicy(
+                    condition_type=condition,
+                    condition_status=status,
+                    toleration_seconds=int(time.total_seconds()),
+                )
+                for condition, time in TOLERATED.items()
+                for status in failing_statuses(condition)
+            ],
+        )
