@@ -89,7 +89,7 @@ def test_a_claim_needs_no_pool_and_drifts_by_its_class_alone(server):
     ],
 )
 def test_a_bad_claim_is_refused_by_its_field(server, fields, words):
-    assert words in refusal(server.provider.Create, create("bad", **fields)).details()
+    assert words in str(refusal(server.provider.Create, create("bad", **fields)))
 
 
 def test_a_classs_catalog_is_whole_and_is_sent_once(server):
