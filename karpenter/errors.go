@@ -12,7 +12,8 @@ func coreError(err error) error {
 	for _, detail := range status.Convert(err).Details() {
 		info, _ := detail.(*errdetails.ErrorInfo)
 		switch info.GetReason() {
-		case "NO_CAPACITY", "UNSATISFIABLE", "NAME_USED":
+		case "NO_CAPACITY", "UNSATISFIABLE", "NAME_USED", "INVALID_INPUT":
+			// The core drops such a claim. While it keeps one that is unlaunched, it plans nothing else.
 			return cloudprovider.NewInsufficientCapacityError(err)
 		case "NODE_CLASS_NOT_READY":
 			return cloudprovider.NewNodeClassNotReadyError(err)

@@ -296,6 +296,136 @@ func (x *RepairPolicy) GetTolerationSeconds() int32 {
 	return 0
 }
 
+type GetNodeClassRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Required.
+	Name          string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetNodeClassRequest) Reset() {
+	*x = GetNodeClassRequest{}
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetNodeClassRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetNodeClassRequest) ProtoMessage() {}
+
+func (x *GetNodeClassRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetNodeClassRequest.ProtoReflect.Descriptor instead.
+func (*GetNodeClassRequest) Descriptor() ([]byte, []int) {
+	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *GetNodeClassRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type GetNodeClassResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ready bool                   `protobuf:"varint,1,opt,name=ready,proto3" json:"ready,omitempty"`
+	// One for each concern, and then Ready.
+	Conditions       []*GetNodeClassResponse_Condition `protobuf:"bytes,2,rep,name=conditions,proto3" json:"conditions,omitempty"`
+	Subnets          []*GetNodeClassResponse_Subnet    `protobuf:"bytes,3,rep,name=subnets,proto3" json:"subnets,omitempty"`
+	SecurityGroupIds []string                          `protobuf:"bytes,4,rep,name=security_group_ids,json=securityGroupIds,proto3" json:"security_group_ids,omitempty"`
+	Images           []*GetNodeClassResponse_Image     `protobuf:"bytes,5,rep,name=images,proto3" json:"images,omitempty"`
+	InstanceProfile  string                            `protobuf:"bytes,6,opt,name=instance_profile,json=instanceProfile,proto3" json:"instance_profile,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *GetNodeClassResponse) Reset() {
+	*x = GetNodeClassResponse{}
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetNodeClassResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetNodeClassResponse) ProtoMessage() {}
+
+func (x *GetNodeClassResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetNodeClassResponse.ProtoReflect.Descriptor instead.
+func (*GetNodeClassResponse) Descriptor() ([]byte, []int) {
+	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *GetNodeClassResponse) GetReady() bool {
+	if x != nil {
+		return x.Ready
+	}
+	return false
+}
+
+func (x *GetNodeClassResponse) GetConditions() []*GetNodeClassResponse_Condition {
+	if x != nil {
+		return x.Conditions
+	}
+	return nil
+}
+
+func (x *GetNodeClassResponse) GetSubnets() []*GetNodeClassResponse_Subnet {
+	if x != nil {
+		return x.Subnets
+	}
+	return nil
+}
+
+func (x *GetNodeClassResponse) GetSecurityGroupIds() []string {
+	if x != nil {
+		return x.SecurityGroupIds
+	}
+	return nil
+}
+
+func (x *GetNodeClassResponse) GetImages() []*GetNodeClassResponse_Image {
+	if x != nil {
+		return x.Images
+	}
+	return nil
+}
+
+func (x *GetNodeClassResponse) GetInstanceProfile() string {
+	if x != nil {
+		return x.InstanceProfile
+	}
+	return ""
+}
+
 type GetInstanceTypesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Empty for the whole catalog, as a plain AL2023 class sees it in every zone that has a subnet.
@@ -317,7 +447,7 @@ type GetInstanceTypesRequest struct {
 
 func (x *GetInstanceTypesRequest) Reset() {
 	*x = GetInstanceTypesRequest{}
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[3]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -329,7 +459,7 @@ func (x *GetInstanceTypesRequest) String() string {
 func (*GetInstanceTypesRequest) ProtoMessage() {}
 
 func (x *GetInstanceTypesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[3]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -342,7 +472,7 @@ func (x *GetInstanceTypesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetInstanceTypesRequest.ProtoReflect.Descriptor instead.
 func (*GetInstanceTypesRequest) Descriptor() ([]byte, []int) {
-	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{3}
+	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *GetInstanceTypesRequest) GetNodePool() string {
@@ -401,7 +531,7 @@ type GetInstanceTypesResponse struct {
 
 func (x *GetInstanceTypesResponse) Reset() {
 	*x = GetInstanceTypesResponse{}
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[4]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -413,7 +543,7 @@ func (x *GetInstanceTypesResponse) String() string {
 func (*GetInstanceTypesResponse) ProtoMessage() {}
 
 func (x *GetInstanceTypesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[4]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -426,7 +556,7 @@ func (x *GetInstanceTypesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetInstanceTypesResponse.ProtoReflect.Descriptor instead.
 func (*GetInstanceTypesResponse) Descriptor() ([]byte, []int) {
-	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{4}
+	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *GetInstanceTypesResponse) GetInstanceTypes() []*InstanceType {
@@ -476,7 +606,7 @@ type InstanceType struct {
 
 func (x *InstanceType) Reset() {
 	*x = InstanceType{}
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[5]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -488,7 +618,7 @@ func (x *InstanceType) String() string {
 func (*InstanceType) ProtoMessage() {}
 
 func (x *InstanceType) ProtoReflect() protoreflect.Message {
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[5]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -501,7 +631,7 @@ func (x *InstanceType) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InstanceType.ProtoReflect.Descriptor instead.
 func (*InstanceType) Descriptor() ([]byte, []int) {
-	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{5}
+	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *InstanceType) GetName() string {
@@ -573,7 +703,7 @@ type Offering struct {
 
 func (x *Offering) Reset() {
 	*x = Offering{}
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[6]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -585,7 +715,7 @@ func (x *Offering) String() string {
 func (*Offering) ProtoMessage() {}
 
 func (x *Offering) ProtoReflect() protoreflect.Message {
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[6]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -598,7 +728,7 @@ func (x *Offering) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Offering.ProtoReflect.Descriptor instead.
 func (*Offering) Descriptor() ([]byte, []int) {
-	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{6}
+	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Offering) GetZone() string {
@@ -671,7 +801,7 @@ type CreateRequest struct {
 
 func (x *CreateRequest) Reset() {
 	*x = CreateRequest{}
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[7]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -683,7 +813,7 @@ func (x *CreateRequest) String() string {
 func (*CreateRequest) ProtoMessage() {}
 
 func (x *CreateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[7]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -696,7 +826,7 @@ func (x *CreateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateRequest.ProtoReflect.Descriptor instead.
 func (*CreateRequest) Descriptor() ([]byte, []int) {
-	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{7}
+	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *CreateRequest) GetName() string {
@@ -767,7 +897,7 @@ type NodeClaim struct {
 
 func (x *NodeClaim) Reset() {
 	*x = NodeClaim{}
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[8]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -779,7 +909,7 @@ func (x *NodeClaim) String() string {
 func (*NodeClaim) ProtoMessage() {}
 
 func (x *NodeClaim) ProtoReflect() protoreflect.Message {
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[8]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -792,7 +922,7 @@ func (x *NodeClaim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeClaim.ProtoReflect.Descriptor instead.
 func (*NodeClaim) Descriptor() ([]byte, []int) {
-	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{8}
+	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *NodeClaim) GetUid() string {
@@ -844,7 +974,7 @@ type CreateResponse struct {
 
 func (x *CreateResponse) Reset() {
 	*x = CreateResponse{}
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[9]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -856,7 +986,7 @@ func (x *CreateResponse) String() string {
 func (*CreateResponse) ProtoMessage() {}
 
 func (x *CreateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[9]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -869,7 +999,7 @@ func (x *CreateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateResponse.ProtoReflect.Descriptor instead.
 func (*CreateResponse) Descriptor() ([]byte, []int) {
-	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{9}
+	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *CreateResponse) GetInstance() *Instance {
@@ -941,7 +1071,7 @@ type Instance struct {
 
 func (x *Instance) Reset() {
 	*x = Instance{}
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[10]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -953,7 +1083,7 @@ func (x *Instance) String() string {
 func (*Instance) ProtoMessage() {}
 
 func (x *Instance) ProtoReflect() protoreflect.Message {
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[10]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -966,7 +1096,7 @@ func (x *Instance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Instance.ProtoReflect.Descriptor instead.
 func (*Instance) Descriptor() ([]byte, []int) {
-	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{10}
+	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Instance) GetProviderId() string {
@@ -1133,7 +1263,7 @@ type DeleteRequest struct {
 
 func (x *DeleteRequest) Reset() {
 	*x = DeleteRequest{}
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[11]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1145,7 +1275,7 @@ func (x *DeleteRequest) String() string {
 func (*DeleteRequest) ProtoMessage() {}
 
 func (x *DeleteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[11]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1158,7 +1288,7 @@ func (x *DeleteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteRequest.ProtoReflect.Descriptor instead.
 func (*DeleteRequest) Descriptor() ([]byte, []int) {
-	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{11}
+	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *DeleteRequest) GetProviderId() string {
@@ -1176,7 +1306,7 @@ type DeleteResponse struct {
 
 func (x *DeleteResponse) Reset() {
 	*x = DeleteResponse{}
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[12]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1188,7 +1318,7 @@ func (x *DeleteResponse) String() string {
 func (*DeleteResponse) ProtoMessage() {}
 
 func (x *DeleteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[12]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1201,7 +1331,7 @@ func (x *DeleteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteResponse.ProtoReflect.Descriptor instead.
 func (*DeleteResponse) Descriptor() ([]byte, []int) {
-	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{12}
+	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{14}
 }
 
 type DrainRequest struct {
@@ -1214,7 +1344,7 @@ type DrainRequest struct {
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[13]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1226,7 +1356,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[13]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1239,7 +1369,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{13}
+	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *DrainRequest) GetProviderIds() []string {
@@ -1261,7 +1391,7 @@ type ReplaceRequest struct {
 
 func (x *ReplaceRequest) Reset() {
 	*x = ReplaceRequest{}
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[14]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1273,7 +1403,7 @@ func (x *ReplaceRequest) String() string {
 func (*ReplaceRequest) ProtoMessage() {}
 
 func (x *ReplaceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[14]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1286,7 +1416,7 @@ func (x *ReplaceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplaceRequest.ProtoReflect.Descriptor instead.
 func (*ReplaceRequest) Descriptor() ([]byte, []int) {
-	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{14}
+	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ReplaceRequest) GetProviderIds() []string {
@@ -1311,7 +1441,7 @@ type ReplaceResponse struct {
 
 func (x *ReplaceResponse) Reset() {
 	*x = ReplaceResponse{}
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[15]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1323,7 +1453,7 @@ func (x *ReplaceResponse) String() string {
 func (*ReplaceResponse) ProtoMessage() {}
 
 func (x *ReplaceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[15]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1336,7 +1466,7 @@ func (x *ReplaceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplaceResponse.ProtoReflect.Descriptor instead.
 func (*ReplaceResponse) Descriptor() ([]byte, []int) {
-	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{15}
+	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{17}
 }
 
 type DrainResponse struct {
@@ -1349,7 +1479,7 @@ type DrainResponse struct {
 
 func (x *DrainResponse) Reset() {
 	*x = DrainResponse{}
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[16]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1361,7 +1491,7 @@ func (x *DrainResponse) String() string {
 func (*DrainResponse) ProtoMessage() {}
 
 func (x *DrainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[16]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1374,7 +1504,7 @@ func (x *DrainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainResponse.ProtoReflect.Descriptor instead.
 func (*DrainResponse) Descriptor() ([]byte, []int) {
-	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{16}
+	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *DrainResponse) GetInstances() []*DrainProgress {
@@ -1397,7 +1527,7 @@ type DrainProgress struct {
 
 func (x *DrainProgress) Reset() {
 	*x = DrainProgress{}
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[17]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1409,7 +1539,7 @@ func (x *DrainProgress) String() string {
 func (*DrainProgress) ProtoMessage() {}
 
 func (x *DrainProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[17]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1422,7 +1552,7 @@ func (x *DrainProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainProgress.ProtoReflect.Descriptor instead.
 func (*DrainProgress) Descriptor() ([]byte, []int) {
-	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{17}
+	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *DrainProgress) GetProviderId() string {
@@ -1456,7 +1586,7 @@ type GetRequest struct {
 
 func (x *GetRequest) Reset() {
 	*x = GetRequest{}
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[18]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1468,7 +1598,7 @@ func (x *GetRequest) String() string {
 func (*GetRequest) ProtoMessage() {}
 
 func (x *GetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[18]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1481,7 +1611,7 @@ func (x *GetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRequest.ProtoReflect.Descriptor instead.
 func (*GetRequest) Descriptor() ([]byte, []int) {
-	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{18}
+	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *GetRequest) GetProviderId() string {
@@ -1500,7 +1630,7 @@ type GetResponse struct {
 
 func (x *GetResponse) Reset() {
 	*x = GetResponse{}
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[19]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1512,7 +1642,7 @@ func (x *GetResponse) String() string {
 func (*GetResponse) ProtoMessage() {}
 
 func (x *GetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[19]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1525,7 +1655,7 @@ func (x *GetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetResponse.ProtoReflect.Descriptor instead.
 func (*GetResponse) Descriptor() ([]byte, []int) {
-	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{19}
+	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *GetResponse) GetInstance() *Instance {
@@ -1552,7 +1682,7 @@ type ListRequest struct {
 
 func (x *ListRequest) Reset() {
 	*x = ListRequest{}
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[20]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1564,7 +1694,7 @@ func (x *ListRequest) String() string {
 func (*ListRequest) ProtoMessage() {}
 
 func (x *ListRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[20]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1577,7 +1707,7 @@ func (x *ListRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
 func (*ListRequest) Descriptor() ([]byte, []int) {
-	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{20}
+	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ListRequest) GetNodePool() string {
@@ -1626,7 +1756,7 @@ type ListResponse struct {
 
 func (x *ListResponse) Reset() {
 	*x = ListResponse{}
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[21]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1638,7 +1768,7 @@ func (x *ListResponse) String() string {
 func (*ListResponse) ProtoMessage() {}
 
 func (x *ListResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[21]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1651,7 +1781,7 @@ func (x *ListResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListResponse.ProtoReflect.Descriptor instead.
 func (*ListResponse) Descriptor() ([]byte, []int) {
-	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{21}
+	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ListResponse) GetInstances() []*Instance {
@@ -1682,7 +1812,7 @@ type IsDriftedRequest struct {
 
 func (x *IsDriftedRequest) Reset() {
 	*x = IsDriftedRequest{}
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[22]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1694,7 +1824,7 @@ func (x *IsDriftedRequest) String() string {
 func (*IsDriftedRequest) ProtoMessage() {}
 
 func (x *IsDriftedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[22]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1707,7 +1837,7 @@ func (x *IsDriftedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IsDriftedRequest.ProtoReflect.Descriptor instead.
 func (*IsDriftedRequest) Descriptor() ([]byte, []int) {
-	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{22}
+	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *IsDriftedRequest) GetProviderId() string {
@@ -1742,7 +1872,7 @@ type IsDriftedResponse struct {
 
 func (x *IsDriftedResponse) Reset() {
 	*x = IsDriftedResponse{}
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[23]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1754,7 +1884,7 @@ func (x *IsDriftedResponse) String() string {
 func (*IsDriftedResponse) ProtoMessage() {}
 
 func (x *IsDriftedResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[23]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1767,7 +1897,7 @@ func (x *IsDriftedResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IsDriftedResponse.ProtoReflect.Descriptor instead.
 func (*IsDriftedResponse) Descriptor() ([]byte, []int) {
-	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{23}
+	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *IsDriftedResponse) GetDrifted() bool {
@@ -1807,7 +1937,7 @@ type Interruption struct {
 
 func (x *Interruption) Reset() {
 	*x = Interruption{}
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[24]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1819,7 +1949,7 @@ func (x *Interruption) String() string {
 func (*Interruption) ProtoMessage() {}
 
 func (x *Interruption) ProtoReflect() protoreflect.Message {
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[24]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1832,7 +1962,7 @@ func (x *Interruption) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Interruption.ProtoReflect.Descriptor instead.
 func (*Interruption) Descriptor() ([]byte, []int) {
-	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{24}
+	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Interruption) GetId() string {
@@ -1922,7 +2052,7 @@ type GetInterruptionsRequest struct {
 
 func (x *GetInterruptionsRequest) Reset() {
 	*x = GetInterruptionsRequest{}
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[25]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1934,7 +2064,7 @@ func (x *GetInterruptionsRequest) String() string {
 func (*GetInterruptionsRequest) ProtoMessage() {}
 
 func (x *GetInterruptionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[25]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1947,7 +2077,7 @@ func (x *GetInterruptionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetInterruptionsRequest.ProtoReflect.Descriptor instead.
 func (*GetInterruptionsRequest) Descriptor() ([]byte, []int) {
-	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{25}
+	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *GetInterruptionsRequest) GetWaitSeconds() int32 {
@@ -1966,7 +2096,7 @@ type GetInterruptionsResponse struct {
 
 func (x *GetInterruptionsResponse) Reset() {
 	*x = GetInterruptionsResponse{}
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[26]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1978,7 +2108,7 @@ func (x *GetInterruptionsResponse) String() string {
 func (*GetInterruptionsResponse) ProtoMessage() {}
 
 func (x *GetInterruptionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[26]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1991,7 +2121,7 @@ func (x *GetInterruptionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetInterruptionsResponse.ProtoReflect.Descriptor instead.
 func (*GetInterruptionsResponse) Descriptor() ([]byte, []int) {
-	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{26}
+	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *GetInterruptionsResponse) GetInterruptions() []*Interruption {
@@ -2009,7 +2139,7 @@ type WatchInterruptionsRequest struct {
 
 func (x *WatchInterruptionsRequest) Reset() {
 	*x = WatchInterruptionsRequest{}
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[27]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2021,7 +2151,7 @@ func (x *WatchInterruptionsRequest) String() string {
 func (*WatchInterruptionsRequest) ProtoMessage() {}
 
 func (x *WatchInterruptionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[27]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2034,7 +2164,7 @@ func (x *WatchInterruptionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchInterruptionsRequest.ProtoReflect.Descriptor instead.
 func (*WatchInterruptionsRequest) Descriptor() ([]byte, []int) {
-	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{27}
+	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{29}
 }
 
 type WatchInterruptionsResponse struct {
@@ -2046,7 +2176,7 @@ type WatchInterruptionsResponse struct {
 
 func (x *WatchInterruptionsResponse) Reset() {
 	*x = WatchInterruptionsResponse{}
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[28]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2058,7 +2188,7 @@ func (x *WatchInterruptionsResponse) String() string {
 func (*WatchInterruptionsResponse) ProtoMessage() {}
 
 func (x *WatchInterruptionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[28]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2071,7 +2201,7 @@ func (x *WatchInterruptionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchInterruptionsResponse.ProtoReflect.Descriptor instead.
 func (*WatchInterruptionsResponse) Descriptor() ([]byte, []int) {
-	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{28}
+	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *WatchInterruptionsResponse) GetInterruptions() []*Interruption {
@@ -2090,7 +2220,7 @@ type AckInterruptionsRequest struct {
 
 func (x *AckInterruptionsRequest) Reset() {
 	*x = AckInterruptionsRequest{}
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[29]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2102,7 +2232,7 @@ func (x *AckInterruptionsRequest) String() string {
 func (*AckInterruptionsRequest) ProtoMessage() {}
 
 func (x *AckInterruptionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[29]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2115,7 +2245,7 @@ func (x *AckInterruptionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AckInterruptionsRequest.ProtoReflect.Descriptor instead.
 func (*AckInterruptionsRequest) Descriptor() ([]byte, []int) {
-	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{29}
+	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *AckInterruptionsRequest) GetIds() []string {
@@ -2133,7 +2263,7 @@ type AckInterruptionsResponse struct {
 
 func (x *AckInterruptionsResponse) Reset() {
 	*x = AckInterruptionsResponse{}
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[30]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2145,7 +2275,7 @@ func (x *AckInterruptionsResponse) String() string {
 func (*AckInterruptionsResponse) ProtoMessage() {}
 
 func (x *AckInterruptionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[30]
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2158,7 +2288,188 @@ func (x *AckInterruptionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AckInterruptionsResponse.ProtoReflect.Descriptor instead.
 func (*AckInterruptionsResponse) Descriptor() ([]byte, []int) {
-	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{30}
+	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{32}
+}
+
+type GetNodeClassResponse_Condition struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Type  string                 `protobuf:"bytes,1,opt,name=type,proto3" json:"type,omitempty"`
+	// True, False or Unknown.
+	Status        string `protobuf:"bytes,2,opt,name=status,proto3" json:"status,omitempty"`
+	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	Message       string `protobuf:"bytes,4,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetNodeClassResponse_Condition) Reset() {
+	*x = GetNodeClassResponse_Condition{}
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetNodeClassResponse_Condition) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetNodeClassResponse_Condition) ProtoMessage() {}
+
+func (x *GetNodeClassResponse_Condition) ProtoReflect() protoreflect.Message {
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetNodeClassResponse_Condition.ProtoReflect.Descriptor instead.
+func (*GetNodeClassResponse_Condition) Descriptor() ([]byte, []int) {
+	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{4, 0}
+}
+
+func (x *GetNodeClassResponse_Condition) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *GetNodeClassResponse_Condition) GetStatus() string {
+	if x != nil {
+		return x.Status
+	}
+	return ""
+}
+
+func (x *GetNodeClassResponse_Condition) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *GetNodeClassResponse_Condition) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+type GetNodeClassResponse_Subnet struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Zone          string                 `protobuf:"bytes,2,opt,name=zone,proto3" json:"zone,omitempty"`
+	ZoneId        string                 `protobuf:"bytes,3,opt,name=zone_id,json=zoneId,proto3" json:"zone_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetNodeClassResponse_Subnet) Reset() {
+	*x = GetNodeClassResponse_Subnet{}
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetNodeClassResponse_Subnet) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetNodeClassResponse_Subnet) ProtoMessage() {}
+
+func (x *GetNodeClassResponse_Subnet) ProtoReflect() protoreflect.Message {
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetNodeClassResponse_Subnet.ProtoReflect.Descriptor instead.
+func (*GetNodeClassResponse_Subnet) Descriptor() ([]byte, []int) {
+	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{4, 1}
+}
+
+func (x *GetNodeClassResponse_Subnet) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *GetNodeClassResponse_Subnet) GetZone() string {
+	if x != nil {
+		return x.Zone
+	}
+	return ""
+}
+
+func (x *GetNodeClassResponse_Subnet) GetZoneId() string {
+	if x != nil {
+		return x.ZoneId
+	}
+	return ""
+}
+
+type GetNodeClassResponse_Image struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Arch          string                 `protobuf:"bytes,2,opt,name=arch,proto3" json:"arch,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetNodeClassResponse_Image) Reset() {
+	*x = GetNodeClassResponse_Image{}
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetNodeClassResponse_Image) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetNodeClassResponse_Image) ProtoMessage() {}
+
+func (x *GetNodeClassResponse_Image) ProtoReflect() protoreflect.Message {
+	mi := &file_tenon_v1_cloud_provider_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetNodeClassResponse_Image.ProtoReflect.Descriptor instead.
+func (*GetNodeClassResponse_Image) Descriptor() ([]byte, []int) {
+	return file_tenon_v1_cloud_provider_proto_rawDescGZIP(), []int{4, 2}
+}
+
+func (x *GetNodeClassResponse_Image) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *GetNodeClassResponse_Image) GetArch() string {
+	if x != nil {
+		return x.Arch
+	}
+	return ""
 }
 
 var File_tenon_v1_cloud_provider_proto protoreflect.FileDescriptor
@@ -2178,7 +2489,30 @@ const file_tenon_v1_cloud_provider_proto_rawDesc = "" +
 	"\fRepairPolicy\x12%\n" +
 	"\x0econdition_type\x18\x01 \x01(\tR\rconditionType\x12)\n" +
 	"\x10condition_status\x18\x02 \x01(\tR\x0fconditionStatus\x12-\n" +
-	"\x12toleration_seconds\x18\x03 \x01(\x05R\x11tolerationSeconds\"\xfe\x01\n" +
+	"\x12toleration_seconds\x18\x03 \x01(\x05R\x11tolerationSeconds\")\n" +
+	"\x13GetNodeClassRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\xad\x04\n" +
+	"\x14GetNodeClassResponse\x12\x14\n" +
+	"\x05ready\x18\x01 \x01(\bR\x05ready\x12H\n" +
+	"\n" +
+	"conditions\x18\x02 \x03(\v2(.tenon.v1.GetNodeClassResponse.ConditionR\n" +
+	"conditions\x12?\n" +
+	"\asubnets\x18\x03 \x03(\v2%.tenon.v1.GetNodeClassResponse.SubnetR\asubnets\x12,\n" +
+	"\x12security_group_ids\x18\x04 \x03(\tR\x10securityGroupIds\x12<\n" +
+	"\x06images\x18\x05 \x03(\v2$.tenon.v1.GetNodeClassResponse.ImageR\x06images\x12)\n" +
+	"\x10instance_profile\x18\x06 \x01(\tR\x0finstanceProfile\x1ai\n" +
+	"\tCondition\x12\x12\n" +
+	"\x04type\x18\x01 \x01(\tR\x04type\x12\x16\n" +
+	"\x06status\x18\x02 \x01(\tR\x06status\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x18\n" +
+	"\amessage\x18\x04 \x01(\tR\amessage\x1aE\n" +
+	"\x06Subnet\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04zone\x18\x02 \x01(\tR\x04zone\x12\x17\n" +
+	"\azone_id\x18\x03 \x01(\tR\x06zoneId\x1a+\n" +
+	"\x05Image\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04arch\x18\x02 \x01(\tR\x04arch\"\xfe\x01\n" +
 	"\x17GetInstanceTypesRequest\x12\x1b\n" +
 	"\tnode_pool\x18\x01 \x01(\tR\bnodePool\x129\n" +
 	"\frequirements\x18\x02 \x03(\v2\x15.tenon.v1.RequirementR\frequirements\x12\x1c\n" +
@@ -2371,9 +2705,10 @@ const file_tenon_v1_cloud_provider_proto_rawDesc = "" +
 	"\x12InterruptionAction\x12#\n" +
 	"\x1fINTERRUPTION_ACTION_UNSPECIFIED\x10\x00\x12\x1d\n" +
 	"\x19INTERRUPTION_ACTION_DRAIN\x10\x01\x12\x1f\n" +
-	"\x1bINTERRUPTION_ACTION_REPLACE\x10\x022\x8a\a\n" +
+	"\x1bINTERRUPTION_ACTION_REPLACE\x10\x022\xd9\a\n" +
 	"\x14CloudProviderService\x12Y\n" +
-	"\x10DescribeProvider\x12!.tenon.v1.DescribeProviderRequest\x1a\".tenon.v1.DescribeProviderResponse\x12Y\n" +
+	"\x10DescribeProvider\x12!.tenon.v1.DescribeProviderRequest\x1a\".tenon.v1.DescribeProviderResponse\x12M\n" +
+	"\fGetNodeClass\x12\x1d.tenon.v1.GetNodeClassRequest\x1a\x1e.tenon.v1.GetNodeClassResponse\x12Y\n" +
 	"\x10GetInstanceTypes\x12!.tenon.v1.GetInstanceTypesRequest\x1a\".tenon.v1.GetInstanceTypesResponse\x12;\n" +
 	"\x06Create\x12\x17.tenon.v1.CreateRequest\x1a\x18.tenon.v1.CreateResponse\x12;\n" +
 	"\x06Delete\x12\x17.tenon.v1.DeleteRequest\x1a\x18.tenon.v1.DeleteResponse\x128\n" +
@@ -2399,119 +2734,129 @@ func file_tenon_v1_cloud_provider_proto_rawDescGZIP() []byte {
 }
 
 var file_tenon_v1_cloud_provider_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_tenon_v1_cloud_provider_proto_msgTypes = make([]protoimpl.MessageInfo, 42)
+var file_tenon_v1_cloud_provider_proto_msgTypes = make([]protoimpl.MessageInfo, 47)
 var file_tenon_v1_cloud_provider_proto_goTypes = []any{
-	(InterruptionKind)(0),              // 0: tenon.v1.InterruptionKind
-	(InterruptionAction)(0),            // 1: tenon.v1.InterruptionAction
-	(*DescribeProviderRequest)(nil),    // 2: tenon.v1.DescribeProviderRequest
-	(*DescribeProviderResponse)(nil),   // 3: tenon.v1.DescribeProviderResponse
-	(*RepairPolicy)(nil),               // 4: tenon.v1.RepairPolicy
-	(*GetInstanceTypesRequest)(nil),    // 5: tenon.v1.GetInstanceTypesRequest
-	(*GetInstanceTypesResponse)(nil),   // 6: tenon.v1.GetInstanceTypesResponse
-	(*InstanceType)(nil),               // 7: tenon.v1.InstanceType
-	(*Offering)(nil),                   // 8: tenon.v1.Offering
-	(*CreateRequest)(nil),              // 9: tenon.v1.CreateRequest
-	(*NodeClaim)(nil),                  // 10: tenon.v1.NodeClaim
-	(*CreateResponse)(nil),             // 11: tenon.v1.CreateResponse
-	(*Instance)(nil),                   // 12: tenon.v1.Instance
-	(*DeleteRequest)(nil),              // 13: tenon.v1.DeleteRequest
-	(*DeleteResponse)(nil),             // 14: tenon.v1.DeleteResponse
-	(*DrainRequest)(nil),               // 15: tenon.v1.DrainRequest
-	(*ReplaceRequest)(nil),             // 16: tenon.v1.ReplaceRequest
-	(*ReplaceResponse)(nil),            // 17: tenon.v1.ReplaceResponse
-	(*DrainResponse)(nil),              // 18: tenon.v1.DrainResponse
-	(*DrainProgress)(nil),              // 19: tenon.v1.DrainProgress
-	(*GetRequest)(nil),                 // 20: tenon.v1.GetRequest
-	(*GetResponse)(nil),                // 21: tenon.v1.GetResponse
-	(*ListRequest)(nil),                // 22: tenon.v1.ListRequest
-	(*ListResponse)(nil),               // 23: tenon.v1.ListResponse
-	(*IsDriftedRequest)(nil),           // 24: tenon.v1.IsDriftedRequest
-	(*IsDriftedResponse)(nil),          // 25: tenon.v1.IsDriftedResponse
-	(*Interruption)(nil),               // 26: tenon.v1.Interruption
-	(*GetInterruptionsRequest)(nil),    // 27: tenon.v1.GetInterruptionsRequest
-	(*GetInterruptionsResponse)(nil),   // 28: tenon.v1.GetInterruptionsResponse
-	(*WatchInterruptionsRequest)(nil),  // 29: tenon.v1.WatchInterruptionsRequest
-	(*WatchInterruptionsResponse)(nil), // 30: tenon.v1.WatchInterruptionsResponse
-	(*AckInterruptionsRequest)(nil),    // 31: tenon.v1.AckInterruptionsRequest
-	(*AckInterruptionsResponse)(nil),   // 32: tenon.v1.AckInterruptionsResponse
-	nil,                                // 33: tenon.v1.DescribeProviderResponse.LabelAliasesEntry
-	nil,                                // 34: tenon.v1.InstanceType.LabelsEntry
-	nil,                                // 35: tenon.v1.InstanceType.CapacityEntry
-	nil,                                // 36: tenon.v1.InstanceType.AllocatableEntry
-	nil,                                // 37: tenon.v1.InstanceType.OverheadEntry
-	nil,                                // 38: tenon.v1.Offering.LabelsEntry
-	nil,                                // 39: tenon.v1.CreateRequest.ResourcesEntry
-	nil,                                // 40: tenon.v1.NodeClaim.LabelsEntry
-	nil,                                // 41: tenon.v1.Instance.LabelsEntry
-	nil,                                // 42: tenon.v1.Instance.CapacityEntry
-	nil,                                // 43: tenon.v1.Instance.AllocatableEntry
-	(*Requirement)(nil),                // 44: tenon.v1.Requirement
-	(*Taint)(nil),                      // 45: tenon.v1.Taint
-	(*timestamppb.Timestamp)(nil),      // 46: google.protobuf.Timestamp
+	(InterruptionKind)(0),                  // 0: tenon.v1.InterruptionKind
+	(InterruptionAction)(0),                // 1: tenon.v1.InterruptionAction
+	(*DescribeProviderRequest)(nil),        // 2: tenon.v1.DescribeProviderRequest
+	(*DescribeProviderResponse)(nil),       // 3: tenon.v1.DescribeProviderResponse
+	(*RepairPolicy)(nil),                   // 4: tenon.v1.RepairPolicy
+	(*GetNodeClassRequest)(nil),            // 5: tenon.v1.GetNodeClassRequest
+	(*GetNodeClassResponse)(nil),           // 6: tenon.v1.GetNodeClassResponse
+	(*GetInstanceTypesRequest)(nil),        // 7: tenon.v1.GetInstanceTypesRequest
+	(*GetInstanceTypesResponse)(nil),       // 8: tenon.v1.GetInstanceTypesResponse
+	(*InstanceType)(nil),                   // 9: tenon.v1.InstanceType
+	(*Offering)(nil),                       // 10: tenon.v1.Offering
+	(*CreateRequest)(nil),                  // 11: tenon.v1.CreateRequest
+	(*NodeClaim)(nil),                      // 12: tenon.v1.NodeClaim
+	(*CreateResponse)(nil),                 // 13: tenon.v1.CreateResponse
+	(*Instance)(nil),                       // 14: tenon.v1.Instance
+	(*DeleteRequest)(nil),                  // 15: tenon.v1.DeleteRequest
+	(*DeleteResponse)(nil),                 // 16: tenon.v1.DeleteResponse
+	(*DrainRequest)(nil),                   // 17: tenon.v1.DrainRequest
+	(*ReplaceRequest)(nil),                 // 18: tenon.v1.ReplaceRequest
+	(*ReplaceResponse)(nil),                // 19: tenon.v1.ReplaceResponse
+	(*DrainResponse)(nil),                  // 20: tenon.v1.DrainResponse
+	(*DrainProgress)(nil),                  // 21: tenon.v1.DrainProgress
+	(*GetRequest)(nil),                     // 22: tenon.v1.GetRequest
+	(*GetResponse)(nil),                    // 23: tenon.v1.GetResponse
+	(*ListRequest)(nil),                    // 24: tenon.v1.ListRequest
+	(*ListResponse)(nil),                   // 25: tenon.v1.ListResponse
+	(*IsDriftedRequest)(nil),               // 26: tenon.v1.IsDriftedRequest
+	(*IsDriftedResponse)(nil),              // 27: tenon.v1.IsDriftedResponse
+	(*Interruption)(nil),                   // 28: tenon.v1.Interruption
+	(*GetInterruptionsRequest)(nil),        // 29: tenon.v1.GetInterruptionsRequest
+	(*GetInterruptionsResponse)(nil),       // 30: tenon.v1.GetInterruptionsResponse
+	(*WatchInterruptionsRequest)(nil),      // 31: tenon.v1.WatchInterruptionsRequest
+	(*WatchInterruptionsResponse)(nil),     // 32: tenon.v1.WatchInterruptionsResponse
+	(*AckInterruptionsRequest)(nil),        // 33: tenon.v1.AckInterruptionsRequest
+	(*AckInterruptionsResponse)(nil),       // 34: tenon.v1.AckInterruptionsResponse
+	nil,                                    // 35: tenon.v1.DescribeProviderResponse.LabelAliasesEntry
+	(*GetNodeClassResponse_Condition)(nil), // 36: tenon.v1.GetNodeClassResponse.Condition
+	(*GetNodeClassResponse_Subnet)(nil),    // 37: tenon.v1.GetNodeClassResponse.Subnet
+	(*GetNodeClassResponse_Image)(nil),     // 38: tenon.v1.GetNodeClassResponse.Image
+	nil,                                    // 39: tenon.v1.InstanceType.LabelsEntry
+	nil,                                    // 40: tenon.v1.InstanceType.CapacityEntry
+	nil,                                    // 41: tenon.v1.InstanceType.AllocatableEntry
+	nil,                                    // 42: tenon.v1.InstanceType.OverheadEntry
+	nil,                                    // 43: tenon.v1.Offering.LabelsEntry
+	nil,                                    // 44: tenon.v1.CreateRequest.ResourcesEntry
+	nil,                                    // 45: tenon.v1.NodeClaim.LabelsEntry
+	nil,                                    // 46: tenon.v1.Instance.LabelsEntry
+	nil,                                    // 47: tenon.v1.Instance.CapacityEntry
+	nil,                                    // 48: tenon.v1.Instance.AllocatableEntry
+	(*Requirement)(nil),                    // 49: tenon.v1.Requirement
+	(*Taint)(nil),                          // 50: tenon.v1.Taint
+	(*timestamppb.Timestamp)(nil),          // 51: google.protobuf.Timestamp
 }
 var file_tenon_v1_cloud_provider_proto_depIdxs = []int32{
-	33, // 0: tenon.v1.DescribeProviderResponse.label_aliases:type_name -> tenon.v1.DescribeProviderResponse.LabelAliasesEntry
+	35, // 0: tenon.v1.DescribeProviderResponse.label_aliases:type_name -> tenon.v1.DescribeProviderResponse.LabelAliasesEntry
 	4,  // 1: tenon.v1.DescribeProviderResponse.repair_policies:type_name -> tenon.v1.RepairPolicy
-	44, // 2: tenon.v1.GetInstanceTypesRequest.requirements:type_name -> tenon.v1.Requirement
-	7,  // 3: tenon.v1.GetInstanceTypesResponse.instance_types:type_name -> tenon.v1.InstanceType
-	34, // 4: tenon.v1.InstanceType.labels:type_name -> tenon.v1.InstanceType.LabelsEntry
-	35, // 5: tenon.v1.InstanceType.capacity:type_name -> tenon.v1.InstanceType.CapacityEntry
-	36, // 6: tenon.v1.InstanceType.allocatable:type_name -> tenon.v1.InstanceType.AllocatableEntry
-	8,  // 7: tenon.v1.InstanceType.offerings:type_name -> tenon.v1.Offering
-	37, // 8: tenon.v1.InstanceType.overhead:type_name -> tenon.v1.InstanceType.OverheadEntry
-	38, // 9: tenon.v1.Offering.labels:type_name -> tenon.v1.Offering.LabelsEntry
-	44, // 10: tenon.v1.CreateRequest.requirements:type_name -> tenon.v1.Requirement
-	39, // 11: tenon.v1.CreateRequest.resources:type_name -> tenon.v1.CreateRequest.ResourcesEntry
-	10, // 12: tenon.v1.CreateRequest.node_claim:type_name -> tenon.v1.NodeClaim
-	40, // 13: tenon.v1.NodeClaim.labels:type_name -> tenon.v1.NodeClaim.LabelsEntry
-	45, // 14: tenon.v1.NodeClaim.taints:type_name -> tenon.v1.Taint
-	45, // 15: tenon.v1.NodeClaim.startup_taints:type_name -> tenon.v1.Taint
-	12, // 16: tenon.v1.CreateResponse.instance:type_name -> tenon.v1.Instance
-	12, // 17: tenon.v1.CreateResponse.instances:type_name -> tenon.v1.Instance
-	41, // 18: tenon.v1.Instance.labels:type_name -> tenon.v1.Instance.LabelsEntry
-	42, // 19: tenon.v1.Instance.capacity:type_name -> tenon.v1.Instance.CapacityEntry
-	43, // 20: tenon.v1.Instance.allocatable:type_name -> tenon.v1.Instance.AllocatableEntry
-	45, // 21: tenon.v1.Instance.taints:type_name -> tenon.v1.Taint
-	46, // 22: tenon.v1.Instance.launch_time:type_name -> google.protobuf.Timestamp
-	46, // 23: tenon.v1.Instance.expire_time:type_name -> google.protobuf.Timestamp
-	19, // 24: tenon.v1.DrainResponse.instances:type_name -> tenon.v1.DrainProgress
-	12, // 25: tenon.v1.GetResponse.instance:type_name -> tenon.v1.Instance
-	12, // 26: tenon.v1.ListResponse.instances:type_name -> tenon.v1.Instance
-	0,  // 27: tenon.v1.Interruption.kind:type_name -> tenon.v1.InterruptionKind
-	46, // 28: tenon.v1.Interruption.deadline:type_name -> google.protobuf.Timestamp
-	1,  // 29: tenon.v1.Interruption.action:type_name -> tenon.v1.InterruptionAction
-	46, // 30: tenon.v1.Interruption.event_time:type_name -> google.protobuf.Timestamp
-	26, // 31: tenon.v1.GetInterruptionsResponse.interruptions:type_name -> tenon.v1.Interruption
-	26, // 32: tenon.v1.WatchInterruptionsResponse.interruptions:type_name -> tenon.v1.Interruption
-	2,  // 33: tenon.v1.CloudProviderService.DescribeProvider:input_type -> tenon.v1.DescribeProviderRequest
-	5,  // 34: tenon.v1.CloudProviderService.GetInstanceTypes:input_type -> tenon.v1.GetInstanceTypesRequest
-	9,  // 35: tenon.v1.CloudProviderService.Create:input_type -> tenon.v1.CreateRequest
-	13, // 36: tenon.v1.CloudProviderService.Delete:input_type -> tenon.v1.DeleteRequest
-	15, // 37: tenon.v1.CloudProviderService.Drain:input_type -> tenon.v1.DrainRequest
-	16, // 38: tenon.v1.CloudProviderService.Replace:input_type -> tenon.v1.ReplaceRequest
-	20, // 39: tenon.v1.CloudProviderService.Get:input_type -> tenon.v1.GetRequest
-	22, // 40: tenon.v1.CloudProviderService.List:input_type -> tenon.v1.ListRequest
-	24, // 41: tenon.v1.CloudProviderService.IsDrifted:input_type -> tenon.v1.IsDriftedRequest
-	27, // 42: tenon.v1.CloudProviderService.GetInterruptions:input_type -> tenon.v1.GetInterruptionsRequest
-	29, // 43: tenon.v1.CloudProviderService.WatchInterruptions:input_type -> tenon.v1.WatchInterruptionsRequest
-	31, // 44: tenon.v1.CloudProviderService.AckInterruptions:input_type -> tenon.v1.AckInterruptionsRequest
-	3,  // 45: tenon.v1.CloudProviderService.DescribeProvider:output_type -> tenon.v1.DescribeProviderResponse
-	6,  // 46: tenon.v1.CloudProviderService.GetInstanceTypes:output_type -> tenon.v1.GetInstanceTypesResponse
-	11, // 47: tenon.v1.CloudProviderService.Create:output_type -> tenon.v1.CreateResponse
-	14, // 48: tenon.v1.CloudProviderService.Delete:output_type -> tenon.v1.DeleteResponse
-	18, // 49: tenon.v1.CloudProviderService.Drain:output_type -> tenon.v1.DrainResponse
-	17, // 50: tenon.v1.CloudProviderService.Replace:output_type -> tenon.v1.ReplaceResponse
-	21, // 51: tenon.v1.CloudProviderService.Get:output_type -> tenon.v1.GetResponse
-	23, // 52: tenon.v1.CloudProviderService.List:output_type -> tenon.v1.ListResponse
-	25, // 53: tenon.v1.CloudProviderService.IsDrifted:output_type -> tenon.v1.IsDriftedResponse
-	28, // 54: tenon.v1.CloudProviderService.GetInterruptions:output_type -> tenon.v1.GetInterruptionsResponse
-	30, // 55: tenon.v1.CloudProviderService.WatchInterruptions:output_type -> tenon.v1.WatchInterruptionsResponse
-	32, // 56: tenon.v1.CloudProviderService.AckInterruptions:output_type -> tenon.v1.AckInterruptionsResponse
-	45, // [45:57] is the sub-list for method output_type
-	33, // [33:45] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	36, // 2: tenon.v1.GetNodeClassResponse.conditions:type_name -> tenon.v1.GetNodeClassResponse.Condition
+	37, // 3: tenon.v1.GetNodeClassResponse.subnets:type_name -> tenon.v1.GetNodeClassResponse.Subnet
+	38, // 4: tenon.v1.GetNodeClassResponse.images:type_name -> tenon.v1.GetNodeClassResponse.Image
+	49, // 5: tenon.v1.GetInstanceTypesRequest.requirements:type_name -> tenon.v1.Requirement
+	9,  // 6: tenon.v1.GetInstanceTypesResponse.instance_types:type_name -> tenon.v1.InstanceType
+	39, // 7: tenon.v1.InstanceType.labels:type_name -> tenon.v1.InstanceType.LabelsEntry
+	40, // 8: tenon.v1.InstanceType.capacity:type_name -> tenon.v1.InstanceType.CapacityEntry
+	41, // 9: tenon.v1.InstanceType.allocatable:type_name -> tenon.v1.InstanceType.AllocatableEntry
+	10, // 10: tenon.v1.InstanceType.offerings:type_name -> tenon.v1.Offering
+	42, // 11: tenon.v1.InstanceType.overhead:type_name -> tenon.v1.InstanceType.OverheadEntry
+	43, // 12: tenon.v1.Offering.labels:type_name -> tenon.v1.Offering.LabelsEntry
+	49, // 13: tenon.v1.CreateRequest.requirements:type_name -> tenon.v1.Requirement
+	44, // 14: tenon.v1.CreateRequest.resources:type_name -> tenon.v1.CreateRequest.ResourcesEntry
+	12, // 15: tenon.v1.CreateRequest.node_claim:type_name -> tenon.v1.NodeClaim
+	45, // 16: tenon.v1.NodeClaim.labels:type_name -> tenon.v1.NodeClaim.LabelsEntry
+	50, // 17: tenon.v1.NodeClaim.taints:type_name -> tenon.v1.Taint
+	50, // 18: tenon.v1.NodeClaim.startup_taints:type_name -> tenon.v1.Taint
+	14, // 19: tenon.v1.CreateResponse.instance:type_name -> tenon.v1.Instance
+	14, // 20: tenon.v1.CreateResponse.instances:type_name -> tenon.v1.Instance
+	46, // 21: tenon.v1.Instance.labels:type_name -> tenon.v1.Instance.LabelsEntry
+	47, // 22: tenon.v1.Instance.capacity:type_name -> tenon.v1.Instance.CapacityEntry
+	48, // 23: tenon.v1.Instance.allocatable:type_name -> tenon.v1.Instance.AllocatableEntry
+	50, // 24: tenon.v1.Instance.taints:type_name -> tenon.v1.Taint
+	51, // 25: tenon.v1.Instance.launch_time:type_name -> google.protobuf.Timestamp
+	51, // 26: tenon.v1.Instance.expire_time:type_name -> google.protobuf.Timestamp
+	21, // 27: tenon.v1.DrainResponse.instances:type_name -> tenon.v1.DrainProgress
+	14, // 28: tenon.v1.GetResponse.instance:type_name -> tenon.v1.Instance
+	14, // 29: tenon.v1.ListResponse.instances:type_name -> tenon.v1.Instance
+	0,  // 30: tenon.v1.Interruption.kind:type_name -> tenon.v1.InterruptionKind
+	51, // 31: tenon.v1.Interruption.deadline:type_name -> google.protobuf.Timestamp
+	1,  // 32: tenon.v1.Interruption.action:type_name -> tenon.v1.InterruptionAction
+	51, // 33: tenon.v1.Interruption.event_time:type_name -> google.protobuf.Timestamp
+	28, // 34: tenon.v1.GetInterruptionsResponse.interruptions:type_name -> tenon.v1.Interruption
+	28, // 35: tenon.v1.WatchInterruptionsResponse.interruptions:type_name -> tenon.v1.Interruption
+	2,  // 36: tenon.v1.CloudProviderService.DescribeProvider:input_type -> tenon.v1.DescribeProviderRequest
+	5,  // 37: tenon.v1.CloudProviderService.GetNodeClass:input_type -> tenon.v1.GetNodeClassRequest
+	7,  // 38: tenon.v1.CloudProviderService.GetInstanceTypes:input_type -> tenon.v1.GetInstanceTypesRequest
+	11, // 39: tenon.v1.CloudProviderService.Create:input_type -> tenon.v1.CreateRequest
+	15, // 40: tenon.v1.CloudProviderService.Delete:input_type -> tenon.v1.DeleteRequest
+	17, // 41: tenon.v1.CloudProviderService.Drain:input_type -> tenon.v1.DrainRequest
+	18, // 42: tenon.v1.CloudProviderService.Replace:input_type -> tenon.v1.ReplaceRequest
+	22, // 43: tenon.v1.CloudProviderService.Get:input_type -> tenon.v1.GetRequest
+	24, // 44: tenon.v1.CloudProviderService.List:input_type -> tenon.v1.ListRequest
+	26, // 45: tenon.v1.CloudProviderService.IsDrifted:input_type -> tenon.v1.IsDriftedRequest
+	29, // 46: tenon.v1.CloudProviderService.GetInterruptions:input_type -> tenon.v1.GetInterruptionsRequest
+	31, // 47: tenon.v1.CloudProviderService.WatchInterruptions:input_type -> tenon.v1.WatchInterruptionsRequest
+	33, // 48: tenon.v1.CloudProviderService.AckInterruptions:input_type -> tenon.v1.AckInterruptionsRequest
+	3,  // 49: tenon.v1.CloudProviderService.DescribeProvider:output_type -> tenon.v1.DescribeProviderResponse
+	6,  // 50: tenon.v1.CloudProviderService.GetNodeClass:output_type -> tenon.v1.GetNodeClassResponse
+	8,  // 51: tenon.v1.CloudProviderService.GetInstanceTypes:output_type -> tenon.v1.GetInstanceTypesResponse
+	13, // 52: tenon.v1.CloudProviderService.Create:output_type -> tenon.v1.CreateResponse
+	16, // 53: tenon.v1.CloudProviderService.Delete:output_type -> tenon.v1.DeleteResponse
+	20, // 54: tenon.v1.CloudProviderService.Drain:output_type -> tenon.v1.DrainResponse
+	19, // 55: tenon.v1.CloudProviderService.Replace:output_type -> tenon.v1.ReplaceResponse
+	23, // 56: tenon.v1.CloudProviderService.Get:output_type -> tenon.v1.GetResponse
+	25, // 57: tenon.v1.CloudProviderService.List:output_type -> tenon.v1.ListResponse
+	27, // 58: tenon.v1.CloudProviderService.IsDrifted:output_type -> tenon.v1.IsDriftedResponse
+	30, // 59: tenon.v1.CloudProviderService.GetInterruptions:output_type -> tenon.v1.GetInterruptionsResponse
+	32, // 60: tenon.v1.CloudProviderService.WatchInterruptions:output_type -> tenon.v1.WatchInterruptionsResponse
+	34, // 61: tenon.v1.CloudProviderService.AckInterruptions:output_type -> tenon.v1.AckInterruptionsResponse
+	49, // [49:62] is the sub-list for method output_type
+	36, // [36:49] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_tenon_v1_cloud_provider_proto_init() }
@@ -2526,7 +2871,7 @@ func file_tenon_v1_cloud_provider_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tenon_v1_cloud_provider_proto_rawDesc), len(file_tenon_v1_cloud_provider_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   42,
+			NumMessages:   47,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -20,6 +20,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	CloudProviderService_DescribeProvider_FullMethodName   = "/tenon.v1.CloudProviderService/DescribeProvider"
+	CloudProviderService_GetNodeClass_FullMethodName       = "/tenon.v1.CloudProviderService/GetNodeClass"
 	CloudProviderService_GetInstanceTypes_FullMethodName   = "/tenon.v1.CloudProviderService/GetInstanceTypes"
 	CloudProviderService_Create_FullMethodName             = "/tenon.v1.CloudProviderService/Create"
 	CloudProviderService_Delete_FullMethodName             = "/tenon.v1.CloudProviderService/Delete"
@@ -44,6 +45,11 @@ const (
 type CloudProviderServiceClient interface {
 	// Says what a core must know before it schedules. The answer does not change while the server runs.
 	DescribeProvider(ctx context.Context, in *DescribeProviderRequest, opts ...grpc.CallOption) (*DescribeProviderResponse, error)
+	// Says whether an EC2NodeClass can really launch, and what it resolved to. A warm call asks AWS nothing.
+	//
+	//	Code       When                   The caller should
+	//	NOT_FOUND  no class has the name  fix the name, or wait for the class
+	GetNodeClass(ctx context.Context, in *GetNodeClassRequest, opts ...grpc.CallOption) (*GetNodeClassResponse, error)
 	// Lists instance types, in name order, as one NodePool or EC2NodeClass sees them. A warm call asks AWS nothing.
 	//
 	//	Code                 When                            The caller should
@@ -156,6 +162,16 @@ func (c *cloudProviderServiceClient) DescribeProvider(ctx context.Context, in *D
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(DescribeProviderResponse)
 	err := c.cc.Invoke(ctx, CloudProviderService_DescribeProvider_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *cloudProviderServiceClient) GetNodeClass(ctx context.Context, in *GetNodeClassRequest, opts ...grpc.CallOption) (*GetNodeClassResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetNodeClassResponse)
+	err := c.cc.Invoke(ctx, CloudProviderService_GetNodeClass_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -292,6 +308,11 @@ func (c *cloudProviderServiceClient) AckInterruptions(ctx context.Context, in *A
 type CloudProviderServiceServer interface {
 	// Says what a core must know before it schedules. The answer does not change while the server runs.
 	DescribeProvider(context.Context, *DescribeProviderRequest) (*DescribeProviderResponse, error)
+	// Says whether an EC2NodeClass can really launch, and what it resolved to. A warm call asks AWS nothing.
+	//
+	//	Code       When                   The caller should
+	//	NOT_FOUND  no class has the name  fix the name, or wait for the class
+	GetNodeClass(context.Context, *GetNodeClassRequest) (*GetNodeClassResponse, error)
 	// Lists instance types, in name order, as one NodePool or EC2NodeClass sees them. A warm call asks AWS nothing.
 	//
 	//	Code                 When                            The caller should
@@ -403,6 +424,9 @@ type UnimplementedCloudProviderServiceServer struct{}
 func (UnimplementedCloudProviderServiceServer) DescribeProvider(context.Context, *DescribeProviderRequest) (*DescribeProviderResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DescribeProvider not implemented")
 }
+func (UnimplementedCloudProviderServiceServer) GetNodeClass(context.Context, *GetNodeClassRequest) (*GetNodeClassResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetNodeClass not implemented")
+}
 func (UnimplementedCloudProviderServiceServer) GetInstanceTypes(context.Context, *GetInstanceTypesRequest) (*GetInstanceTypesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetInstanceTypes not implemented")
 }
@@ -471,6 +495,24 @@ func _CloudProviderService_DescribeProvider_Handler(srv interface{}, ctx context
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(CloudProviderServiceServer).DescribeProvider(ctx, req.(*DescribeProviderRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _CloudProviderService_GetNodeClass_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetNodeClassRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(CloudProviderServiceServer).GetNodeClass(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: CloudProviderService_GetNodeClass_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(CloudProviderServiceServer).GetNodeClass(ctx, req.(*GetNodeClassRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -676,6 +718,10 @@ var CloudProviderService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DescribeProvider",
 			Handler:    _CloudProviderService_DescribeProvider_Handler,
+		},
+		{
+			MethodName: "GetNodeClass",
+			Handler:    _CloudProviderService_GetNodeClass_Handler,
 		},
 		{
 			MethodName: "GetInstanceTypes",

@@ -164,6 +164,136 @@ class RepairPolicy(_message.Message):
 Global___RepairPolicy: _TypeAlias = RepairPolicy  # noqa: Y015
 
 @_typing.final
+class GetNodeClassRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Required."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetNodeClassRequest: _TypeAlias = GetNodeClassRequest  # noqa: Y015
+
+@_typing.final
+class GetNodeClassResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class Condition(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        TYPE_FIELD_NUMBER: _builtins.int
+        STATUS_FIELD_NUMBER: _builtins.int
+        REASON_FIELD_NUMBER: _builtins.int
+        MESSAGE_FIELD_NUMBER: _builtins.int
+        type: _builtins.str
+        status: _builtins.str
+        """True, False or Unknown."""
+        reason: _builtins.str
+        message: _builtins.str
+        def __init__(
+            self,
+            *,
+            type: _builtins.str = ...,
+            status: _builtins.str = ...,
+            reason: _builtins.str = ...,
+            message: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "reason", b"reason", "status", b"status", "type", b"type"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class Subnet(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        ID_FIELD_NUMBER: _builtins.int
+        ZONE_FIELD_NUMBER: _builtins.int
+        ZONE_ID_FIELD_NUMBER: _builtins.int
+        id: _builtins.str
+        zone: _builtins.str
+        zone_id: _builtins.str
+        def __init__(
+            self,
+            *,
+            id: _builtins.str = ...,
+            zone: _builtins.str = ...,
+            zone_id: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "zone", b"zone", "zone_id", b"zone_id"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class Image(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        ID_FIELD_NUMBER: _builtins.int
+        ARCH_FIELD_NUMBER: _builtins.int
+        id: _builtins.str
+        arch: _builtins.str
+        def __init__(
+            self,
+            *,
+            id: _builtins.str = ...,
+            arch: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["arch", b"arch", "id", b"id"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    READY_FIELD_NUMBER: _builtins.int
+    CONDITIONS_FIELD_NUMBER: _builtins.int
+    SUBNETS_FIELD_NUMBER: _builtins.int
+    SECURITY_GROUP_IDS_FIELD_NUMBER: _builtins.int
+    IMAGES_FIELD_NUMBER: _builtins.int
+    INSTANCE_PROFILE_FIELD_NUMBER: _builtins.int
+    ready: _builtins.bool
+    instance_profile: _builtins.str
+    @_builtins.property
+    def conditions(self) -> _containers.RepeatedCompositeFieldContainer[Global___GetNodeClassResponse.Condition]:
+        """One for each concern, and then Ready."""
+
+    @_builtins.property
+    def subnets(self) -> _containers.RepeatedCompositeFieldContainer[Global___GetNodeClassResponse.Subnet]: ...
+    @_builtins.property
+    def security_group_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def images(self) -> _containers.RepeatedCompositeFieldContainer[Global___GetNodeClassResponse.Image]: ...
+    def __init__(
+        self,
+        *,
+        ready: _builtins.bool = ...,
+        conditions: _abc.Iterable[Global___GetNodeClassResponse.Condition] | None = ...,
+        subnets: _abc.Iterable[Global___GetNodeClassResponse.Subnet] | None = ...,
+        security_group_ids: _abc.Iterable[_builtins.str] | None = ...,
+        images: _abc.Iterable[Global___GetNodeClassResponse.Image] | None = ...,
+        instance_profile: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conditions", b"conditions", "images", b"images", "instance_profile", b"instance_profile", "ready", b"ready", "security_group_ids", b"security_group_ids", "subnets", b"subnets"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetNodeClassResponse: _TypeAlias = GetNodeClassResponse  # noqa: Y015
+
+@_typing.final
 class GetInstanceTypesRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

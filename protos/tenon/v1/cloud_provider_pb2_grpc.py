@@ -43,6 +43,11 @@ class CloudProviderServiceStub:
                 request_serializer=tenon_dot_v1_dot_cloud__provider__pb2.DescribeProviderRequest.SerializeToString,
                 response_deserializer=tenon_dot_v1_dot_cloud__provider__pb2.DescribeProviderResponse.FromString,
                 _registered_method=True)
+        self.GetNodeClass = channel.unary_unary(
+                '/tenon.v1.CloudProviderService/GetNodeClass',
+                request_serializer=tenon_dot_v1_dot_cloud__provider__pb2.GetNodeClassRequest.SerializeToString,
+                response_deserializer=tenon_dot_v1_dot_cloud__provider__pb2.GetNodeClassResponse.FromString,
+                _registered_method=True)
         self.GetInstanceTypes = channel.unary_unary(
                 '/tenon.v1.CloudProviderService/GetInstanceTypes',
                 request_serializer=tenon_dot_v1_dot_cloud__provider__pb2.GetInstanceTypesRequest.SerializeToString,
@@ -109,6 +114,16 @@ class CloudProviderServiceServicer:
 
     def DescribeProvider(self, request, context):
         """Says what a core must know before it schedules. The answer does not change while the server runs.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetNodeClass(self, request, context):
+        """Says whether an EC2NodeClass can really launch, and what it resolved to. A warm call asks AWS nothing.
+
+        Code       When                   The caller should
+        NOT_FOUND  no class has the name  fix the name, or wait for the class
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -275,6 +290,11 @@ def add_CloudProviderServiceServicer_to_server(servicer, server):
                     request_deserializer=tenon_dot_v1_dot_cloud__provider__pb2.DescribeProviderRequest.FromString,
                     response_serializer=tenon_dot_v1_dot_cloud__provider__pb2.DescribeProviderResponse.SerializeToString,
             ),
+            'GetNodeClass': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetNodeClass,
+                    request_deserializer=tenon_dot_v1_dot_cloud__provider__pb2.GetNodeClassRequest.FromString,
+                    response_serializer=tenon_dot_v1_dot_cloud__provider__pb2.GetNodeClassResponse.SerializeToString,
+            ),
             'GetInstanceTypes': grpc.unary_unary_rpc_method_handler(
                     servicer.GetInstanceTypes,
                     request_deserializer=tenon_dot_v1_dot_cloud__provider__pb2.GetInstanceTypesRequest.FromString,
@@ -362,6 +382,33 @@ class CloudProviderService:
             '/tenon.v1.CloudProviderService/DescribeProvider',
             tenon_dot_v1_dot_cloud__provider__pb2.DescribeProviderRequest.SerializeToString,
             tenon_dot_v1_dot_cloud__provider__pb2.DescribeProviderResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetNodeClass(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tenon.v1.CloudProviderService/GetNodeClass',
+            tenon_dot_v1_dot_cloud__provider__pb2.GetNodeClassRequest.SerializeToString,
+            tenon_dot_v1_dot_cloud__provider__pb2.GetNodeClassResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -39,6 +39,12 @@ class CloudProviderServiceStub:
     def __new__(cls, channel: _aio.Channel) -> CloudProviderServiceAsyncStub: ...
     DescribeProvider: _grpc.UnaryUnaryMultiCallable[_cloud_provider_pb2.DescribeProviderRequest, _cloud_provider_pb2.DescribeProviderResponse]
     """Says what a core must know before it schedules. The answer does not change while the server runs."""
+    GetNodeClass: _grpc.UnaryUnaryMultiCallable[_cloud_provider_pb2.GetNodeClassRequest, _cloud_provider_pb2.GetNodeClassResponse]
+    """Says whether an EC2NodeClass can really launch, and what it resolved to. A warm call asks AWS nothing.
+
+      Code       When                   The caller should
+      NOT_FOUND  no class has the name  fix the name, or wait for the class
+    """
     GetInstanceTypes: _grpc.UnaryUnaryMultiCallable[_cloud_provider_pb2.GetInstanceTypesRequest, _cloud_provider_pb2.GetInstanceTypesResponse]
     """Lists instance types, in name order, as one NodePool or EC2NodeClass sees them. A warm call asks AWS nothing.
 
@@ -160,6 +166,12 @@ class CloudProviderServiceAsyncStub(CloudProviderServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     DescribeProvider: _aio.UnaryUnaryMultiCallable[_cloud_provider_pb2.DescribeProviderRequest, _cloud_provider_pb2.DescribeProviderResponse]  # type: ignore[assignment]
     """Says what a core must know before it schedules. The answer does not change while the server runs."""
+    GetNodeClass: _aio.UnaryUnaryMultiCallable[_cloud_provider_pb2.GetNodeClassRequest, _cloud_provider_pb2.GetNodeClassResponse]  # type: ignore[assignment]
+    """Says whether an EC2NodeClass can really launch, and what it resolved to. A warm call asks AWS nothing.
+
+      Code       When                   The caller should
+      NOT_FOUND  no class has the name  fix the name, or wait for the class
+    """
     GetInstanceTypes: _aio.UnaryUnaryMultiCallable[_cloud_provider_pb2.GetInstanceTypesRequest, _cloud_provider_pb2.GetInstanceTypesResponse]  # type: ignore[assignment]
     """Lists instance types, in name order, as one NodePool or EC2NodeClass sees them. A warm call asks AWS nothing.
 
@@ -284,6 +296,18 @@ class CloudProviderServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_cloud_provider_pb2.DescribeProviderResponse, _abc.Awaitable[_cloud_provider_pb2.DescribeProviderResponse]]:
         """Says what a core must know before it schedules. The answer does not change while the server runs."""
+
+    @_abc_1.abstractmethod
+    def GetNodeClass(
+        self,
+        request: _cloud_provider_pb2.GetNodeClassRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_cloud_provider_pb2.GetNodeClassResponse, _abc.Awaitable[_cloud_provider_pb2.GetNodeClassResponse]]:
+        """Says whether an EC2NodeClass can really launch, and what it resolved to. A warm call asks AWS nothing.
+
+          Code       When                   The caller should
+          NOT_FOUND  no class has the name  fix the name, or wait for the class
+        """
 
     @_abc_1.abstractmethod
     def GetInstanceTypes(

@@ -26,6 +26,7 @@ from tenon.provider.launch.committed import CommittedRoom
 from tenon.provider.launch.warnings import warnings_for
 from tenon.provider.leftovers import Cleanup, Leftovers, Removal
 from tenon.provider.metrics import export_metrics
+from tenon.provider.readiness import Readiness
 from tenon.provider.settings import OnDemandStrategy, ProviderSettings, SpotStrategy
 from tenon.provider.userdata import check_user_data
 
@@ -53,6 +54,7 @@ __all__ = [
     "OnDemandStrategy",
     "Poller",
     "ProviderSettings",
+    "Readiness",
     "Removal",
     "SpotStrategy",
     "Subnet",

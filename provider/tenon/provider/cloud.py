@@ -36,7 +36,7 @@ from tenon.provider.instances.termination import Terminator
 from tenon.provider.interruptions.ledger import Ledger
 from tenon.provider.interruptions.poller import Poller
 from tenon.provider.interruptions.queue import Queue
-from tenon.provider.launch.blame import blaming_class
+from tenon.provider.launch.blame import ClassFaults
 from tenon.provider.launch.committed import CommittedRoom
 from tenon.provider.launch.fleet import FleetRequest
 from tenon.provider.launch.fleet_requests import FleetRequests
@@ -104,6 +104,7 @@ class Cloud:
         )
         self._launcher = Launcher(clock, sender, self._profiles)
         self._failures = FailureReports(self.inventory, clock, self.catalog.unavailable)
+        self.class_faults = ClassFaults(clock)
         # Each is told how every call to `create` ended.
         self.launch_listeners: list[Callable[[Claim, Launch | TenonError], None]] = []
 
@@ -167,6 +168,10 @@ class Cloud:
         """For the leader to call every few minutes."""
         self._unused_profiles.sweep(manifests.classes.values())
 
+    def profile_name(self, role: str) -> str:
+        """Of the instance profile that Tenon makes for the role."""
+        return self._profiles.name_for(role)
+
     def before_each_request(self, check: Callable[[], None]) -> None:
         """`check` can stop a request to AWS, or a retry of one, by raising."""
         self.clients.session.events.register("request-created", lambda **_: check())
@@ -203,7 +208,7 @@ class Cloud:
             return self._requests.next_for(claim, *manifests.bind(claim.node_pool), self.cluster, had, tried)
 
         try:
-            with blaming_class(claim, manifests):
+            with self.class_faults.blaming(claim, manifests):
                 launch = self._launcher.launch(claim, next_request)
         except TenonError as error:
             self._tell(claim, error)

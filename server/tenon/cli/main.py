@@ -10,6 +10,7 @@ import typer
 
 from tenon.cli.commands import (
     cleanup,
+    crds,
     diff,
     doctor,
     examples,
@@ -44,6 +45,7 @@ for module in (
     doctor,
     cleanup,
     sandbox,
+    crds,
     examples,
 ):
     module.register(cli)

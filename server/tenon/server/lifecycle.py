@@ -16,6 +16,7 @@ from tenon.provider import Cloud
 from tenon.runtime.election import Election
 from tenon.runtime.manager import Manager, Stage
 from tenon.server.aws import Aws
+from tenon.server.inputs.live import LiveManifests
 from tenon.server.inputs.store import ManifestStore
 from tenon.server.options.serve import ServeOptions
 from tenon.server.rpc.expander_listener import ExpanderListener
@@ -36,6 +37,7 @@ class Server:
     clock: Clock
     aws: Aws
     manifests: ManifestStore
+    live_manifests: LiveManifests | None
     cluster: ClusterCache | None
     groups: NodeGroups
     election: Election | None
@@ -100,6 +102,8 @@ class Server:
 
     def _load(self) -> None:
         self.cloud.load()
+        if self.live_manifests:
+            self.live_manifests.load()
         for problem in self.cloud.resolve_classes(self.manifests.current):
             log.warning("a NodePool cannot launch", error=problem)
         if self.election and self.election.try_once():

@@ -5,6 +5,7 @@ import socket
 import threading
 from functools import partial
 
+from tenon.controllers.classes import ClassController
 from tenon.controllers.costs import follow_costs
 from tenon.controllers.disruption.deletions.requests import DeletionRequests
 from tenon.controllers.disruption.voluntary.protection import Protection
@@ -22,12 +23,13 @@ from tenon.model.errors import InvalidInput
 from tenon.model.manifests import Manifests
 from tenon.nodegroups.controller import NodeGroups
 from tenon.nodegroups.pending import PendingPods
-from tenon.provider import Cloud, export_metrics
+from tenon.provider import Cloud, Readiness, export_metrics
 from tenon.runtime.calls import Calls
 from tenon.runtime.election import Election
 from tenon.runtime.manager import Manager, Stage
 from tenon.server.aws import Aws, open_aws, queue_name
 from tenon.server.disruptions import wire_disruptions
+from tenon.server.inputs.live import LiveManifests
 from tenon.server.inputs.store import ManifestStore
 from tenon.server.lifecycle import Server
 from tenon.server.options.serve import ServeOptions
@@ -40,6 +42,7 @@ from tenon.server.sandbox import connect_nodes
 from tenon.server.services.autoscaler.expander import ExpanderService
 from tenon.server.services.autoscaler.externalgrpc import ExternalGrpcService
 from tenon.server.services.autoscaler.listing import NodeGroupService
+from tenon.server.services.classes import ClassService
 from tenon.server.services.cloud_provider import CloudProviderService
 from tenon.server.services.description import DescriptionService
 from tenon.server.services.drain import DrainService
@@ -71,6 +74,11 @@ def build_server(options: ServeOptions, clock: Clock | None = None) -> Server:
     if election:
         cloud.before_each_request(election.fence)
     _keep_fresh(manager, cloud, store)
+    readiness, live = Readiness(cloud, clock), None
+    if cluster and options.watches_manifests:
+        live = watched = LiveManifests(cluster, store)
+        manager.every("cluster-manifests", 0.5, live.follow, stage=Stage.REPLICA, read_only=True)
+        ClassController(manager, cloud, cluster.kube, clock, readiness, lambda: watched.classes, manifests)
 
     groups = NodeGroups(
         manager,
@@ -126,6 +134,7 @@ def build_server(options: ServeOptions, clock: Clock | None = None) -> Server:
             cloud, store, requests, karpenter, takes_manifests=options.access.inline_manifests
         ),
         DescriptionService(),
+        ClassService(readiness, store),
         DrainService(cloud, deletions, requests),
         InterruptionService(ledger, gate, stopping, handled=handled),
         SchedulerService(workers, Clouds(options.aws, lambda: aws), store, host, clock),
@@ -142,7 +151,19 @@ def build_server(options: ServeOptions, clock: Clock | None = None) -> Server:
         serve_probes(manager, options.operating.metrics_listen, gate, stopping)
     _register_sandbox_nodes(options, aws)
     return Server(
-        options, clock, aws, store, cluster, groups, election, manager, gate, listener, expander, stopping
+        options,
+        clock,
+        aws,
+        store,
+        live,
+        cluster,
+        groups,
+        election,
+        manager,
+        gate,
+        listener,
+        expander,
+        stopping,
     )
 
 

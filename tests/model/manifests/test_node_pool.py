@@ -76,7 +76,8 @@ def test_expiry(fields, expiry):
 @pytest.mark.parametrize(
     ("fields", "field", "problem"),
     [
-        pytest.param({"replicas": 0}, "spec.replicas", "not supported", id="static pool"),
+        pytest.param({"replicas": 1, "weight": 5}, "spec.weight", "static", id="static pool with a weight"),
+        pytest.param({"replicas": 1, "limits": {"cpu": 4}}, "spec.limits.cpu", "static", id="static limits"),
         pytest.param(
             requiring(labels.CAPACITY_TYPE, "reserved"), "values", "not supported", id="only reserved"
         ),

@@ -21,7 +21,8 @@ INLINE = as_text(pool_manifest("inline", node_class="inline"), class_manifest("i
 def test_a_read_only_server_serves_the_catalog_and_simulations_and_refuses_every_other_call():
     with running_server(read_only=True, warm_worker=False) as server:
         methods = [(name, each) for name, methods in server.app.listener.methods.items() for each in methods]
-        others = {each for each in methods if each[1] not in ("GetInstanceTypes", "Simulate")}
+        served = ("DescribeProvider", "GetInstanceTypes", "Simulate", "Savings", "Diff", "ExplainPod")
+        others = {each for each in methods if each[1] not in served}
         assert len(others) > 8
         for service, method in others:
             error = refusal(

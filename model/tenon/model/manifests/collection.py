@@ -51,6 +51,9 @@ class Manifests:
                 objects.append(parsed)
         return cls.of(*objects)
 
+    def objects(self) -> tuple[NodePool | NodeClass | NodeOverlay, ...]:
+        return (*self.pools.values(), *self.classes.values(), *self.overlays.values())
+
     def overlaid(self, other: "Manifests") -> "Manifests":
         """These manifests, with `other`'s standing in for those of the same kind and name."""
         if not other.pools and not other.classes and not other.overlays:

@@ -8,6 +8,7 @@ from ipaddress import ip_address
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from tenon.model.frozen import FrozenMap
 from tenon.model.manifests.kubelet_options import checked_option, is_option, listed_cpus, misspelt_option
@@ -22,6 +23,7 @@ from tenon.model.manifests.schema import (
     frozen,
     matching,
     milli,
+    untyped,
 )
 from tenon.model.manifests.selectors import AmiFamily
 
@@ -60,7 +62,7 @@ _Signal = Literal[
 ]
 _Duration = Annotated[Text, matching(r"0|([0-9]+(\.[0-9]+)?(ns|us|ms|s|m|h))+", "a duration, like 1m30s")]
 _Reserved = Annotated[Mapping[Literal["cpu", "memory", "ephemeral-storage", "pid"], QuantityText], frozen]
-_Thresholds = Annotated[Mapping[_Signal, Annotated[str, BeforeValidator(_threshold)]], frozen]
+_Thresholds = Annotated[Mapping[_Signal, Annotated[str, BeforeValidator(_threshold), untyped]], frozen]
 _Percent = Annotated[Integer, Field(ge=0, le=100)]
 
 
@@ -68,7 +70,7 @@ class Kubelet(Schema):
     unsupported: ClassVar = {"registerWithTaints": "put taints on the NodePool"}
 
     cluster_dns: tuple[Annotated[Text, AfterValidator(_address)], ...] = Field((), alias="clusterDNS")
-    max_pods: Count | None = None
+    max_pods: Annotated[Count, untyped] | None = None
     pods_per_core: Count = 0
     system_reserved: _Reserved = FrozenMap()
     kube_reserved: _Reserved = FrozenMap()
@@ -80,7 +82,7 @@ class Kubelet(Schema):
     image_gc_low_threshold_percent: _Percent | None = Field(None, alias="imageGCLowThresholdPercent")
     cpu_cfs_quota: Flag | None = Field(None, alias="cpuCFSQuota")
     # Every other setting, as JSON text, which keeps nested values frozen.
-    options: Annotated[Mapping[str, str], frozen] = FrozenMap()
+    options: SkipJsonSchema[Annotated[Mapping[str, str], frozen]] = FrozenMap()
 
     @classmethod
     def prepare(cls, given: dict[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from tenon.model import labels
-from tenon.model.manifests.schema import FieldError, Flag, Integer, Schema, Text, frozen, milli, must
+from tenon.model.manifests.schema import FieldError, Flag, Integer, Schema, Text, frozen, milli, must, untyped
 from tenon.model.quantity import GI, HUGEPAGES_PREFIX, MI, Resources
 
 Switch = Literal["enabled", "disabled"]
@@ -19,7 +19,7 @@ def _whole(value: object) -> int:
     return amount
 
 
-_Whole = Annotated[int, BeforeValidator(_whole)]
+_Whole = Annotated[int, BeforeValidator(_whole), untyped]
 
 
 class MetadataOptions(Schema):

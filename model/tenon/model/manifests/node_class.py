@@ -76,7 +76,7 @@ _TERMS = Field(min_length=1, max_length=30)
 _IamName = Annotated[Text, matching(r"[\w+=,.@/:-]+", "an IAM name")]
 
 
-class _Spec(Schema):
+class ClassSpec(Schema):
     unsupported: ClassVar = {
         "capacityReservationSelectorTerms": "Tenon does not launch into capacity reservations",
         "placementGroupSelector": "Tenon does not launch into placement groups",
@@ -160,7 +160,7 @@ class _Spec(Schema):
         return self
 
 
-class _BetaSpec(_Spec):
+class _BetaSpec(ClassSpec):
     @classmethod
     def prepare(cls, given: dict[str, Any]) -> dict[str, Any]:
         given = super().prepare(given)
@@ -177,7 +177,7 @@ class _BetaSpec(_Spec):
         return given
 
 
-class NodeClass(_Spec):
+class NodeClass(ClassSpec):
     name: str
     # Those that hold for the pool that `Manifests.bind` gave this class to, strongest first. Never hashed.
     overlays: tuple[InstanceOf[NodeOverlay], ...] = Field((), exclude=True)
@@ -185,10 +185,10 @@ class NodeClass(_Spec):
     @classmethod
     def from_document(cls, document: Document) -> "NodeClass":
         metadata, is_beta = read_envelope(document, "karpenter.k8s.aws")
-        return cls.named(metadata.name, validated(_BetaSpec if is_beta else _Spec, document, "spec"))
+        return cls.named(metadata.name, validated(_BetaSpec if is_beta else ClassSpec, document, "spec"))
 
     @classmethod
-    def named(cls, name: str, spec: _Spec) -> "NodeClass":
+    def named(cls, name: str, spec: ClassSpec) -> "NodeClass":
         alias = spec.alias
         family = spec.ami_family or (alias.family if alias else None)
         fields: dict[str, Any] = dict(spec) | {"name": name, "ami_family": family}

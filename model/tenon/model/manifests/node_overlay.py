@@ -48,7 +48,7 @@ class NodeOverlay:
     @classmethod
     def from_document(cls, document: Document) -> "NodeOverlay":
         metadata = read_metadata(document, "karpenter.sh/v1alpha1")
-        spec = validated(_OverlaySpec, document, "spec")
+        spec = validated(OverlaySpec, document, "spec")
         return cls(
             name=metadata.name,
             requirements=tuple(requirement.parsed() for requirement in spec.requirements),
@@ -120,7 +120,7 @@ _Resource = Annotated[
 ]
 
 
-class _OverlaySpec(Schema):
+class OverlaySpec(Schema):
     requirements: Annotated[tuple[_Requirement, ...], Field(max_length=100)] = ()
     weight: Annotated[Integer, Field(ge=1, le=10_000)] = 0
     price: Annotated[Text, matching(_NUMBER, "a price in US dollars an hour, like 0.25")] = ""

@@ -67,7 +67,7 @@ class NodePool:
     @classmethod
     def from_document(cls, document: Document) -> "NodePool":
         metadata, is_beta = read_envelope(document, "karpenter.sh")
-        spec = validated(_PoolSpec, document, "spec")
+        spec = validated(PoolSpec, document, "spec")
         template, node = spec.template.metadata, spec.template.spec
         if node.kubelet and not is_beta:
             raise document.error(["spec", "template", "spec", "kubelet"], "in v1 this is on the EC2NodeClass")
@@ -256,7 +256,7 @@ class _Disruption(Schema):
         )
 
 
-class _PoolSpec(Schema):
+class PoolSpec(Schema):
     template: _Template
     disruption: _Disruption = _Disruption()
     limits: Mapping[LabelKey, QuantityText] = FrozenMap()

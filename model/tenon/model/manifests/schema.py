@@ -13,6 +13,7 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    WithJsonSchema,
     model_validator,
 )
 from pydantic.alias_generators import to_camel
@@ -190,11 +191,14 @@ def _quantity(value: object) -> str:
 
 frozen = AfterValidator(lambda mapping: FrozenMap(sorted(mapping.items())))
 
+# For a CRD: the field is a number or a text.
+untyped = WithJsonSchema({})
+
 Text = Annotated[str, BeforeValidator(_text)]
 Flag = Annotated[bool, BeforeValidator(partial(read, as_boolean))]
 Integer = Annotated[int, BeforeValidator(partial(read, as_integer))]
 Count = Annotated[Integer, Field(ge=0, le=2**31 - 1)]
-QuantityText = Annotated[str, BeforeValidator(_quantity)]
+QuantityText = Annotated[str, BeforeValidator(_quantity), untyped]
 TextMap = Annotated[Mapping[Text, Text], frozen]
 LabelKey = Annotated[Text, must(labels.is_key, "a valid label key")]
 LabelValue = Annotated[

@@ -5,7 +5,17 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from tenon.model.manifests.schema import Count, FieldError, Flag, Integer, Schema, Text, matching, milli
+from tenon.model.manifests.schema import (
+    Count,
+    FieldError,
+    Flag,
+    Integer,
+    Schema,
+    Text,
+    matching,
+    milli,
+    untyped,
+)
 from tenon.model.manifests.selectors import AmiFamily
 from tenon.model.quantity import GI
 
@@ -21,7 +31,7 @@ def _volume_bytes(value: object) -> int:
 
 class Ebs(Schema):
     # In bytes. Zero leaves the size to the snapshot.
-    volume_size: Annotated[int, BeforeValidator(_volume_bytes)] = 0
+    volume_size: Annotated[int, BeforeValidator(_volume_bytes), untyped] = 0
     volume_type: Literal["standard", "io1", "io2", "gp2", "gp3", "sc1", "st1"] | None = None
     iops: Count | None = None
     throughput: Count | None = None

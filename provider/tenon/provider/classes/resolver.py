@@ -1,10 +1,13 @@
 """What each node class's selectors match, kept in memory and refreshed in the background."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import TypeVar
 
+from tenon.model.class_status import Concern
 from tenon.model.clock import Clock
 from tenon.model.errors import AwsRefused, NodeClassNotReady, TenonError
+from tenon.model.frozen import FrozenMap
 from tenon.model.manifests import AmiFamily, NodeClass
 from tenon.provider.classes.cache import ClassCache
 from tenon.provider.classes.images import Image
@@ -12,6 +15,8 @@ from tenon.provider.classes.lookup import ClassLookup, Identity
 from tenon.provider.classes.network import Subnet
 from tenon.provider.classes.sharing import sharing_lookups
 from tenon.provider.concurrency import KeyedLock
+
+T = TypeVar("T")
 
 _RECHECK_FAULTY_SECONDS = 10
 _IDLE_SECONDS = 600
@@ -27,12 +32,13 @@ class Resolved:
     # One of these two is set.
     role: str
     instance_profile: str
+    # What did not resolve, and why. A class that has any cannot launch.
+    faults: FrozenMap[Concern, str] = field(default_factory=FrozenMap)
 
 
 @dataclass(slots=True)
 class _CachedClass:
-    # A string says why the class is not ready.
-    outcome: Resolved | str
+    outcome: Resolved
     read_at: float
     used_at: float
 
@@ -49,14 +55,17 @@ class Resolver:
         self._entries.pin(classes)
 
     def resolve(self, node_class: NodeClass) -> Resolved:
-        """A cached class is answered without waiting. One that is not ready is cached for ten seconds."""
+        resolved = self.as_far_as_possible(node_class)
+        if resolved.faults:
+            problem = f"EC2NodeClass/{node_class.name}: {'; '.join(resolved.faults.values())}"
+            raise NodeClassNotReady(problem, details={"nodeClass": node_class.name})
+        return resolved
+
+    def as_far_as_possible(self, node_class: NodeClass) -> Resolved:
+        """A cached class is answered without waiting. One that has faults is cached for ten seconds."""
         entry = self._cached(node_class) or self._load(node_class)
         entry.used_at = self._clock.monotonic()
-        outcome = entry.outcome
-        if isinstance(outcome, str):
-            details = {"nodeClass": node_class.name}
-            raise NodeClassNotReady(f"EC2NodeClass/{node_class.name}: {outcome}", details=details)
-        return outcome
+        return entry.outcome
 
     def refresh(self) -> None:
         """Read the classes in use again. One that AWS does not answer for keeps its last outcome."""
@@ -75,7 +84,7 @@ class Resolver:
 
     def _cached(self, node_class: NodeClass) -> _CachedClass | None:
         entry = self._entries.get(node_class)
-        if entry is None or isinstance(entry.outcome, Resolved):
+        if entry is None or not entry.outcome.faults:
             return entry
         return entry if self._clock.monotonic() - entry.read_at <= _RECHECK_FAULTY_SECONDS else None
 
@@ -88,18 +97,25 @@ class Resolver:
             self._entries.put(node_class, entry)
             return entry
 
-    def _read(self, node_class: NodeClass) -> Resolved | str:
-        try:
-            identity = self._identity(node_class)
-            return Resolved(
-                self._subnets(node_class),
-                self._security_groups(node_class),
-                self._images(node_class),
-                identity.role,
-                identity.instance_profile,
-            )
-        except (NodeClassNotReady, AwsRefused) as fault:
-            return str(fault)
+    def _read(self, node_class: NodeClass) -> Resolved:
+        faults: dict[Concern, str] = {}
+
+        def tried(concern: Concern, find: Callable[[NodeClass], T], nothing: T) -> T:
+            try:
+                return find(node_class)
+            except (NodeClassNotReady, AwsRefused) as fault:
+                faults[concern] = str(fault)
+                return nothing
+
+        identity = tried(Concern.INSTANCE_PROFILE, self._identity, Identity("", ""))
+        return Resolved(
+            tried(Concern.SUBNETS, self._subnets, ()),
+            tried(Concern.SECURITY_GROUPS, self._security_groups, ()),
+            tried(Concern.IMAGES, self._images, ()),
+            identity.role,
+            identity.instance_profile,
+            FrozenMap(faults),
+        )
 
     def _identity(self, node_class: NodeClass) -> Identity:
         if identity := self._lookup.identity(node_class):

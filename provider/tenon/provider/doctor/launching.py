@@ -42,7 +42,8 @@ class _UnmadeProfiles(Profiles):
         return self.name_for(role)
 
 
-def launch(cloud: Cloud, pool: NodePool, node_class: NodeClass) -> Iterator[Finding]:
+def first_request(cloud: Cloud, pool: NodePool, node_class: NodeClass) -> FleetRequest:
+    """What a launch from the pool would send first. Nothing is made, and no room is held."""
     if not cloud.catalog.region.hardware:
         cloud.catalog.refresh_hardware()
     profiles, clock = _UnmadeProfiles(cloud.clients, cloud.cluster.name), Clock()
@@ -53,17 +54,23 @@ def launch(cloud: Cloud, pool: NodePool, node_class: NodeClass) -> Iterator[Find
     )
     # A pool that is full today is not at fault.
     claim, unlimited = Claim("doctor", pool.name), replace(pool, limits=Resources())
+    if fleet_request := fleet_requests.next_for(claim, unlimited, node_class, cloud.cluster):
+        return fleet_request
+    raise InvalidInput("no type that it allows has an image", obj=f"NodePool/{pool.name}")
+
+
+def launch(cloud: Cloud, pool: NodePool, node_class: NodeClass) -> Iterator[Finding]:
     try:
-        fleet_request = fleet_requests.next_for(claim, unlimited, node_class, cloud.cluster)
-        if fleet_request is None:
-            raise InvalidInput("no type that it allows has an image", obj=f"NodePool/{pool.name}")
-        has_profile = _has_profile(cloud, fleet_request)
-        requests = _requests(cloud, fleet_request, has_profile)
+        yield from dry_runs(cloud, first_request(cloud, pool, node_class))
     except InvalidInput as error:
         yield fail(
             str(error), f"change the pool or its class; see `tenon instance-types --node-pool {pool.name}`"
         )
-        return
+
+
+def dry_runs(cloud: Cloud, fleet_request: FleetRequest) -> Iterator[Finding]:
+    has_profile = _has_profile(cloud, fleet_request)
+    requests = _requests(cloud, fleet_request, has_profile)
     # Each needs much of what the one before it needs, so only the first fault is told.
     faults = filter(None, starmap(_try, requests.items()))
     yield next(faults, ok(f"{', '.join(requests)} pass a dry run"))

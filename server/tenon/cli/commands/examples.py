@@ -25,7 +25,7 @@ def examples(
     from tenon.server.inputs.examples import examples_folder
 
     source = examples_folder()
-    for example in sorted([*source.rglob("*.yaml"), *source.rglob("*.csv")]):
+    for example in sorted(path for kind in ("yaml", "csv", "py") for path in source.rglob(f"*.{kind}")):
         target = folder / example.relative_to(source)
         content = example.read_bytes()
         if _write_if_missing(target, content) == content:

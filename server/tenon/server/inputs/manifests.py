@@ -16,14 +16,14 @@ MOST_INLINE_BYTES = 1 << 20
 
 
 def read_manifests(files: Iterable[File]) -> Manifests:
-    return _checked(_documents(files))
+    return checked(_documents(files))
 
 
 def _documents(files: Iterable[File]) -> list[Document]:
     return [document for file in files for document in parse_documents(file.content, file.name)]
 
 
-def _checked(documents: list[Document]) -> Manifests:
+def checked(documents: list[Document]) -> Manifests:
     manifests = Manifests.from_documents(documents)
     for document in documents:
         _check(document, manifests)
@@ -57,7 +57,7 @@ def _check_pool(name: str, manifests: Manifests) -> None:
 def as_inline(paths: Iterable[str]) -> str:
     """The files' manifests as a request's text. Checked here, where errors can name a file."""
     documents = _documents(read_files(paths))
-    _checked(documents)
+    checked(documents)
     kept = [document.data for document in documents if document.kind in KINDS]
     return json.dumps({"kind": "List", "items": kept}, default=str) if kept else ""
 

@@ -1,5 +1,6 @@
-"""The server's own manifests, which follow their files."""
+"""The server's own manifests, which follow their files and perhaps the cluster's objects."""
 
+import threading
 from collections.abc import Sequence
 
 import structlog
@@ -14,7 +15,7 @@ from tenon.server.inputs.manifests import inline_manifests, read_manifests, warn
 log = structlog.get_logger()
 
 VALID = Gauge(
-    "tenon_manifests_valid", "0 while the manifest files are faulty and an earlier version is in use"
+    "tenon_manifests_valid", "0 while a manifest file or a watched object is faulty, and so is not in use"
 )
 
 
@@ -36,15 +37,34 @@ class ManifestStore:
         # The files' content, or why it could not be read.
         self._tried: list[File] | str = files
         self._last_seen: list[File] | str = files
-        self._take(read_manifests([*self._piped, *files]))
+        self._files, self._live = read_manifests([*self._piped, *files]), Manifests()
+        self._are_files_valid = self._is_live_valid = True
+        self._warned: set[str] = set()
+        self._lock = threading.Lock()
+        self._combine()
 
-    def _take(self, given: Manifests) -> None:
-        # As the files have them, without the defaults.
-        self.given = given
-        self.current = with_defaults(self.given, self.defaults)
-        VALID.set(1)
-        for warning in warnings_about(self.current):
-            log.warning(warning)
+    def take_live(self, live: Manifests, *, is_valid: bool) -> None:
+        has_changed, self._is_live_valid = live != self._live, is_valid
+        if has_changed:
+            self._live = live
+            self._combine()
+            log.info("read the cluster's manifests", pools=len(live.pools), classes=len(live.classes))
+        self._show_validity()
+
+    def _combine(self) -> None:
+        with self._lock:
+            # Without the defaults. A file stands in for the cluster's object of its kind and name.
+            self.given = self._live.overlaid(self._files)
+            self.current = with_defaults(self.given, self.defaults)
+            warnings = warnings_about(self.current)
+            for warning in warnings:
+                if warning not in self._warned:
+                    log.warning(warning)
+            self._warned = set(warnings)
+        self._show_validity()
+
+    def _show_validity(self) -> None:
+        VALID.set(self._are_files_valid and self._is_live_valid)
 
     def overlaid(self, inline: Manifests) -> Manifests:
         """The manifests for one call."""
@@ -67,11 +87,13 @@ class ManifestStore:
             return
         self._tried = seen
         try:
-            self._take(self._checked_edit(seen))
+            self._files, self._are_files_valid = self._checked_edit(seen), True
         except InvalidInput as error:
-            VALID.set(0)
+            self._are_files_valid = False
+            self._show_validity()
             log.error("the manifests changed and are faulty; keeping the last good ones", error=str(error))
             return
+        self._combine()
         log.info("reloaded the manifests", pools=len(self.current.pools), classes=len(self.current.classes))
 
     def _checked_edit(self, seen: list[File] | str) -> Manifests:
@@ -79,9 +101,9 @@ class ManifestStore:
             raise InvalidInput(seen)
         given = read_manifests([*self._piped, *seen])
         # A failed render or a full disk leaves an empty file, which is valid YAML.
-        if self.given.pools and not given.pools:
+        if self._files.pools and not given.pools:
             raise InvalidInput("no NodePool is left; restart the server if that is meant")
-        classes = with_defaults(given, self.defaults).classes
+        classes = with_defaults(self._live.overlaid(given), self.defaults).classes
         for name, pool in given.pools.items():
             old = self.current.pools.get(name)
             if pool.node_class not in classes and old and old.node_class in self.current.classes:

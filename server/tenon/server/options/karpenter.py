@@ -11,5 +11,5 @@ class KarpenterOptions:
 
     karpenter: bool = option(
         False,
-        "Serve Karpenter's core: pass interruptions to its NodeClaims, and end instances that lose theirs.",
+        "Serve Karpenter's core: watch manifests, pass interruptions to NodeClaims, and end their orphans.",
     )

@@ -24,6 +24,10 @@ _DNS_LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
 @dataclass(frozen=True)
 class ServeOptions:
     inputs: InputOptions = field(default_factory=InputOptions)
+    watch_manifests: bool = option(
+        False,
+        "Also use the cluster's NodePools, EC2NodeClasses and NodeOverlays, and write each class's status.",
+    )
     hints: bool = option(False, "Once ready, print some lines to try.")
     startup_timeout: float = option(
         20.0, "How long to keep trying an AWS that does not answer at start-up.", min=0, metavar="SECONDS"
@@ -41,6 +45,10 @@ class ServeOptions:
     simulation: SimulationOptions = field(default_factory=SimulationOptions)
     operating: OperatingOptions = field(default_factory=OperatingOptions)
     sandbox: SandboxOptions = field(default_factory=SandboxOptions)
+
+    @property
+    def watches_manifests(self) -> bool:
+        return self.watch_manifests or self.karpenter.karpenter
 
     def check(self) -> None:
         """Refuse options that cannot work together."""
@@ -78,6 +86,7 @@ class ServeOptions:
             ),
             ("--terminate-unregistered", self.nodes.terminate_unregistered and no_kube, needs_kube),
             ("--disruption", self.disruption.disruption != "off" and no_kube, needs_kube),
+            ("--watch-manifests", self.watch_manifests and no_kube, needs_kube),
             ("--karpenter", self.karpenter.karpenter and no_kube, needs_kube),
             (
                 "--disruption",

@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 import orjson
 
 from tenon.kube.client import KubeRefused, Object
+from tenon.kube.manifests import MANIFEST_RESOURCES
 from tenon.kube.nodes import NODE_RESOURCE
 from tenon.kube.pods import POD_RESOURCE
 from tenon.kube.resources import Resource, as_json
 from tenon.model.documents import Document
 from tenon.model.errors import AccessDenied, InvalidInput, NotConfigured, Unavailable
 from tenon.model.manifests import Manifests
+from tenon.model.manifests.collection import KINDS
 
 FILE = "cluster"
 
@@ -71,11 +73,6 @@ OPTIONAL_RESOURCES = (
     _versions("resource.k8s.io", "resourceclaims", "ResourceClaim"),
     _versions("resource.k8s.io", "resourceclaimtemplates", "ResourceClaimTemplate"),
 )
-_KARPENTER = (
-    _versions("karpenter.sh", "nodepools", "NodePool", "v1", "v1beta1"),
-    _versions("karpenter.k8s.aws", "ec2nodeclasses", "EC2NodeClass", "v1", "v1beta1"),
-    _versions("karpenter.sh", "nodeoverlays", "NodeOverlay", "v1alpha1"),
-)
 # Pickling a batch holds the interpreter, and the server's other calls with it.
 _OBJECTS_A_BATCH = 2000
 
@@ -118,7 +115,7 @@ class LiveCluster:
     def of_dump(cls, documents: Iterable[Document]) -> "LiveCluster":
         live = cls()
         for document in documents:
-            if document.kind in (versions[0].kind for versions in _KARPENTER):
+            if document.kind in KINDS:
                 live._add_manifest(document)
             else:
                 live.documents.append(document)
@@ -126,6 +123,9 @@ class LiveCluster:
 
     def _add_manifest(self, document: Document) -> None:
         """One that Tenon cannot read must not stop a simulation of the rest."""
+        metadata = document.data.get("metadata")
+        if isinstance(metadata, dict) and metadata.get("deletionTimestamp"):
+            return
         try:
             self.manifests = self.manifests.overlaid(Manifests.from_documents([document]))
         except InvalidInput as error:
@@ -140,7 +140,9 @@ def read_cluster(read: Read | None, without: Container[str] = ()) -> Iterator[Ba
         # All are read before any is sent, so that they are of one moment.
         kinds = [read(resource) for resource in RESOURCES if resource.kind not in without]
         kinds += [_if_served(read, own, denied) for own in OPTIONAL_RESOURCES if own[0].kind not in without]
-        manifests = [_if_served(read, own, denied) for own in _KARPENTER if own[0].kind not in without]
+        manifests = [
+            _if_served(read, own, denied) for own in MANIFEST_RESOURCES if own[0].kind not in without
+        ]
     except KubeRefused as error:
         # The list's snapshot has expired, or the API server is shedding load.
         raise Unavailable(str(error)) from error

@@ -1,0 +1,149 @@
+"""Writes the status of the cluster's EC2NodeClasses, and holds each while it has instances."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import structlog
+
+from tenon.kube.client import KubeClient, KubeRefused, Object, is_refusal, rfc3339
+from tenon.kube.manifests import PROVIDER_FINALIZER, TENON_FINALIZER
+from tenon.model import labels
+from tenon.model.class_status import READY, ClassStatus, Concern, Condition
+from tenon.model.clock import Clock
+from tenon.model.errors import AccessDenied, InvalidInput
+from tenon.model.manifests import Manifests
+from tenon.provider import Cloud, Readiness
+from tenon.runtime.manager import Manager
+from tenon.runtime.queue import Backoff
+
+log = structlog.get_logger()
+
+_SECONDS_BETWEEN_LOOKS = 0.5
+# What a class resolved to is in memory, and changes without notice.
+_SECONDS_BETWEEN_CHECKS = 2
+
+
+class LiveClass(NamedTuple):
+    # The path of its kind.
+    folder: str
+    raw: Object
+    fault: str
+
+    @property
+    def name(self) -> str:
+        return str(self.raw["metadata"]["name"])
+
+
+class ClassController:
+    def __init__(
+        self,
+        manager: Manager,
+        cloud: Cloud,
+        kube: KubeClient,
+        clock: Clock,
+        readiness: Readiness,
+        classes: Callable[[], Mapping[str, LiveClass]],
+        manifests: Callable[[], Manifests],
+    ) -> None:
+        self._cloud, self._kube, self._clock, self._readiness = cloud, kube, clock, readiness
+        self._classes, self._manifests = classes, manifests
+        self._seen: Mapping[str, LiveClass] = {}
+        # The classes that have instances, and the inventory's version that this is of.
+        self._in_use: tuple[int, set[str]] = (-1, set())
+        self._queue = manager.queue("class-status", self._reconcile, workers=2, backoff=Backoff(longest=15))
+        manager.every("changed-classes", _SECONDS_BETWEEN_LOOKS, self._enqueue_changed, at_once=True)
+
+    def _enqueue_changed(self) -> None:
+        before, self._seen, used_before = self._seen, self._classes(), self._in_use[1]
+        if self._in_use[0] != (version := self._cloud.instances_version):
+            instances = self._cloud.all_instances()
+            self._in_use = version, {own.node_class for own in instances if own.state != "terminated"}
+        newly = used_before ^ self._in_use[1]
+        for name, live in self._seen.items():
+            if name in newly or name not in before or before[name].raw is not live.raw:
+                self._queue.add(name)
+
+    def _reconcile(self, name: str) -> float | None:
+        live = self._classes().get(name)
+        if live is None or PROVIDER_FINALIZER in live.raw["metadata"].get("finalizers", ()):
+            return None
+        try:
+            # Either write changes the object, which brings it back here for the other.
+            if not self._write_finalizer(live):
+                self._write_status(live)
+        except KubeRefused as error:
+            if not is_refusal(error, 404, 409):
+                raise
+        return _SECONDS_BETWEEN_CHECKS
+
+    def _write_finalizer(self, live: LiveClass) -> bool:
+        metadata = live.raw["metadata"]
+        finalizers, is_in_use = metadata.get("finalizers", []), live.name in self._in_use[1]
+        # Kubernetes lets no finalizer be added to what is being deleted.
+        if is_in_use == (TENON_FINALIZER in finalizers) or (is_in_use and "deletionTimestamp" in metadata):
+            return False
+        others = [finalizer for finalizer in finalizers if finalizer != TENON_FINALIZER]
+        self._patch(live, "", metadata={"finalizers": [*others, TENON_FINALIZER] if is_in_use else others})
+        return True
+
+    def _write_status(self, live: LiveClass) -> None:
+        old = live.raw.get("status") or {}
+        if "deletionTimestamp" in live.raw["metadata"]:
+            waiting = "it is being deleted, and waits for its instances to end"
+            status = {"conditions": self._stamped(live, [Condition(READY, "False", "Terminating", waiting)])}
+        elif found := self._status_of(live):
+            status = _resolved_fields(found) | {"conditions": self._stamped(live, found.conditions())}
+        else:
+            return
+        if any(old.get(key) != value for key, value in status.items()):
+            self._patch(live, "/status", metadata={}, status=status)
+            ready = status["conditions"][-1]
+            if ready not in old.get("conditions", ()):
+                log.info(
+                    "a class's status", node_class=live.name, ready=ready["status"], why=ready["message"]
+                )
+
+    def _status_of(self, live: LiveClass) -> ClassStatus | None:
+        """None if the class has just gone."""
+        manifests = self._manifests()
+        if live.fault:
+            return ClassStatus({Concern.VALIDATION: live.fault})
+        if live.name not in manifests.classes:
+            return None
+        try:
+            return self._readiness.status_of(live.name, manifests)
+        except (AccessDenied, InvalidInput) as error:
+            return ClassStatus({Concern.VALIDATION: "", Concern.LAUNCH: str(error)})
+
+    def _stamped(self, live: LiveClass, conditions: list[Condition]) -> list[Object]:
+        written = (live.raw.get("status") or {}).get("conditions") or ()
+        since = {(old.get("type"), old.get("status")): old.get("lastTransitionTime") for old in written}
+        now, generation = rfc3339(self._clock.now()), live.raw["metadata"].get("generation", 0)
+        return [
+            own._asdict()
+            | {
+                "observedGeneration": generation,
+                "lastTransitionTime": since.get((own.type, own.status)) or now,
+            }
+            for own in conditions
+        ]
+
+    def _patch(self, live: LiveClass, subresource: str, metadata: Object, **rest: object) -> None:
+        """Only the version that was judged is written to, since another provider may have taken it since."""
+        version = {"resourceVersion": live.raw["metadata"]["resourceVersion"]}
+        body = {"metadata": metadata | version, **rest}
+        self._kube.call("PATCH", f"{live.folder}/{live.name}{subresource}", body)
+
+
+def _resolved_fields(status: ClassStatus) -> Object:
+    """As Karpenter's AWS provider spells them. None removes a field."""
+    fields = {
+        "subnets": [{"id": own.id, "zone": own.zone, "zoneID": own.zone_id} for own in status.subnets],
+        "securityGroups": [{"id": group} for group in status.security_groups],
+        "amis": [
+            {"id": own.id, "requirements": [{"key": labels.ARCH, "operator": "In", "values": [own.arch]}]}
+            for own in status.images
+        ],
+        "instanceProfile": status.instance_profile,
+    }
+    return {key: value or None for key, value in fields.items()}
