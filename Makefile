@@ -12,7 +12,7 @@ STUBS ?= protos
 export AWS_EC2_METADATA_DISABLED := true
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: run savings test lint protos bench lock clean
+.PHONY: run savings test lint protos crds bench lock clean
 
 run: $(RUNNABLE) ## Serve the example manifests on the embedded AWS
 	@$(BIN)/tenon serve --sandbox -f examples/pools --hints
@@ -37,6 +37,9 @@ lint: $(READY) ## Check style, types, import directions, the protos and their st
 protos: $(READY) ## Regenerate the stubs
 	$(BIN)/python -m grpc_tools.protoc -I protos --python_out=$(STUBS) --grpc_python_out=$(STUBS) \
 		--mypy_out=quiet:$(STUBS) --mypy_grpc_out=quiet:$(STUBS) $$(find protos -name '*.proto' | sort)
+
+crds: $(RUNNABLE) ## Renew the chart's CRD from the models
+	$(BIN)/tenon crds EC2NodeClass > helm/definitions/ec2nodeclass.yaml
 
 bench: $(READY) ## Print the figures of docs/performance.md; BENCH holds options
 	$(BIN)/python -m benchmarks $(BENCH)

@@ -7,7 +7,8 @@ Creates the `services` workload all at once, and waits until every pod runs and 
 Then it halves every Deployment and does the same. The pool's `consolidateAfter` is 20 s and its budget 100%,
 so that a run takes minutes. The target for evictions is on the sum of the two phases' evictions per pod.
 
-Needs etcd, kube-apiserver, kube-scheduler, kube-controller-manager, kubectl, helm and cluster-autoscaler.
+Needs etcd, kube-apiserver, kube-scheduler, kube-controller-manager, kubectl and helm, and for the MODE
+cluster-autoscaler or karpenter, cluster-autoscaler or tenon-karpenter.
 """
 
 import argparse
@@ -33,6 +34,8 @@ from tests.support.environment import isolate
 from tests.support.server import tenon
 
 PROGRAMS = ("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager", "kubectl", "helm")
+# The program of each mode.
+AUTOSCALERS = {"cluster-autoscaler": "cluster-autoscaler", "karpenter": "tenon-karpenter"}
 QUIET_SECONDS, PATIENCE_SECONDS, LOOK_SECONDS = 75, 420, 4
 POLICY = {
     "consolidationPolicy": "WhenEmptyOrUnderutilized",
@@ -152,7 +155,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("mode", nargs="?", choices=["cluster-autoscaler"], default="cluster-autoscaler")
+    parser.add_argument("mode", nargs="?", choices=list(AUTOSCALERS), default="cluster-autoscaler")
     parser.add_argument("--prices", metavar="CSV", type=lambda text: Path(text).resolve(), required=True)
     parser.add_argument("--pods", type=numbers, default="300,1000")
     parser.add_argument("--seeds", type=numbers, default="1..5")
@@ -166,7 +169,7 @@ def main() -> int:
         parser.error(f"no such file: {given.prices}")
     if given.jobs < 1:
         parser.error("--jobs must be at least 1")
-    if missing := [program for program in (*PROGRAMS, given.mode) if not shutil.which(program)]:
+    if missing := [program for program in (*PROGRAMS, AUTOSCALERS[given.mode]) if not shutil.which(program)]:
         parser.error(f"not on PATH: {', '.join(missing)}")
     isolate()
     with ThreadPoolExecutor(given.jobs) as jobs:

@@ -12,6 +12,7 @@ from pathlib import Path
 from benchmarks.workloads import Obj
 from tests.support.chart import rendered
 from tests.support.control_plane import ControlPlane, start_program
+from tests.support.karpenter import CORE, core_definitions, core_settings, define
 from tests.support.manifests import as_text
 from tests.support.programs import eventually, free_port
 from tests.support.server import Connection
@@ -49,16 +50,24 @@ class Installation:
 
     def start(self, prices: Path, tenon_flags: list[str]) -> None:
         apply(self._cluster, {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": _NAMESPACE}})
-        apply(self._cluster, *(o for o in self._objects.values() if o["kind"] not in ("Deployment", "Job")))
         containers = {container["name"]: container for container in self._pod["containers"]}
+        objects = [own for own in self._objects.values() if own["kind"] not in ("Deployment", "Job")]
+        if "karpenter" in containers:
+            own = [own for own in objects if own["kind"] == "CustomResourceDefinition"]
+            define(self._cluster, core_definitions() + "\n---\n" + as_text(*own))
+        apply(self._cluster, *objects)
         # Tenon is first, since it may write files that the others read.
-        flags = ["--sandbox", "--sandbox-register-nodes", f"--prices={prices}", *tenon_flags]
+        kubeconfig = f"--kubeconfig={self._cluster.kubeconfig}"
+        flags = [kubeconfig, "--sandbox", "--sandbox-register-nodes", f"--prices={prices}", *tenon_flags]
         program = str(Path(sys.executable).with_name("tenon"))
         arguments = self._run(program, containers.pop("tenon"), [*flags, "--metrics-listen=127.0.0.1:0"])
         server = Connection(next(a for a in arguments if a.startswith("--listen=")).partition("=")[2])
         with server.channel:
             eventually(lambda: self.check() or server.is_serving(), "Tenon to serve", seconds=120, pause=0.5)
-        self._run("cluster-autoscaler", containers.pop("cluster-autoscaler"), _HURRY)
+        if "karpenter" in containers:
+            self._run(CORE, containers.pop("karpenter"), [], core_settings(self._cluster.kubeconfig))
+        else:
+            self._run("cluster-autoscaler", containers.pop("cluster-autoscaler"), [kubeconfig, *_HURRY])
         assert not containers, f"no way to run the containers {list(containers)}"
 
     def check(self) -> None:
@@ -66,11 +75,13 @@ class Installation:
         for name, process in self._processes.items():
             if process.poll() is not None:
                 raise AssertionError(
-                    f"{name} ended: {(self._cluster.home / f'{name}.log').read_text()[-600:]}"
+                    f"{name} ended: {(self._cluster.home / f'{Path(process.args[0]).name}.log').read_text()[-600:]}"
                 )
 
-    def _run(self, program: str, container: Obj, flags: list[str]) -> list[str]:
-        mounts = {m["name"]: m["mountPath"] for m in container["volumeMounts"] if m["mountPath"] != "/tmp"}
+    def _run(self, program: str, container: Obj, flags: list[str], settings: Obj | None = None) -> list[str]:
+        mounts = {
+            m["name"]: m["mountPath"] for m in container.get("volumeMounts", ()) if m["mountPath"] != "/tmp"
+        }
         volumes = self._cluster.home / "volumes"
         moves = self._addresses | {path: str(volumes / name) for name, path in mounts.items()}
         pattern = re.compile("|".join(map(re.escape, sorted(moves, key=len, reverse=True))))
@@ -82,11 +93,11 @@ class Installation:
             (folder := volumes / volume["name"]).mkdir(parents=True, exist_ok=True)
             for name, text in self._files(volume).items():
                 (folder / name).write_text(local(text))
-        arguments = [local(argument) for argument in container["args"] if argument != "--in-cluster"]
+        arguments = [local(argument) for argument in container.get("args", ()) if argument != "--in-cluster"]
         variables = {entry["name"]: local(entry.get("value", "tenon")) for entry in container.get("env", ())}
-        command = [program, *arguments, f"--kubeconfig={self._cluster.kubeconfig}", *flags]
+        command = [program, *arguments, *flags]
         self._processes[container["name"]] = start_program(
-            self._stack, self._cluster.home, *command, environment=os.environ | variables
+            self._stack, self._cluster.home, *command, environment=os.environ | variables | (settings or {})
         )
         return arguments
 

@@ -5,6 +5,7 @@ sandbox: false
 # -- `standalone`: a Service with mutual TLS, a leader and a standby.
 # `cluster-autoscaler`: one pod with Cluster Autoscaler, which calls Tenon on loopback.
 # `sidecar`: the same with the containers of `sidecar.containers`.
+# `karpenter`: pods with Karpenter's core, a leader and a standby.
 mode: standalone
 
 image:
@@ -37,11 +38,16 @@ serviceAccount:
   roleArn: ""
 
 # -- NodePools by name, each with its `spec` and perhaps `metadata`. They reload without a restart.
+# In `karpenter` mode they become objects in the cluster, which Helm never deletes.
 nodePools: {}
 # -- EC2NodeClasses by name, likewise.
 nodeClasses: {}
 # -- More of both kinds as YAML text, as in `--set-file manifests=pools.yaml`.
 manifests: ""
+# -- Also use the cluster's NodePools, EC2NodeClasses and NodeOverlays, and write each class's status. Always so in `karpenter` mode.
+watchManifests: false
+# -- Install the EC2NodeClass CRD, unless the cluster has another's. Helm never deletes it. Unset: true in `karpenter` mode.
+installCRD: null
 # -- On-demand prices as CSV text, for a VPC that cannot reach the Pricing API.
 prices: ""
 # -- Negotiated on-demand prices as CSV text. They amend the others.
@@ -78,7 +84,7 @@ extraArgs: []
 # -- More environment variables for Tenon's container, such as a proxy's.
 extraEnv: []
 
-# -- Pods in `standalone` mode. One leads and the others stand by. The other modes have one.
+# -- Pods in `standalone` and `karpenter` mode. One leads and the others stand by. The other modes have one.
 replicas: 2
 tls:
   # -- Who makes a private CA, the server's certificate and one client's.
@@ -133,6 +139,23 @@ clusterAutoscaler:
   # -- Its container's resources.
   resources:
     requests: {cpu: 100m, memory: 600Mi}
+karpenter:
+  featureGates:
+    # -- Keep the `replicas` of a NodePool that has them.
+    staticCapacity: true
+    # -- Launch into capacity reservations first.
+    reservedCapacity: true
+    # -- Replace unhealthy nodes, whatever their pods' disruption budgets say.
+    nodeRepair: false
+    # -- Replace a spot node with a cheaper spot node.
+    spotToSpotConsolidation: false
+    # -- Keep room for CapacityBuffers.
+    capacityBuffer: false
+  # -- The core's other settings by the names of their variables, such as `BATCH_MAX_DURATION: 30s`.
+  settings: {}
+  # -- Its container's resources.
+  resources:
+    requests: {cpu: 250m, memory: 512Mi}
 sidecar:
   # -- The core's containers in `sidecar` mode. They find Tenon at 127.0.0.1:50051.
   containers: []

@@ -15,12 +15,15 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials/insecure"
+	"sigs.k8s.io/controller-runtime/pkg/client/config"
 	"sigs.k8s.io/karpenter/pkg/apis"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/cloudprovider/metrics"
 	"sigs.k8s.io/karpenter/pkg/controllers"
 	"sigs.k8s.io/karpenter/pkg/controllers/state"
 	"sigs.k8s.io/karpenter/pkg/operator"
+	"sigs.k8s.io/karpenter/pkg/operator/injection"
+	"sigs.k8s.io/karpenter/pkg/operator/options"
 
 	"tenon.sh/tenon-karpenter/tenonv1"
 )
@@ -30,11 +33,14 @@ func main() {
 		os.Stdout.Write(definitions())
 		return
 	}
-	client, err := connect(cmp.Or(os.Getenv("TENON_ADDRESS"), "127.0.0.1:50051"))
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "error: TENON_ADDRESS:", err)
-		os.Exit(2)
+	if len(os.Args) == 2 && (os.Args[1] == "-h" || os.Args[1] == "--help") {
+		// This prints the core's flags and exits, with no wait for Tenon.
+		injection.WithOptionsOrDie(context.Background(), options.Injectables...)
 	}
+	kube, err := config.GetConfig()
+	exitOn(err, "no Kubernetes to talk to")
+	client, err := connect(cmp.Or(os.Getenv("TENON_ADDRESS"), "127.0.0.1:50051"))
+	exitOn(err, "TENON_ADDRESS")
 	description := describe(client)
 	// The operator reads these as it is made.
 	v1.WellKnownLabels.Insert(description.WellKnownLabels...)
@@ -42,13 +48,20 @@ func main() {
 		v1.NormalizedLabels[alias] = key
 	}
 
-	ctx, op := operator.NewOperator()
+	ctx, op := operator.NewOperator(operator.WithLeaderElectionConfig(following(client, kube)))
 	// Tenon applies NodeOverlays itself, so the core's decorator would apply them twice.
 	cloud := metrics.Decorate(newProvider(client, description))
 	cluster := state.NewCluster(op.Clock, op.GetClient(), cloud)
 	op.WithControllers(ctx, controllers.NewControllers(
 		ctx, op.Manager, op.Clock, op.GetClient(), op.EventRecorder, cloud, cloud, cluster, op.InstanceTypeStore,
 	)...).Start(ctx)
+}
+
+func exitOn(err error, what string) {
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "error: %s: %v\n", what, err)
+		os.Exit(2)
+	}
 }
 
 func definitions() []byte {

@@ -4,10 +4,14 @@ readOnlyRootFilesystem: true
 capabilities: {drop: [ALL]}
 {{- end }}
 
+{{- define "tenon.image" -}}
+{{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+{{- end }}
+
 {{- define "tenon.container" -}}
 {{- $standalone := eq .Values.mode "standalone" -}}
 name: tenon
-image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+image: {{ include "tenon.image" . }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 args:
   - serve

@@ -22,18 +22,23 @@
 {{- $text }}
 {{- end }}
 
-{{/* Every NodePool, those of `manifests` included, as a JSON list. Only Cluster Autoscaler's flags need them all. */}}
-{{- define "tenon.pools" -}}
+{{/* With the objects of `manifests`. The modes that only hand that text to Tenon can do without reading it. */}}
+{{- define "tenon.allObjects" -}}
 {{- $objects := include "tenon.objects" . | fromJsonArray }}
 {{- range regexSplit "(?m)^---([ \\t\\r]|$)" .Values.manifests -1 }}
 {{- $document := fromYaml . }}
-{{- if and $document.Error (eq $.Values.mode "cluster-autoscaler") }}
+{{- if and $document.Error (has $.Values.mode (list "cluster-autoscaler" "karpenter")) }}
 {{- fail "manifests is not YAML that Helm can read; `tenon validate -f FILE` says where" }}
 {{- end }}
 {{- $objects = $document.items | default (list $document) | concat $objects }}
 {{- end }}
+{{- toJson $objects }}
+{{- end }}
+
+{{/* Every NodePool, as a JSON list. */}}
+{{- define "tenon.pools" -}}
 {{- $pools := list }}
-{{- range $objects }}
+{{- range include "tenon.allObjects" . | fromJsonArray }}
 {{- if eq (.kind | default "") "NodePool" }}{{ $pools = append $pools . }}{{ end }}
 {{- end }}
 {{- toJson $pools }}

@@ -6,7 +6,7 @@
 {{- end }}
 {{- end }}
 
-{{/* Each of the next five is "true" or empty. */}}
+{{/* Each of the next nine is "true" or empty. */}}
 {{- define "tenon.usesTls" -}}
 {{- if and (eq .Values.mode "standalone") (not .Values.tls.insecure) }}true{{ end }}
 {{- end }}
@@ -19,8 +19,28 @@
 {{- if and (eq .Values.mode "cluster-autoscaler") (dig "expander" true .Values.clusterAutoscaler) }}true{{ end }}
 {{- end }}
 
+{{- define "tenon.hasStandbys" -}}
+{{- if has .Values.mode (list "standalone" "karpenter") }}true{{ end }}
+{{- end }}
+
+{{- define "tenon.watchesManifests" -}}
+{{- if or .Values.watchManifests (eq .Values.mode "karpenter") }}true{{ end }}
+{{- end }}
+
+{{- define "tenon.wantsDefinition" -}}
+{{- if or .Values.installCRD (and (kindIs "invalid" .Values.installCRD) (eq .Values.mode "karpenter")) }}true{{ end }}
+{{- end }}
+
+{{/* Such as that of Karpenter's own AWS provider, which may still be running. */}}
+{{- define "tenon.hasForeignDefinition" -}}
+{{- with lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "ec2nodeclasses.karpenter.k8s.aws" }}
+{{- $owner := .metadata.annotations | default dict }}
+{{- if or (ne (get $owner "meta.helm.sh/release-name") $.Release.Name) (ne (get $owner "meta.helm.sh/release-namespace") $.Release.Namespace) }}true{{ end }}
+{{- end }}
+{{- end }}
+
 {{- define "tenon.usesKubernetes" -}}
-{{- if or (not .Values.readOnly) .Values.simulateCluster }}true{{ end }}
+{{- if or (not .Values.readOnly) .Values.simulateCluster .Values.watchManifests }}true{{ end }}
 {{- end }}
 
 {{- define "tenon.handlesInterruptions" -}}
@@ -39,6 +59,12 @@
 {{- fail "readOnly rules out interruptions, terminateUnregistered and mode=cluster-autoscaler" }}
 {{- else if and .readOnly (include "tenon.disrupts" $) }}
 {{- fail "readOnly rules out disruption.mode" }}
+{{- else if and (eq .mode "karpenter") .readOnly }}
+{{- fail "readOnly rules out mode=karpenter" }}
+{{- else if and (eq .mode "karpenter") (include "tenon.disrupts" $) }}
+{{- fail "mode=karpenter rules out disruption.mode, since the core takes nodes away itself" }}
+{{- else if and (eq .mode "karpenter") (kindIs "bool" .interruptions.handle) (not .interruptions.handle) }}
+{{- fail "mode=karpenter handles whatever interruptions.queue reports; leave that empty to handle nothing" }}
 {{- else if ne (eq .mode "sidecar") (not (empty .sidecar.containers)) }}
 {{- fail "mode=sidecar and sidecar.containers need each other" }}
 {{- else if and .tls.insecure .tls.existingSecret }}
@@ -71,6 +97,8 @@
 {{- range $flag, $on := dict
   "sandbox" .sandbox
   "read-only" .readOnly
+  "karpenter" (eq .mode "karpenter")
+  "watch-manifests" .watchManifests
   "in-cluster" (include "tenon.usesKubernetes" $)
   "handle-interruptions" (include "tenon.handlesInterruptions" $)
   "terminate-unregistered" .terminateUnregistered

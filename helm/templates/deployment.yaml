@@ -1,8 +1,10 @@
 {{- include "tenon.check" . }}
-{{- $standalone := eq .Values.mode "standalone" }}
+{{- $standbys := include "tenon.hasStandbys" . | empty | not }}
 {{- $others := list }}
 {{- if eq .Values.mode "cluster-autoscaler" }}
 {{- $others = include "tenon.autoscaler.container" . | fromYaml | list }}
+{{- else if eq .Values.mode "karpenter" }}
+{{- $others = include "tenon.karpenter.container" . | fromYaml | list }}
 {{- end }}
 {{- range .Values.sidecar.containers }}
 {{- $others = mergeOverwrite (dict "securityContext" (include "tenon.confinement" $ | fromYaml)) . | append $others }}
@@ -25,7 +27,7 @@ apiVersion: apps/v1
 kind: Deployment
 {{ include "tenon.metadata" (list . "") }}
 spec:
-  replicas: {{ $standalone | ternary .Values.replicas 1 }}
+  replicas: {{ $standbys | ternary .Values.replicas 1 }}
   selector:
     matchLabels: {{- include "tenon.selector" . | nindent 6 }}
   strategy:
@@ -75,7 +77,7 @@ spec:
         {{- with .Values.sidecar.volumes }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
-      {{- if $standalone }}
+      {{- if $standbys }}
       topologySpreadConstraints:
         {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
         - topologyKey: {{ . }}

@@ -9,6 +9,8 @@ spec:
     - {name: metrics, port: 9464, targetPort: tenon-metrics}
     {{- if eq .Values.mode "cluster-autoscaler" }}
     - {name: autoscaler, port: 8085, targetPort: autoscaler}
+    {{- else if eq .Values.mode "karpenter" }}
+    - {name: karpenter, port: 8080, targetPort: karpenter}
     {{- end }}
 {{- if .Values.serviceMonitor.enabled }}
 ---
@@ -26,5 +28,7 @@ spec:
     - {port: metrics, path: /metrics}
     {{- if eq .Values.mode "cluster-autoscaler" }}
     - {port: autoscaler, path: /metrics}
+    {{- else if eq .Values.mode "karpenter" }}
+    - {port: karpenter, path: /metrics}
     {{- end }}
 {{- end }}

@@ -17,6 +17,14 @@
 - {apiGroups: [""], resources: [pods], verbs: [get]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get]}
 {{- end }}
+{{- if eq .Values.mode "karpenter" }}
+# Interruptions go to the NodeClaim, and an instance that has lost its claim is ended.
+- {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [list, watch, patch, delete]}
+{{- end }}
+{{- if and (include "tenon.watchesManifests" .) (not .Values.readOnly) }}
+# A class's finalizer and status.
+- {apiGroups: [karpenter.k8s.aws], resources: [ec2nodeclasses, ec2nodeclasses/status], verbs: [patch]}
+{{- end }}
 {{- if or .Values.simulateCluster (include "tenon.disrupts" .) }}
 # Simulations and savings of the live cluster, which disruption also runs.
 - apiGroups: [""]
@@ -37,6 +45,9 @@
 - apiGroups: [resource.k8s.io]
   resources: [deviceclasses, resourceclaims, resourceclaimtemplates, resourceslices]
   verbs: [list, watch]
+{{- end }}
+{{- if or .Values.simulateCluster (include "tenon.disrupts" .) (include "tenon.watchesManifests" .) }}
+# The cluster's own manifests.
 - {apiGroups: [karpenter.sh], resources: [nodeoverlays, nodepools], verbs: [list, watch]}
 - {apiGroups: [karpenter.k8s.aws], resources: [ec2nodeclasses], verbs: [list, watch]}
 {{- end }}

@@ -173,8 +173,10 @@ type DescribeProviderResponse struct {
 	// Other spellings of well-known keys, each with the key that it stands for.
 	LabelAliases   map[string]string `protobuf:"bytes,3,rep,name=label_aliases,json=labelAliases,proto3" json:"label_aliases,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	RepairPolicies []*RepairPolicy   `protobuf:"bytes,4,rep,name=repair_policies,json=repairPolicies,proto3" json:"repair_policies,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// False on a standby and on a read-only server, which launch and end nothing.
+	IsLeader      bool `protobuf:"varint,5,opt,name=is_leader,json=isLeader,proto3" json:"is_leader,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DescribeProviderResponse) Reset() {
@@ -233,6 +235,13 @@ func (x *DescribeProviderResponse) GetRepairPolicies() []*RepairPolicy {
 		return x.RepairPolicies
 	}
 	return nil
+}
+
+func (x *DescribeProviderResponse) GetIsLeader() bool {
+	if x != nil {
+		return x.IsLeader
+	}
+	return false
 }
 
 // A Node whose condition has had this status for this long should be replaced.
@@ -2477,12 +2486,13 @@ var File_tenon_v1_cloud_provider_proto protoreflect.FileDescriptor
 const file_tenon_v1_cloud_provider_proto_rawDesc = "" +
 	"\n" +
 	"\x1dtenon/v1/cloud_provider.proto\x12\btenon.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15tenon/v1/common.proto\"\x19\n" +
-	"\x17DescribeProviderRequest\"\xcc\x02\n" +
+	"\x17DescribeProviderRequest\"\xe9\x02\n" +
 	"\x18DescribeProviderResponse\x12*\n" +
 	"\x11well_known_labels\x18\x01 \x03(\tR\x0fwellKnownLabels\x12'\n" +
 	"\x0foffering_labels\x18\x02 \x03(\tR\x0eofferingLabels\x12Y\n" +
 	"\rlabel_aliases\x18\x03 \x03(\v24.tenon.v1.DescribeProviderResponse.LabelAliasesEntryR\flabelAliases\x12?\n" +
-	"\x0frepair_policies\x18\x04 \x03(\v2\x16.tenon.v1.RepairPolicyR\x0erepairPolicies\x1a?\n" +
+	"\x0frepair_policies\x18\x04 \x03(\v2\x16.tenon.v1.RepairPolicyR\x0erepairPolicies\x12\x1b\n" +
+	"\tis_leader\x18\x05 \x01(\bR\bisLeader\x1a?\n" +
 	"\x11LabelAliasesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8f\x01\n" +

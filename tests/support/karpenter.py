@@ -52,6 +52,12 @@ def core_definitions():
     return subprocess.run([CORE, "crds"], capture_output=True, text=True, check=True).stdout
 
 
+def core_settings(kubeconfig):
+    """Its two ports listen on every interface, and no setting changes that."""
+    ports = {"METRICS_PORT": str(free_port()), "HEALTH_PROBE_PORT": str(free_port())}
+    return ports | {"KUBECONFIG": str(kubeconfig)}
+
+
 class KarpenterCluster(LiveCluster):
     """Once started, `core` is the core's process. Both processes run with `kubeconfig`."""
 
@@ -80,10 +86,8 @@ class KarpenterCluster(LiveCluster):
     def restart_core(self):
         """After a SIGKILL, if it still runs. It waits for Tenon by itself."""
         self.kill_core()
-        # These two listen on every interface, and no setting changes that.
-        self.core_ports = {"METRICS_PORT": str(free_port()), "HEALTH_PROBE_PORT": str(free_port())}
-        where = {"KUBECONFIG": str(self.kubeconfig), "TENON_ADDRESS": self._address}
-        environment = os.environ | self.core_environment | self.core_ports | where
+        self.core_settings = core_settings(self.kubeconfig) | {"TENON_ADDRESS": self._address}
+        environment = os.environ | self.core_environment | self.core_settings
         self.core = start_program(self._core, self.cluster.home, CORE, environment=environment)
 
     def kill_core(self):

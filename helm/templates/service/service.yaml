@@ -10,13 +10,4 @@ spec:
   ports:
     {{- /* To a mesh or a gateway, `grpc` would mean plaintext. */}}
     - {name: {{ .Values.tls.insecure | ternary "grpc" "tls-grpc" }}, port: 50051, targetPort: grpc}
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-{{ include "tenon.metadata" (list . "") }}
-spec:
-  maxUnavailable: 1
-  unhealthyPodEvictionPolicy: AlwaysAllow
-  selector:
-    matchLabels: {{- include "tenon.selector" . | nindent 6 }}
 {{- end }}

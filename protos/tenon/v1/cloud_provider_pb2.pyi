@@ -106,6 +106,9 @@ class DescribeProviderResponse(_message.Message):
     OFFERING_LABELS_FIELD_NUMBER: _builtins.int
     LABEL_ALIASES_FIELD_NUMBER: _builtins.int
     REPAIR_POLICIES_FIELD_NUMBER: _builtins.int
+    IS_LEADER_FIELD_NUMBER: _builtins.int
+    is_leader: _builtins.bool
+    """False on a standby and on a read-only server, which launch and end nothing."""
     @_builtins.property
     def well_known_labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The keys whose values come from an instance type or an offering. A node may lack any of them."""
@@ -127,10 +130,11 @@ class DescribeProviderResponse(_message.Message):
         offering_labels: _abc.Iterable[_builtins.str] | None = ...,
         label_aliases: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         repair_policies: _abc.Iterable[Global___RepairPolicy] | None = ...,
+        is_leader: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["label_aliases", b"label_aliases", "offering_labels", b"offering_labels", "repair_policies", b"repair_policies", "well_known_labels", b"well_known_labels"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["is_leader", b"is_leader", "label_aliases", b"label_aliases", "offering_labels", b"offering_labels", "repair_policies", b"repair_policies", "well_known_labels", b"well_known_labels"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -133,7 +133,7 @@ def build_server(options: ServeOptions, clock: Clock | None = None) -> Server:
         CloudProviderService(
             cloud, store, requests, karpenter, takes_manifests=options.access.inline_manifests
         ),
-        DescriptionService(),
+        DescriptionService(gate),
         ClassService(readiness, store),
         DrainService(cloud, deletions, requests),
         InterruptionService(ledger, gate, stopping, handled=handled),

@@ -3,6 +3,7 @@
 from tenon.controllers.disruption.reasons.repair import TOLERATED
 from tenon.kube.nodes import failing_statuses
 from tenon.model import labels
+from tenon.server.rpc.gate import Gate
 from tenon.server.rpc.registry import Context
 from tenon.server.rpc.service import Service
 from tenon.v1 import cloud_provider_pb2 as pb
@@ -11,6 +12,9 @@ from tenon.v1 import cloud_provider_pb2 as pb
 class DescriptionService(Service):
     DESCRIPTOR = pb.DESCRIPTOR.services_by_name["CloudProviderService"]
     ANY_REPLICA = FROM_MEMORY = ("DescribeProvider",)
+
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
 
     def DescribeProvider(
         self, _request: pb.DescribeProviderRequest, _: Context
@@ -30,4 +34,5 @@ class DescriptionService(Service):
                 for condition, time in TOLERATED.items()
                 for status in failing_statuses(condition)
             ],
+            is_leader=self._gate.leading,
         )
