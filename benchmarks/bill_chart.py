@@ -74,9 +74,8 @@ class Installation:
         """Raises if a container has ended."""
         for name, process in self._processes.items():
             if process.poll() is not None:
-                raise AssertionError(
-                    f"{name} ended: {(self._cluster.home / f'{Path(process.args[0]).name}.log').read_text()[-600:]}"
-                )
+                log = self._cluster.home / f"{Path(process.args[0]).name}.log"
+                raise AssertionError(f"{name} ended: {log.read_text()[-600:]}")
 
     def _run(self, program: str, container: Obj, flags: list[str], settings: Obj | None = None) -> list[str]:
         mounts = {
