@@ -66,7 +66,11 @@ terminateUnregistered: null
 interruptions:
   # -- The SQS queue to poll, by name or URL.
   queue: ""
-  # -- Cordon, drain and replace interrupted nodes. Unset: true in `cluster-autoscaler` mode once there is a queue.
+  # -- Poll EC2 for failed status checks and scheduled events, which needs no queue.
+  statusChecks: true
+  # -- Hold failed status checks back while more of the instances than this fail them. Unset: 20.
+  maxFailingPercent: ""
+  # -- Cordon, drain and replace interrupted nodes. Unset: true in `cluster-autoscaler` mode.
   handle: null
 disruption:
   # -- Replace and remove node groups' drifted, expired, empty, dear and unhealthy nodes, as their NodePool says.

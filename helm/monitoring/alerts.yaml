@@ -31,6 +31,12 @@ rules:
     labels: {severity: critical}
     annotations:
       summary: Interruptions go unseen, since the queue {{ $labels.queue }} cannot be polled.
+  - alert: TenonHoldsFailedNodesBack
+    expr: max(tenon_interruptions_held_back{SELECTOR}) > 0
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: Instances fail their status checks, and Tenon leaves them alone. Run tenon interruptions.
   - alert: TenonInstancesAreUnregistered
     expr: max by (node_pool) (tenon_unregistered_instances{SELECTOR}) > 0
     for: 15m

@@ -45,7 +45,7 @@
 
 {{- define "tenon.handlesInterruptions" -}}
 {{- $given := .Values.interruptions }}
-{{- if or $given.handle (and (kindIs "invalid" $given.handle) $given.queue (eq .Values.mode "cluster-autoscaler")) }}true{{ end }}
+{{- if or $given.handle (and (kindIs "invalid" $given.handle) (or $given.queue (dig "statusChecks" true $given)) (eq .Values.mode "cluster-autoscaler")) }}true{{ end }}
 {{- end }}
 
 {{/* Refuses values that contradict each other, so that none is ignored. */}}
@@ -53,8 +53,8 @@
 {{- with .Values }}
 {{- if not (or .clusterName .sandbox) }}
 {{- fail "clusterName is required: name the cluster that nodes join, or set sandbox=true for a try-out" }}
-{{- else if and .interruptions.handle (not (or .interruptions.queue .sandbox)) }}
-{{- fail "interruptions.handle needs interruptions.queue" }}
+{{- else if and .interruptions.handle (not (or .interruptions.queue .sandbox (dig "statusChecks" true .interruptions))) }}
+{{- fail "interruptions.handle needs interruptions.queue or interruptions.statusChecks" }}
 {{- else if and .readOnly (or .interruptions.queue .interruptions.handle .terminateUnregistered (eq .mode "cluster-autoscaler")) }}
 {{- fail "readOnly rules out interruptions, terminateUnregistered and mode=cluster-autoscaler" }}
 {{- else if and .readOnly (include "tenon.disrupts" $) }}
@@ -88,6 +88,7 @@
   "disruption" (include "tenon.disruption" $)
   "min-saving-percent" (and (include "tenon.disrupts" $) (dig "minSavingPercent" 5 (.disruption | default dict) | toString))
   "interruption-queue" .interruptions.queue
+  "max-failing-percent" (dig "maxFailingPercent" "" .interruptions | toString)
   "prices" (and .prices "/etc/tenon/manifests/prices.csv")
   "price-overrides" (and .priceOverrides "/etc/tenon/manifests/price-overrides.csv")
   "commitments" (and .commitments "/etc/tenon/manifests/commitments")
@@ -101,6 +102,7 @@
   "watch-manifests" .watchManifests
   "in-cluster" (include "tenon.usesKubernetes" $)
   "handle-interruptions" (include "tenon.handlesInterruptions" $)
+  "no-status-checks" (not (dig "statusChecks" true .interruptions))
   "terminate-unregistered" .terminateUnregistered
   "no-terminate-unregistered" (and (kindIs "bool" .terminateUnregistered) (not .terminateUnregistered))
 }}

@@ -30,6 +30,8 @@ const (
 	InterruptionKind_INTERRUPTION_KIND_REBALANCE_RECOMMENDATION InterruptionKind = 2
 	InterruptionKind_INTERRUPTION_KIND_SCHEDULED_CHANGE         InterruptionKind = 3
 	InterruptionKind_INTERRUPTION_KIND_STATE_CHANGE             InterruptionKind = 4
+	// The instance is unreachable, so its pods may never exit. Delete it without waiting for them.
+	InterruptionKind_INTERRUPTION_KIND_STATUS_CHECK_FAILED InterruptionKind = 5
 )
 
 // Enum value maps for InterruptionKind.
@@ -40,6 +42,7 @@ var (
 		2: "INTERRUPTION_KIND_REBALANCE_RECOMMENDATION",
 		3: "INTERRUPTION_KIND_SCHEDULED_CHANGE",
 		4: "INTERRUPTION_KIND_STATE_CHANGE",
+		5: "INTERRUPTION_KIND_STATUS_CHECK_FAILED",
 	}
 	InterruptionKind_value = map[string]int32{
 		"INTERRUPTION_KIND_UNSPECIFIED":              0,
@@ -47,6 +50,7 @@ var (
 		"INTERRUPTION_KIND_REBALANCE_RECOMMENDATION": 2,
 		"INTERRUPTION_KIND_SCHEDULED_CHANGE":         3,
 		"INTERRUPTION_KIND_STATE_CHANGE":             4,
+		"INTERRUPTION_KIND_STATUS_CHECK_FAILED":      5,
 	}
 )
 
@@ -1929,7 +1933,7 @@ type Interruption struct {
 	Id         string           `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Kind       InterruptionKind `protobuf:"varint,2,opt,name=kind,proto3,enum=tenon.v1.InterruptionKind" json:"kind,omitempty"`
 	ProviderId string           `protobuf:"bytes,3,opt,name=provider_id,json=providerId,proto3" json:"provider_id,omitempty"`
-	// When EC2 will act. Unset for a rebalance recommendation.
+	// When EC2 will act. Unset for a rebalance recommendation, and past for a failed status check.
 	Deadline     *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=deadline,proto3" json:"deadline,omitempty"`
 	Action       InterruptionAction     `protobuf:"varint,5,opt,name=action,proto3,enum=tenon.v1.InterruptionAction" json:"action,omitempty"`
 	NodePool     string                 `protobuf:"bytes,6,opt,name=node_pool,json=nodePool,proto3" json:"node_pool,omitempty"`
@@ -1938,8 +1942,10 @@ type Interruption struct {
 	CapacityType string                 `protobuf:"bytes,9,opt,name=capacity_type,json=capacityType,proto3" json:"capacity_type,omitempty"`
 	// When AWS raised the event.
 	EventTime *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=event_time,json=eventTime,proto3" json:"event_time,omitempty"`
-	// AWS's own word for it: the new state, or the Health event's type code.
-	Detail        string `protobuf:"bytes,11,opt,name=detail,proto3" json:"detail,omitempty"`
+	// AWS's own word for it: the new state, the event's code, or the checks that fail.
+	Detail string `protobuf:"bytes,11,opt,name=detail,proto3" json:"detail,omitempty"`
+	// Why nobody should act on it for now. Set only in `GetInterruptionsResponse.held`.
+	HeldBecause   string `protobuf:"bytes,12,opt,name=held_because,json=heldBecause,proto3" json:"held_because,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2051,6 +2057,13 @@ func (x *Interruption) GetDetail() string {
 	return ""
 }
 
+func (x *Interruption) GetHeldBecause() string {
+	if x != nil {
+		return x.HeldBecause
+	}
+	return ""
+}
+
 type GetInterruptionsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How long to wait if there are none; capped at 60.
@@ -2099,6 +2112,8 @@ func (x *GetInterruptionsRequest) GetWaitSeconds() int32 {
 type GetInterruptionsResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Interruptions []*Interruption        `protobuf:"bytes,1,rep,name=interruptions,proto3" json:"interruptions,omitempty"`
+	// Failed status checks that are held back, for people to look into. Do not act on them.
+	Held          []*Interruption `protobuf:"bytes,2,rep,name=held,proto3" json:"held,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2136,6 +2151,13 @@ func (*GetInterruptionsResponse) Descriptor() ([]byte, []int) {
 func (x *GetInterruptionsResponse) GetInterruptions() []*Interruption {
 	if x != nil {
 		return x.Interruptions
+	}
+	return nil
+}
+
+func (x *GetInterruptionsResponse) GetHeld() []*Interruption {
+	if x != nil {
+		return x.Held
 	}
 	return nil
 }
@@ -2680,7 +2702,7 @@ const file_tenon_v1_cloud_provider_proto_rawDesc = "" +
 	"node_class\x18\x03 \x01(\tR\tnodeClass\"E\n" +
 	"\x11IsDriftedResponse\x12\x18\n" +
 	"\adrifted\x18\x01 \x01(\bR\adrifted\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xab\x03\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xce\x03\n" +
 	"\fInterruption\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12.\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x1a.tenon.v1.InterruptionKindR\x04kind\x12\x1f\n" +
@@ -2695,23 +2717,26 @@ const file_tenon_v1_cloud_provider_proto_rawDesc = "" +
 	"\n" +
 	"event_time\x18\n" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\teventTime\x12\x16\n" +
-	"\x06detail\x18\v \x01(\tR\x06detail\"<\n" +
+	"\x06detail\x18\v \x01(\tR\x06detail\x12!\n" +
+	"\fheld_because\x18\f \x01(\tR\vheldBecause\"<\n" +
 	"\x17GetInterruptionsRequest\x12!\n" +
-	"\fwait_seconds\x18\x01 \x01(\x05R\vwaitSeconds\"X\n" +
+	"\fwait_seconds\x18\x01 \x01(\x05R\vwaitSeconds\"\x84\x01\n" +
 	"\x18GetInterruptionsResponse\x12<\n" +
-	"\rinterruptions\x18\x01 \x03(\v2\x16.tenon.v1.InterruptionR\rinterruptions\"\x1b\n" +
+	"\rinterruptions\x18\x01 \x03(\v2\x16.tenon.v1.InterruptionR\rinterruptions\x12*\n" +
+	"\x04held\x18\x02 \x03(\v2\x16.tenon.v1.InterruptionR\x04held\"\x1b\n" +
 	"\x19WatchInterruptionsRequest\"Z\n" +
 	"\x1aWatchInterruptionsResponse\x12<\n" +
 	"\rinterruptions\x18\x01 \x03(\v2\x16.tenon.v1.InterruptionR\rinterruptions\"+\n" +
 	"\x17AckInterruptionsRequest\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\tR\x03ids\"\x1a\n" +
-	"\x18AckInterruptionsResponse*\xda\x01\n" +
+	"\x18AckInterruptionsResponse*\x85\x02\n" +
 	"\x10InterruptionKind\x12!\n" +
 	"\x1dINTERRUPTION_KIND_UNSPECIFIED\x10\x00\x12'\n" +
 	"#INTERRUPTION_KIND_SPOT_INTERRUPTION\x10\x01\x12.\n" +
 	"*INTERRUPTION_KIND_REBALANCE_RECOMMENDATION\x10\x02\x12&\n" +
 	"\"INTERRUPTION_KIND_SCHEDULED_CHANGE\x10\x03\x12\"\n" +
-	"\x1eINTERRUPTION_KIND_STATE_CHANGE\x10\x04*y\n" +
+	"\x1eINTERRUPTION_KIND_STATE_CHANGE\x10\x04\x12)\n" +
+	"%INTERRUPTION_KIND_STATUS_CHECK_FAILED\x10\x05*y\n" +
 	"\x12InterruptionAction\x12#\n" +
 	"\x1fINTERRUPTION_ACTION_UNSPECIFIED\x10\x00\x12\x1d\n" +
 	"\x19INTERRUPTION_ACTION_DRAIN\x10\x01\x12\x1f\n" +
@@ -2835,38 +2860,39 @@ var file_tenon_v1_cloud_provider_proto_depIdxs = []int32{
 	1,  // 32: tenon.v1.Interruption.action:type_name -> tenon.v1.InterruptionAction
 	51, // 33: tenon.v1.Interruption.event_time:type_name -> google.protobuf.Timestamp
 	28, // 34: tenon.v1.GetInterruptionsResponse.interruptions:type_name -> tenon.v1.Interruption
-	28, // 35: tenon.v1.WatchInterruptionsResponse.interruptions:type_name -> tenon.v1.Interruption
-	2,  // 36: tenon.v1.CloudProviderService.DescribeProvider:input_type -> tenon.v1.DescribeProviderRequest
-	5,  // 37: tenon.v1.CloudProviderService.GetNodeClass:input_type -> tenon.v1.GetNodeClassRequest
-	7,  // 38: tenon.v1.CloudProviderService.GetInstanceTypes:input_type -> tenon.v1.GetInstanceTypesRequest
-	11, // 39: tenon.v1.CloudProviderService.Create:input_type -> tenon.v1.CreateRequest
-	15, // 40: tenon.v1.CloudProviderService.Delete:input_type -> tenon.v1.DeleteRequest
-	17, // 41: tenon.v1.CloudProviderService.Drain:input_type -> tenon.v1.DrainRequest
-	18, // 42: tenon.v1.CloudProviderService.Replace:input_type -> tenon.v1.ReplaceRequest
-	22, // 43: tenon.v1.CloudProviderService.Get:input_type -> tenon.v1.GetRequest
-	24, // 44: tenon.v1.CloudProviderService.List:input_type -> tenon.v1.ListRequest
-	26, // 45: tenon.v1.CloudProviderService.IsDrifted:input_type -> tenon.v1.IsDriftedRequest
-	29, // 46: tenon.v1.CloudProviderService.GetInterruptions:input_type -> tenon.v1.GetInterruptionsRequest
-	31, // 47: tenon.v1.CloudProviderService.WatchInterruptions:input_type -> tenon.v1.WatchInterruptionsRequest
-	33, // 48: tenon.v1.CloudProviderService.AckInterruptions:input_type -> tenon.v1.AckInterruptionsRequest
-	3,  // 49: tenon.v1.CloudProviderService.DescribeProvider:output_type -> tenon.v1.DescribeProviderResponse
-	6,  // 50: tenon.v1.CloudProviderService.GetNodeClass:output_type -> tenon.v1.GetNodeClassResponse
-	8,  // 51: tenon.v1.CloudProviderService.GetInstanceTypes:output_type -> tenon.v1.GetInstanceTypesResponse
-	13, // 52: tenon.v1.CloudProviderService.Create:output_type -> tenon.v1.CreateResponse
-	16, // 53: tenon.v1.CloudProviderService.Delete:output_type -> tenon.v1.DeleteResponse
-	20, // 54: tenon.v1.CloudProviderService.Drain:output_type -> tenon.v1.DrainResponse
-	19, // 55: tenon.v1.CloudProviderService.Replace:output_type -> tenon.v1.ReplaceResponse
-	23, // 56: tenon.v1.CloudProviderService.Get:output_type -> tenon.v1.GetResponse
-	25, // 57: tenon.v1.CloudProviderService.List:output_type -> tenon.v1.ListResponse
-	27, // 58: tenon.v1.CloudProviderService.IsDrifted:output_type -> tenon.v1.IsDriftedResponse
-	30, // 59: tenon.v1.CloudProviderService.GetInterruptions:output_type -> tenon.v1.GetInterruptionsResponse
-	32, // 60: tenon.v1.CloudProviderService.WatchInterruptions:output_type -> tenon.v1.WatchInterruptionsResponse
-	34, // 61: tenon.v1.CloudProviderService.AckInterruptions:output_type -> tenon.v1.AckInterruptionsResponse
-	49, // [49:62] is the sub-list for method output_type
-	36, // [36:49] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	28, // 35: tenon.v1.GetInterruptionsResponse.held:type_name -> tenon.v1.Interruption
+	28, // 36: tenon.v1.WatchInterruptionsResponse.interruptions:type_name -> tenon.v1.Interruption
+	2,  // 37: tenon.v1.CloudProviderService.DescribeProvider:input_type -> tenon.v1.DescribeProviderRequest
+	5,  // 38: tenon.v1.CloudProviderService.GetNodeClass:input_type -> tenon.v1.GetNodeClassRequest
+	7,  // 39: tenon.v1.CloudProviderService.GetInstanceTypes:input_type -> tenon.v1.GetInstanceTypesRequest
+	11, // 40: tenon.v1.CloudProviderService.Create:input_type -> tenon.v1.CreateRequest
+	15, // 41: tenon.v1.CloudProviderService.Delete:input_type -> tenon.v1.DeleteRequest
+	17, // 42: tenon.v1.CloudProviderService.Drain:input_type -> tenon.v1.DrainRequest
+	18, // 43: tenon.v1.CloudProviderService.Replace:input_type -> tenon.v1.ReplaceRequest
+	22, // 44: tenon.v1.CloudProviderService.Get:input_type -> tenon.v1.GetRequest
+	24, // 45: tenon.v1.CloudProviderService.List:input_type -> tenon.v1.ListRequest
+	26, // 46: tenon.v1.CloudProviderService.IsDrifted:input_type -> tenon.v1.IsDriftedRequest
+	29, // 47: tenon.v1.CloudProviderService.GetInterruptions:input_type -> tenon.v1.GetInterruptionsRequest
+	31, // 48: tenon.v1.CloudProviderService.WatchInterruptions:input_type -> tenon.v1.WatchInterruptionsRequest
+	33, // 49: tenon.v1.CloudProviderService.AckInterruptions:input_type -> tenon.v1.AckInterruptionsRequest
+	3,  // 50: tenon.v1.CloudProviderService.DescribeProvider:output_type -> tenon.v1.DescribeProviderResponse
+	6,  // 51: tenon.v1.CloudProviderService.GetNodeClass:output_type -> tenon.v1.GetNodeClassResponse
+	8,  // 52: tenon.v1.CloudProviderService.GetInstanceTypes:output_type -> tenon.v1.GetInstanceTypesResponse
+	13, // 53: tenon.v1.CloudProviderService.Create:output_type -> tenon.v1.CreateResponse
+	16, // 54: tenon.v1.CloudProviderService.Delete:output_type -> tenon.v1.DeleteResponse
+	20, // 55: tenon.v1.CloudProviderService.Drain:output_type -> tenon.v1.DrainResponse
+	19, // 56: tenon.v1.CloudProviderService.Replace:output_type -> tenon.v1.ReplaceResponse
+	23, // 57: tenon.v1.CloudProviderService.Get:output_type -> tenon.v1.GetResponse
+	25, // 58: tenon.v1.CloudProviderService.List:output_type -> tenon.v1.ListResponse
+	27, // 59: tenon.v1.CloudProviderService.IsDrifted:output_type -> tenon.v1.IsDriftedResponse
+	30, // 60: tenon.v1.CloudProviderService.GetInterruptions:output_type -> tenon.v1.GetInterruptionsResponse
+	32, // 61: tenon.v1.CloudProviderService.WatchInterruptions:output_type -> tenon.v1.WatchInterruptionsResponse
+	34, // 62: tenon.v1.CloudProviderService.AckInterruptions:output_type -> tenon.v1.AckInterruptionsResponse
+	50, // [50:63] is the sub-list for method output_type
+	37, // [37:50] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_tenon_v1_cloud_provider_proto_init() }

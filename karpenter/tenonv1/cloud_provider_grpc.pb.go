@@ -133,19 +133,19 @@ type CloudProviderServiceClient interface {
 	// Returns the interruptions that are not yet acknowledged, waiting a while if there are none.
 	//
 	//	Code                 When                          The caller should
-	//	FAILED_PRECONDITION  the server polls no queue     start it with --interruption-queue
+	//	FAILED_PRECONDITION  no queue, no status checks    start it with --interruption-queue
 	GetInterruptions(ctx context.Context, in *GetInterruptionsRequest, opts ...grpc.CallOption) (*GetInterruptionsResponse, error)
 	// Streams the interruptions that are not yet acknowledged, then each new one as it arrives.
 	//
 	//	Code                 When                          The caller should
-	//	FAILED_PRECONDITION  the server polls no queue     start it with --interruption-queue
+	//	FAILED_PRECONDITION  no queue, no status checks    start it with --interruption-queue
 	//	UNAVAILABLE          the server is stopping        connect again; nothing is lost
 	WatchInterruptions(ctx context.Context, in *WatchInterruptionsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchInterruptionsResponse], error)
 	// Says that interruptions have been dealt with. Until then they come back, also after a restart.
 	// OK means that AWS has recorded it. Unknown and repeated ids are no error.
 	//
 	//	Code                 When                          The caller should
-	//	FAILED_PRECONDITION  the server polls no queue     start it with --interruption-queue
+	//	FAILED_PRECONDITION  no queue, no status checks    start it with --interruption-queue
 	//	UNAVAILABLE          AWS has not recorded it yet   send it again
 	AckInterruptions(ctx context.Context, in *AckInterruptionsRequest, opts ...grpc.CallOption) (*AckInterruptionsResponse, error)
 }
@@ -396,19 +396,19 @@ type CloudProviderServiceServer interface {
 	// Returns the interruptions that are not yet acknowledged, waiting a while if there are none.
 	//
 	//	Code                 When                          The caller should
-	//	FAILED_PRECONDITION  the server polls no queue     start it with --interruption-queue
+	//	FAILED_PRECONDITION  no queue, no status checks    start it with --interruption-queue
 	GetInterruptions(context.Context, *GetInterruptionsRequest) (*GetInterruptionsResponse, error)
 	// Streams the interruptions that are not yet acknowledged, then each new one as it arrives.
 	//
 	//	Code                 When                          The caller should
-	//	FAILED_PRECONDITION  the server polls no queue     start it with --interruption-queue
+	//	FAILED_PRECONDITION  no queue, no status checks    start it with --interruption-queue
 	//	UNAVAILABLE          the server is stopping        connect again; nothing is lost
 	WatchInterruptions(*WatchInterruptionsRequest, grpc.ServerStreamingServer[WatchInterruptionsResponse]) error
 	// Says that interruptions have been dealt with. Until then they come back, also after a restart.
 	// OK means that AWS has recorded it. Unknown and repeated ids are no error.
 	//
 	//	Code                 When                          The caller should
-	//	FAILED_PRECONDITION  the server polls no queue     start it with --interruption-queue
+	//	FAILED_PRECONDITION  no queue, no status checks    start it with --interruption-queue
 	//	UNAVAILABLE          AWS has not recorded it yet   send it again
 	AckInterruptions(context.Context, *AckInterruptionsRequest) (*AckInterruptionsResponse, error)
 	mustEmbedUnimplementedCloudProviderServiceServer()

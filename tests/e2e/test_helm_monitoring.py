@@ -44,6 +44,7 @@ CASES = [
     Case("TenonHasNoLeader", {'tenon_leader{pod="a"}': "1x18 stale", 'tenon_leader{pod="b"}': "0x20"}, None),
     Case("TenonHasNoLeader", {'tenon_leader{pod="a"}': "1x20", 'tenon_leader{pod="b"}': "0x20"}, None),
     *both("TenonIsDown", "tenon_build_info{}", "1x5 stale", "1x20", {"job": "tenon-metrics"}),
+    *both("TenonHoldsFailedNodesBack", "tenon_interruptions_held_back{}", "3x20", "0x20"),
     *both("TenonManifestsAreFaulty", "tenon_manifests_valid{}", "0x20", "1x20"),
     *both("TenonCannotReadEC2", 'tenon_cache_age_seconds{job_name="instances"}', "0+60x20", "30x20"),
     Case("TenonCannotReadEC2", {'tenon_cache_age_seconds{job_name="spot-prices"}': "0+60x20"}, None),

@@ -70,7 +70,11 @@ def test_each_value_has_a_comment_and_a_schema():
         pytest.param({"clustername": "c"}, "clustername", id="a misspelt value"),
         pytest.param({"mode": "daemon"}, "mode", id="an unknown mode"),
         pytest.param({"nodePools": {"a": {"template": {}}}}, "spec", id="a pool without its spec"),
-        pytest.param({"interruptions": {"handle": True}}, "needs interruptions.queue", id="no queue"),
+        pytest.param(
+            {"interruptions": {"handle": True, "statusChecks": False}},
+            "needs interruptions.queue",
+            id="no queue",
+        ),
         pytest.param({"readOnly": True} | AUTOSCALER, "readOnly rules out", id="a read-only autoscaler"),
         pytest.param({"mode": "sidecar"}, "need each other", id="a sidecar of nothing"),
         pytest.param({"tls": {"insecure": True, "existingSecret": "s"}}, "contradicts", id="TLS off and on"),
@@ -118,7 +122,8 @@ def test_every_shape_listens_where_it_may_and_where_it_is_looked_for(values, loc
     ("values", "handled"),
     [
         pytest.param(AUTOSCALER | QUEUE, True, id="Cluster Autoscaler with a queue"),
-        pytest.param(AUTOSCALER, False, id="without one"),
+        pytest.param(AUTOSCALER, True, id="with status checks alone"),
+        pytest.param(AUTOSCALER | {"interruptions": {"statusChecks": False}}, False, id="with neither"),
         pytest.param(AUTOSCALER | {"interruptions": {"queue": "q", "handle": False}}, False, id="turned off"),
         pytest.param(QUEUE, False, id="standalone only reports"),
         pytest.param({"interruptions": {"queue": "q", "handle": True}}, True, id="unless it is asked"),

@@ -27,8 +27,21 @@ def serve(aws, tmp_path):
     return lambda *arguments: server_process("-f", pools, *arguments, environment=aws.environment)
 
 
-def test_without_a_queue_the_calls_say_what_is_missing(serve):
+def test_status_checks_need_no_queue(aws, serve):
     with serve() as server:
+        instance = server.provider.Create(pb.CreateRequest(name="a")).instance
+    aws.interrupt("status-check-failed", instance.provider_id.rpartition("/")[2])
+    with serve() as server:
+        (found,) = server.provider.GetInterruptions(pb.GetInterruptionsRequest(wait_seconds=60)).interruptions
+        server.provider.AckInterruptions(pb.AckInterruptionsRequest(ids=[found.id]))
+    assert found.kind == pb.INTERRUPTION_KIND_STATUS_CHECK_FAILED
+    assert aws.instances()[0].tags["tenon:mark/acknowledged"].startswith("status-check-failed@")
+
+
+def test_with_no_queue_and_no_right_to_poll_the_calls_say_what_is_missing(aws, serve):
+    aws.faults.deny("ec2:DescribeInstanceStatus")
+    with serve() as server:
+        eventually(lambda: "AWS denies ec2:DescribeInstanceStatus" in server.log(), "the warning")
         error = refusal(server.provider.GetInterruptions, pb.GetInterruptionsRequest())
     assert error.status == grpc.StatusCode.FAILED_PRECONDITION and "--interruption-queue" in str(error)
 

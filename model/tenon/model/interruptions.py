@@ -17,11 +17,12 @@ class InterruptionKind(StrEnum):
     REBALANCE_RECOMMENDATION = "rebalance-recommendation"
     SCHEDULED_CHANGE = "scheduled-change"
     STATE_CHANGE = "state-change"
+    STATUS_CHECK_FAILED = "status-check-failed"
 
     @property
     def is_urgent(self) -> bool:
         """The instance is going, and there is no time to replace it first."""
-        return self in (InterruptionKind.SPOT_INTERRUPTION, InterruptionKind.STATE_CHANGE)
+        return self not in (InterruptionKind.REBALANCE_RECOMMENDATION, InterruptionKind.SCHEDULED_CHANGE)
 
     @property
     def warns_of_pool(self) -> bool:
@@ -38,10 +39,12 @@ class Notice:
     key: str
     raised_at: datetime
     deadline: datetime | None = None
-    # AWS's own word for it: the new state, or the Health event's type code.
+    # AWS's own word for it: the new state, the event's code, or the checks that fail.
     detail: str = ""
     # A scheduled change that is over or called off.
     closed: bool = False
+    # Why nobody should act on it for now, as a clause. Only a polled source gives one.
+    held_because: str = ""
 
     @property
     def id(self) -> str:

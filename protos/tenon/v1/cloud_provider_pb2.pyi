@@ -32,6 +32,8 @@ class _InterruptionKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Inte
     INTERRUPTION_KIND_REBALANCE_RECOMMENDATION: _InterruptionKind.ValueType  # 2
     INTERRUPTION_KIND_SCHEDULED_CHANGE: _InterruptionKind.ValueType  # 3
     INTERRUPTION_KIND_STATE_CHANGE: _InterruptionKind.ValueType  # 4
+    INTERRUPTION_KIND_STATUS_CHECK_FAILED: _InterruptionKind.ValueType  # 5
+    """The instance is unreachable, so its pods may never exit. Delete it without waiting for them."""
 
 class InterruptionKind(_InterruptionKind, metaclass=_InterruptionKindEnumTypeWrapper): ...
 
@@ -40,6 +42,8 @@ INTERRUPTION_KIND_SPOT_INTERRUPTION: InterruptionKind.ValueType  # 1
 INTERRUPTION_KIND_REBALANCE_RECOMMENDATION: InterruptionKind.ValueType  # 2
 INTERRUPTION_KIND_SCHEDULED_CHANGE: InterruptionKind.ValueType  # 3
 INTERRUPTION_KIND_STATE_CHANGE: InterruptionKind.ValueType  # 4
+INTERRUPTION_KIND_STATUS_CHECK_FAILED: InterruptionKind.ValueType  # 5
+"""The instance is unreachable, so its pods may never exit. Delete it without waiting for them."""
 Global___InterruptionKind: _TypeAlias = InterruptionKind  # noqa: Y015
 
 class _InterruptionAction:
@@ -1214,6 +1218,7 @@ class Interruption(_message.Message):
     CAPACITY_TYPE_FIELD_NUMBER: _builtins.int
     EVENT_TIME_FIELD_NUMBER: _builtins.int
     DETAIL_FIELD_NUMBER: _builtins.int
+    HELD_BECAUSE_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The same for every delivery of one interruption, across restarts too."""
     kind: Global___InterruptionKind.ValueType
@@ -1224,10 +1229,12 @@ class Interruption(_message.Message):
     zone: _builtins.str
     capacity_type: _builtins.str
     detail: _builtins.str
-    """AWS's own word for it: the new state, or the Health event's type code."""
+    """AWS's own word for it: the new state, the event's code, or the checks that fail."""
+    held_because: _builtins.str
+    """Why nobody should act on it for now. Set only in `GetInterruptionsResponse.held`."""
     @_builtins.property
     def deadline(self) -> _timestamp_pb2.Timestamp:
-        """When EC2 will act. Unset for a rebalance recommendation."""
+        """When EC2 will act. Unset for a rebalance recommendation, and past for a failed status check."""
 
     @_builtins.property
     def event_time(self) -> _timestamp_pb2.Timestamp:
@@ -1247,10 +1254,11 @@ class Interruption(_message.Message):
         capacity_type: _builtins.str = ...,
         event_time: _timestamp_pb2.Timestamp | None = ...,
         detail: _builtins.str = ...,
+        held_because: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["deadline", b"deadline", "event_time", b"event_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "capacity_type", b"capacity_type", "deadline", b"deadline", "detail", b"detail", "event_time", b"event_time", "id", b"id", "instance_type", b"instance_type", "kind", b"kind", "node_pool", b"node_pool", "provider_id", b"provider_id", "zone", b"zone"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "capacity_type", b"capacity_type", "deadline", b"deadline", "detail", b"detail", "event_time", b"event_time", "held_because", b"held_because", "id", b"id", "instance_type", b"instance_type", "kind", b"kind", "node_pool", b"node_pool", "provider_id", b"provider_id", "zone", b"zone"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1281,16 +1289,22 @@ class GetInterruptionsResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     INTERRUPTIONS_FIELD_NUMBER: _builtins.int
+    HELD_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def interruptions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Interruption]: ...
+    @_builtins.property
+    def held(self) -> _containers.RepeatedCompositeFieldContainer[Global___Interruption]:
+        """Failed status checks that are held back, for people to look into. Do not act on them."""
+
     def __init__(
         self,
         *,
         interruptions: _abc.Iterable[Global___Interruption] | None = ...,
+        held: _abc.Iterable[Global___Interruption] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["interruptions", b"interruptions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["held", b"held", "interruptions", b"interruptions"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

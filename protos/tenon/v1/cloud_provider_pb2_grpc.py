@@ -253,7 +253,7 @@ class CloudProviderServiceServicer:
         """Returns the interruptions that are not yet acknowledged, waiting a while if there are none.
 
         Code                 When                          The caller should
-        FAILED_PRECONDITION  the server polls no queue     start it with --interruption-queue
+        FAILED_PRECONDITION  no queue, no status checks    start it with --interruption-queue
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -263,7 +263,7 @@ class CloudProviderServiceServicer:
         """Streams the interruptions that are not yet acknowledged, then each new one as it arrives.
 
         Code                 When                          The caller should
-        FAILED_PRECONDITION  the server polls no queue     start it with --interruption-queue
+        FAILED_PRECONDITION  no queue, no status checks    start it with --interruption-queue
         UNAVAILABLE          the server is stopping        connect again; nothing is lost
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -275,7 +275,7 @@ class CloudProviderServiceServicer:
         OK means that AWS has recorded it. Unknown and repeated ids are no error.
 
         Code                 When                          The caller should
-        FAILED_PRECONDITION  the server polls no queue     start it with --interruption-queue
+        FAILED_PRECONDITION  no queue, no status checks    start it with --interruption-queue
         UNAVAILABLE          AWS has not recorded it yet   send it again
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)

@@ -137,13 +137,13 @@ class CloudProviderServiceStub:
     """Returns the interruptions that are not yet acknowledged, waiting a while if there are none.
 
       Code                 When                          The caller should
-      FAILED_PRECONDITION  the server polls no queue     start it with --interruption-queue
+      FAILED_PRECONDITION  no queue, no status checks    start it with --interruption-queue
     """
     WatchInterruptions: _grpc.UnaryStreamMultiCallable[_cloud_provider_pb2.WatchInterruptionsRequest, _cloud_provider_pb2.WatchInterruptionsResponse]
     """Streams the interruptions that are not yet acknowledged, then each new one as it arrives.
 
       Code                 When                          The caller should
-      FAILED_PRECONDITION  the server polls no queue     start it with --interruption-queue
+      FAILED_PRECONDITION  no queue, no status checks    start it with --interruption-queue
       UNAVAILABLE          the server is stopping        connect again; nothing is lost
     """
     AckInterruptions: _grpc.UnaryUnaryMultiCallable[_cloud_provider_pb2.AckInterruptionsRequest, _cloud_provider_pb2.AckInterruptionsResponse]
@@ -151,7 +151,7 @@ class CloudProviderServiceStub:
     OK means that AWS has recorded it. Unknown and repeated ids are no error.
 
       Code                 When                          The caller should
-      FAILED_PRECONDITION  the server polls no queue     start it with --interruption-queue
+      FAILED_PRECONDITION  no queue, no status checks    start it with --interruption-queue
       UNAVAILABLE          AWS has not recorded it yet   send it again
     """
 
@@ -264,13 +264,13 @@ class CloudProviderServiceAsyncStub(CloudProviderServiceStub):
     """Returns the interruptions that are not yet acknowledged, waiting a while if there are none.
 
       Code                 When                          The caller should
-      FAILED_PRECONDITION  the server polls no queue     start it with --interruption-queue
+      FAILED_PRECONDITION  no queue, no status checks    start it with --interruption-queue
     """
     WatchInterruptions: _aio.UnaryStreamMultiCallable[_cloud_provider_pb2.WatchInterruptionsRequest, _cloud_provider_pb2.WatchInterruptionsResponse]  # type: ignore[assignment]
     """Streams the interruptions that are not yet acknowledged, then each new one as it arrives.
 
       Code                 When                          The caller should
-      FAILED_PRECONDITION  the server polls no queue     start it with --interruption-queue
+      FAILED_PRECONDITION  no queue, no status checks    start it with --interruption-queue
       UNAVAILABLE          the server is stopping        connect again; nothing is lost
     """
     AckInterruptions: _aio.UnaryUnaryMultiCallable[_cloud_provider_pb2.AckInterruptionsRequest, _cloud_provider_pb2.AckInterruptionsResponse]  # type: ignore[assignment]
@@ -278,7 +278,7 @@ class CloudProviderServiceAsyncStub(CloudProviderServiceStub):
     OK means that AWS has recorded it. Unknown and repeated ids are no error.
 
       Code                 When                          The caller should
-      FAILED_PRECONDITION  the server polls no queue     start it with --interruption-queue
+      FAILED_PRECONDITION  no queue, no status checks    start it with --interruption-queue
       UNAVAILABLE          AWS has not recorded it yet   send it again
     """
 
@@ -454,7 +454,7 @@ class CloudProviderServiceServicer(metaclass=_abc_1.ABCMeta):
         """Returns the interruptions that are not yet acknowledged, waiting a while if there are none.
 
           Code                 When                          The caller should
-          FAILED_PRECONDITION  the server polls no queue     start it with --interruption-queue
+          FAILED_PRECONDITION  no queue, no status checks    start it with --interruption-queue
         """
 
     @_abc_1.abstractmethod
@@ -466,7 +466,7 @@ class CloudProviderServiceServicer(metaclass=_abc_1.ABCMeta):
         """Streams the interruptions that are not yet acknowledged, then each new one as it arrives.
 
           Code                 When                          The caller should
-          FAILED_PRECONDITION  the server polls no queue     start it with --interruption-queue
+          FAILED_PRECONDITION  no queue, no status checks    start it with --interruption-queue
           UNAVAILABLE          the server is stopping        connect again; nothing is lost
         """
 
@@ -480,7 +480,7 @@ class CloudProviderServiceServicer(metaclass=_abc_1.ABCMeta):
         OK means that AWS has recorded it. Unknown and repeated ids are no error.
 
           Code                 When                          The caller should
-          FAILED_PRECONDITION  the server polls no queue     start it with --interruption-queue
+          FAILED_PRECONDITION  no queue, no status checks    start it with --interruption-queue
           UNAVAILABLE          AWS has not recorded it yet   send it again
         """
 

@@ -55,6 +55,11 @@ class SandboxServiceStub:
                 request_serializer=tenon_dot_v1_dot_sandbox__pb2.InterruptRequest.SerializeToString,
                 response_deserializer=tenon_dot_v1_dot_sandbox__pb2.InterruptResponse.FromString,
                 _registered_method=True)
+        self.Recover = channel.unary_unary(
+                '/tenon.v1.SandboxService/Recover',
+                request_serializer=tenon_dot_v1_dot_sandbox__pb2.RecoverRequest.SerializeToString,
+                response_deserializer=tenon_dot_v1_dot_sandbox__pb2.RecoverResponse.FromString,
+                _registered_method=True)
         self.ReleaseImages = channel.unary_unary(
                 '/tenon.v1.SandboxService/ReleaseImages',
                 request_serializer=tenon_dot_v1_dot_sandbox__pb2.ReleaseImagesRequest.SerializeToString,
@@ -96,10 +101,21 @@ class SandboxServiceServicer:
 
     def Interrupt(self, request, context):
         """Puts the event that AWS would send on the queue `sandbox`. Only a state change touches the instance.
+        A scheduled change also shows in DescribeInstanceStatus, and a failed status check shows only there.
 
         Code              When                                    The caller should
         INVALID_ARGUMENT  the kind is missing, or a field is bad  fix it
         NOT_FOUND         no living instance matches the target   launch one first
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Recover(self, request, context):
+        """Makes an instance pass its status checks, and cancels its scheduled events.
+
+        Code       When                                   The caller should
+        NOT_FOUND  no living instance matches the target  launch one first
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -134,6 +150,11 @@ def add_SandboxServiceServicer_to_server(servicer, server):
                     servicer.Interrupt,
                     request_deserializer=tenon_dot_v1_dot_sandbox__pb2.InterruptRequest.FromString,
                     response_serializer=tenon_dot_v1_dot_sandbox__pb2.InterruptResponse.SerializeToString,
+            ),
+            'Recover': grpc.unary_unary_rpc_method_handler(
+                    servicer.Recover,
+                    request_deserializer=tenon_dot_v1_dot_sandbox__pb2.RecoverRequest.FromString,
+                    response_serializer=tenon_dot_v1_dot_sandbox__pb2.RecoverResponse.SerializeToString,
             ),
             'ReleaseImages': grpc.unary_unary_rpc_method_handler(
                     servicer.ReleaseImages,
@@ -250,6 +271,33 @@ class SandboxService:
             '/tenon.v1.SandboxService/Interrupt',
             tenon_dot_v1_dot_sandbox__pb2.InterruptRequest.SerializeToString,
             tenon_dot_v1_dot_sandbox__pb2.InterruptResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Recover(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tenon.v1.SandboxService/Recover',
+            tenon_dot_v1_dot_sandbox__pb2.RecoverRequest.SerializeToString,
+            tenon_dot_v1_dot_sandbox__pb2.RecoverResponse.FromString,
             options,
             channel_credentials,
             insecure,

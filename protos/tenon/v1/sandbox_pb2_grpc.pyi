@@ -50,10 +50,17 @@ class SandboxServiceStub:
     """Returns what is really there, however far reads lag. It has no errors of its own."""
     Interrupt: _grpc.UnaryUnaryMultiCallable[_sandbox_pb2.InterruptRequest, _sandbox_pb2.InterruptResponse]
     """Puts the event that AWS would send on the queue `sandbox`. Only a state change touches the instance.
+    A scheduled change also shows in DescribeInstanceStatus, and a failed status check shows only there.
 
       Code              When                                    The caller should
       INVALID_ARGUMENT  the kind is missing, or a field is bad  fix it
       NOT_FOUND         no living instance matches the target   launch one first
+    """
+    Recover: _grpc.UnaryUnaryMultiCallable[_sandbox_pb2.RecoverRequest, _sandbox_pb2.RecoverResponse]
+    """Makes an instance pass its status checks, and cancels its scheduled events.
+
+      Code       When                                   The caller should
+      NOT_FOUND  no living instance matches the target  launch one first
     """
     ReleaseImages: _grpc.UnaryUnaryMultiCallable[_sandbox_pb2.ReleaseImagesRequest, _sandbox_pb2.ReleaseImagesResponse]
     """Publishes new node images, so that instances of `latest` aliases drift. It has no errors of its own."""
@@ -80,10 +87,17 @@ class SandboxServiceAsyncStub(SandboxServiceStub):
     """Returns what is really there, however far reads lag. It has no errors of its own."""
     Interrupt: _aio.UnaryUnaryMultiCallable[_sandbox_pb2.InterruptRequest, _sandbox_pb2.InterruptResponse]  # type: ignore[assignment]
     """Puts the event that AWS would send on the queue `sandbox`. Only a state change touches the instance.
+    A scheduled change also shows in DescribeInstanceStatus, and a failed status check shows only there.
 
       Code              When                                    The caller should
       INVALID_ARGUMENT  the kind is missing, or a field is bad  fix it
       NOT_FOUND         no living instance matches the target   launch one first
+    """
+    Recover: _aio.UnaryUnaryMultiCallable[_sandbox_pb2.RecoverRequest, _sandbox_pb2.RecoverResponse]  # type: ignore[assignment]
+    """Makes an instance pass its status checks, and cancels its scheduled events.
+
+      Code       When                                   The caller should
+      NOT_FOUND  no living instance matches the target  launch one first
     """
     ReleaseImages: _aio.UnaryUnaryMultiCallable[_sandbox_pb2.ReleaseImagesRequest, _sandbox_pb2.ReleaseImagesResponse]  # type: ignore[assignment]
     """Publishes new node images, so that instances of `latest` aliases drift. It has no errors of its own."""
@@ -131,10 +145,23 @@ class SandboxServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_sandbox_pb2.InterruptResponse, _abc.Awaitable[_sandbox_pb2.InterruptResponse]]:
         """Puts the event that AWS would send on the queue `sandbox`. Only a state change touches the instance.
+        A scheduled change also shows in DescribeInstanceStatus, and a failed status check shows only there.
 
           Code              When                                    The caller should
           INVALID_ARGUMENT  the kind is missing, or a field is bad  fix it
           NOT_FOUND         no living instance matches the target   launch one first
+        """
+
+    @_abc_1.abstractmethod
+    def Recover(
+        self,
+        request: _sandbox_pb2.RecoverRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_sandbox_pb2.RecoverResponse, _abc.Awaitable[_sandbox_pb2.RecoverResponse]]:
+        """Makes an instance pass its status checks, and cancels its scheduled events.
+
+          Code       When                                   The caller should
+          NOT_FOUND  no living instance matches the target  launch one first
         """
 
     @_abc_1.abstractmethod

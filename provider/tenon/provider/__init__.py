@@ -19,8 +19,10 @@ from tenon.provider.doctor.findings import Finding, Verdict, fail, ok, skip, war
 from tenon.provider.doctor.neighbours import SEPARATE_POOLS
 from tenon.provider.instances.inventory import MISSING_GRACE_SECONDS
 from tenon.provider.instances.tags import NAME
+from tenon.provider.interruptions.keys import shown as shown_id
 from tenon.provider.interruptions.ledger import Ledger
 from tenon.provider.interruptions.poller import Poller
+from tenon.provider.interruptions.status import StatusChecks
 from tenon.provider.interruptions.summary import InterruptionSummary
 from tenon.provider.launch.committed import CommittedRoom
 from tenon.provider.launch.warnings import warnings_for
@@ -57,6 +59,7 @@ __all__ = [
     "Readiness",
     "Removal",
     "SpotStrategy",
+    "StatusChecks",
     "Subnet",
     "TypeName",
     "Verdict",
@@ -71,6 +74,7 @@ __all__ = [
     "run_check",
     "session_from_environment",
     "sharing_lookups",
+    "shown_id",
     "skip",
     "warn",
     "warnings_for",

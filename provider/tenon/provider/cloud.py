@@ -36,6 +36,8 @@ from tenon.provider.instances.termination import Terminator
 from tenon.provider.interruptions.ledger import Ledger
 from tenon.provider.interruptions.poller import Poller
 from tenon.provider.interruptions.queue import Queue
+from tenon.provider.interruptions.saving import Saver
+from tenon.provider.interruptions.status import StatusChecks
 from tenon.provider.launch.blame import ClassFaults
 from tenon.provider.launch.committed import CommittedRoom
 from tenon.provider.launch.fleet import FleetRequest
@@ -105,6 +107,8 @@ class Cloud:
         self._launcher = Launcher(clock, sender, self._profiles)
         self._failures = FailureReports(self.inventory, clock, self.catalog.unavailable)
         self.class_faults = ClassFaults(clock)
+        self.ledger = Ledger(clock, self.inventory, self.catalog.unavailable, settings.settle_seconds)
+        self.saver = Saver(self.ledger, self.inventory, self.terminator)
         # Each is told how every call to `create` ended.
         self.launch_listeners: list[Callable[[Claim, Launch | TenonError], None]] = []
 
@@ -177,8 +181,10 @@ class Cloud:
         self.clients.session.events.register("request-created", lambda **_: check())
 
     def open_queue(self, name_or_url: str) -> Poller:
-        ledger = Ledger(self._clock, self.inventory, self.catalog.unavailable, self.settings.settle_seconds)
-        return Poller(self._clock, Queue(self.clients, name_or_url), ledger, self.inventory, self.terminator)
+        return Poller(self._clock, Queue(self.clients, name_or_url), self.inventory, self.saver)
+
+    def status_checks(self, most_percent: float) -> StatusChecks:
+        return StatusChecks(self.clients, self._clock, self.inventory, self.ledger, most_percent)
 
     def periodic_tasks(self) -> list[PeriodicTask]:
         return [

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -21,6 +21,7 @@ from tenon.sandbox.ec2.instance import Ec2Instance
 from tenon.sandbox.ec2.instances import Ec2Instances
 from tenon.sandbox.ec2.launcher import Ec2Launcher
 from tenon.sandbox.ec2.network import Vpc
+from tenon.sandbox.ec2.statuses import Ec2Statuses
 from tenon.sandbox.ec2.tags import Tags
 from tenon.sandbox.ec2.templates import Ec2LaunchTemplates
 from tenon.sandbox.faults import Faults
@@ -39,6 +40,7 @@ from tenon.sandbox.wire.layer import Layer
 from tenon.sandbox.wire.session import session_for
 
 DEFAULT_NOTICE = timedelta(days=7)
+_IMPAIRED_FOR = timedelta(minutes=5)
 _SETTLES_AS = {
     "stopping": "stopped",
     "stopped": "stopped",
@@ -52,6 +54,7 @@ class EventKind(StrEnum):
     REBALANCE_RECOMMENDATION = "rebalance-recommendation"
     SCHEDULED_CHANGE = "scheduled-change"
     STATE_CHANGE = "state-change"
+    STATUS_CHECK_FAILED = "status-check-failed"
 
 
 class Sandbox:
@@ -80,6 +83,9 @@ class Sandbox:
         self._sqs = Sqs(clock, self.faults)
         self._events = EventBridge(clock, self._sqs.deliver)
         self._instances = Ec2Instances(clock, consistency, self._events.state_change)
+        self._statuses = Ec2Statuses(self._instances)
+        # Told of what no event announces, so that a server in this process need not wait for its next poll.
+        self.status_listeners: list[Callable[[], None]] = []
         network, images, iam = Vpc(geography), Ec2Images(clock), Iam(clock, consistency)
         self._ssm = Ssm(images)
         catalog = Ec2Catalog(prices or {}, estimate or crude_price, clock, geography, lists_spot_prices)
@@ -104,6 +110,7 @@ class Sandbox:
             "ssm": handlers(self._ssm),
             "sts": handlers(Sts()),
         }
+        services["ec2"] |= handlers(self._statuses)
         self.layer = Layer(services, self._lock, self.faults, self.calls, TokenBuckets(clock, self.faults))
 
     def session(self) -> boto3.Session:
@@ -127,7 +134,7 @@ class Sandbox:
         """Queues one event and returns its id. An unknown instance stands for another cluster's.
 
         Only a state change touches the instance, and `reason` is its StateReason.
-        `start` is when a scheduled change begins.
+        `start` is when a scheduled change begins. A failed status check has no event, and so no id.
         """
         match EventKind(kind):
             case EventKind.SPOT_INTERRUPTION:
@@ -135,8 +142,14 @@ class Sandbox:
             case EventKind.REBALANCE_RECOMMENDATION:
                 return self._events.rebalance(instance_id, sns)
             case EventKind.SCHEDULED_CHANGE:
-                start = start or self._clock.now() + DEFAULT_NOTICE
-                return self._events.scheduled_change(instance_id, start, sns)
+                with self._lock:
+                    event = self._statuses.schedule(instance_id, start or self._clock.now() + DEFAULT_NOTICE)
+                return self._events.scheduled_change(instance_id, event, sns)
+            case EventKind.STATUS_CHECK_FAILED:
+                with self._lock:
+                    self._statuses.fail(instance_id, self._clock.now() - _IMPAIRED_FOR)
+                self._tell_status()
+                return ""
             case EventKind.STATE_CHANGE:
                 if state not in _SETTLES_AS:
                     raise ValueError(f"state must be one of {', '.join(_SETTLES_AS)}, not {state!r}")
@@ -144,8 +157,21 @@ class Sandbox:
                     self._instances.halt(instance_id, _SETTLES_AS[state], reason)
                 return self._events.state_change(instance_id, state, sns)
 
+    def recover(self, instance_id: str) -> None:
+        """Makes the instance pass its status checks, and cancels its scheduled events."""
+        with self._lock:
+            cancelled = self._statuses.recover(instance_id)
+        for event in cancelled:
+            self._events.scheduled_change(instance_id, event, False, "closed")
+        self._tell_status()
+
+    def _tell_status(self) -> None:
+        for listener in self.status_listeners:
+            listener()
+
     def interrupt_many(self, kind: EventKind | str, instance_ids: Sequence[str]) -> list[str]:
-        return [self.interrupt(kind, instance_id) for instance_id in instance_ids]
+        with self._lock:  # A poll sees all of them or none.
+            return [self.interrupt(kind, instance_id) for instance_id in instance_ids]
 
     def enqueue(self, bodies: Sequence[str]) -> None:
         """Puts any text on the interruption queue, a message each, without counting as calls."""

@@ -1,17 +1,42 @@
-"""Runs the interruption poller's steps, each on threads of its own so that a slow one holds up no other."""
+"""Runs the sources of interruptions, each step on threads of its own so that a slow one holds up no other."""
 
-from tenon.provider import Poller
+from collections.abc import Callable
+
+from tenon.provider import Cloud, Poller, StatusChecks
 from tenon.runtime.manager import Manager
+from tenon.runtime.queue import Backoff, WorkQueue
 
 # More threads only contend for the interpreter.
 RECEIVERS, DELETERS = 2, 2
+STATUS_SECONDS = 30
 
 
-def poll_interruptions(manager: Manager, poller: Poller) -> None:
+def keep_ledger(manager: Manager, cloud: Cloud, poller: Poller | None) -> None:
+    """Record acknowledgements, whichever source they are about, and poll the queue if there is one."""
+    save = poller.save if poller else cloud.saver.save
+    manager.loop("interruptions-mark", save, failures=Poller.failures("mark"))
+    manager.every("interruptions-prune", 1, cloud.ledger.prune, at_once=True, read_only=True)
+    if poller:
+        _poll_queue(manager, poller)
+
+
+def poll_status(manager: Manager, checks: StatusChecks) -> Callable[[], None]:
+    """Return what makes the next poll come at once."""
+
+    def poll(_: None) -> float:
+        checks.poll()
+        return STATUS_SECONDS
+
+    backoff = Backoff(STATUS_SECONDS, STATUS_SECONDS)
+    queue: WorkQueue[None] = manager.queue("status-checks", poll, read_only=True, backoff=backoff)
+    queue.add(None)
+    return lambda: queue.add(None)
+
+
+def _poll_queue(manager: Manager, poller: Poller) -> None:
     for operation, step, workers in (
         ("receive", poller.receive, RECEIVERS),
         ("delete", poller.delete, DELETERS),
-        ("mark", poller.save, 1),
         ("heartbeat", poller.keep_hidden, 1),
         ("list", poller.look_up, 1),
     ):

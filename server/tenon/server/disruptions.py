@@ -25,7 +25,7 @@ from tenon.model.clock import Clock
 from tenon.model.manifests import Manifests
 from tenon.nodegroups.controller import NodeGroups
 from tenon.nodegroups.supply import GroupSupply
-from tenon.provider import Cloud, Ledger
+from tenon.provider import Cloud
 from tenon.runtime.manager import Manager
 from tenon.server.options.serve import ServeOptions
 from tenon.server.simulation.steps import StepPlanning
@@ -45,7 +45,6 @@ def wire_disruptions(
     clock: Clock,
     manifests: Callable[[], Manifests],
     groups: NodeGroups,
-    ledger: Ledger | None,
     workers: Workers,
     karpenter: Karpenter | None,
 ) -> Disruptions:
@@ -53,7 +52,7 @@ def wire_disruptions(
 
     def reasons(writer: NodeWriter, steps: StepRecorder) -> list[Reason]:
         always = [DeletionReason(cluster.nodes.informer), bridge]
-        if ledger is None or not (given.handle_interruptions or karpenter):
+        if not (given.handle_interruptions or karpenter):
             return always
         settings = InterruptionSettings(
             given.on_rebalance,
@@ -61,7 +60,7 @@ def wire_disruptions(
             given.scheduled_change_lead_seconds,
             given.replacement_timeout_seconds,
         )
-        interruptions = InterruptionReason(ledger, settings, manifests, clock, writer, steps)
+        interruptions = InterruptionReason(cloud.ledger, settings, manifests, clock, writer, steps)
         return [karpenter.interruptions(interruptions) if karpenter else interruptions, *always]
 
     machine = DisruptionController(

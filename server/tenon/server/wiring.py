@@ -10,7 +10,6 @@ from tenon.controllers.costs import follow_costs
 from tenon.controllers.disruption.deletions.requests import DeletionRequests
 from tenon.controllers.disruption.voluntary.protection import Protection
 from tenon.controllers.disruption.voluntary.requests import Requests
-from tenon.controllers.interruptions import poll_interruptions
 from tenon.controllers.karpenter.controller import Karpenter
 from tenon.controllers.nodes.controller import follow_nodes
 from tenon.controllers.nodes.own_cluster import ApiServer, OwnCluster
@@ -27,10 +26,11 @@ from tenon.provider import Cloud, Readiness, export_metrics
 from tenon.runtime.calls import Calls
 from tenon.runtime.election import Election
 from tenon.runtime.manager import Manager, Stage
-from tenon.server.aws import Aws, open_aws, queue_name
+from tenon.server.aws import Aws, open_aws
 from tenon.server.disruptions import wire_disruptions
 from tenon.server.inputs.live import LiveManifests
 from tenon.server.inputs.store import ManifestStore
+from tenon.server.interruptions import wire_interruptions
 from tenon.server.lifecycle import Server
 from tenon.server.options.serve import ServeOptions
 from tenon.server.probes import serve_probes
@@ -89,11 +89,7 @@ def build_server(options: ServeOptions, clock: Clock | None = None) -> Server:
         patches_nodes=bool(kube),
         pending=PendingPods(manager, cluster) if cluster else None,
     )
-    ledger = None
-    if queue := queue_name(options):
-        poller = cloud.open_queue(queue)
-        poll_interruptions(manager, poller)
-        ledger = poller.ledger
+    why_unheard = wire_interruptions(options, manager, aws)
     workers = _workers(options, manager, cluster)
     karpenter = Karpenter(manager, cloud, cluster) if cluster and options.karpenter.karpenter else None
     deletions = requests = protection = None
@@ -114,7 +110,7 @@ def build_server(options: ServeOptions, clock: Clock | None = None) -> Server:
             nodes.terminate_unregistered is not False,
         )
         disruptions = wire_disruptions(
-            options, manager, cloud, cluster, clock, manifests, groups, ledger, workers, karpenter
+            options, manager, cloud, cluster, clock, manifests, groups, workers, karpenter
         )
         requests, protection = (
             Requests(disruptions.voluntary, cluster.kube),
@@ -136,7 +132,7 @@ def build_server(options: ServeOptions, clock: Clock | None = None) -> Server:
         DescriptionService(gate),
         ClassService(readiness, store),
         DrainService(cloud, deletions, requests),
-        InterruptionService(ledger, gate, stopping, handled=handled),
+        InterruptionService(cloud.ledger, why_unheard, gate, stopping, handled=handled),
         SchedulerService(workers, Clouds(options.aws, lambda: aws), store, host, clock),
         ExternalGrpcService(groups, cloud.catalog, store, protection),
         NodeGroupService(groups, store),

@@ -153,6 +153,11 @@ FAULTS = [
         lambda c: c.client("iam").delete_role(RoleName=seed.SPOT_ROLE),
         "FAIL spot: * -> aws iam create-service-linked-role*",
     ),
+    case(
+        "a role from before status checks",
+        lambda c: c.aws.faults.deny("ec2:DescribeInstanceStatus"),
+        "warn status: *go unnoticed* -> allow ec2:DescribeInstanceStatus*",
+    ),
     case("no queue is given", lambda c: c.options.clear(), "warn queue: * -> *--interruption-queue"),
     case(
         "the queue is missing",

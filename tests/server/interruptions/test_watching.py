@@ -34,7 +34,7 @@ def test_a_stream_that_has_missed_a_batch_ends_even_if_it_then_catches_up(monkey
         return True
 
     service = InterruptionService(
-        SimpleNamespace(following=following), None, threading.Event(), handled=False
+        SimpleNamespace(following=following), lambda: "", None, threading.Event(), handled=False
     )
     stream = service.WatchInterruptions(None, SimpleNamespace(is_active=is_active))
     assert len(next(stream).interruptions) == 2

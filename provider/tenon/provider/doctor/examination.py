@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tenon.model.errors import NodeClassNotReady
 from tenon.model.manifests import Manifests
 from tenon.provider.cloud import Cloud
-from tenon.provider.doctor import account, classes, joining, launching
+from tenon.provider.doctor import account, classes, joining, launching, optional
 from tenon.provider.doctor.findings import Finding, Verdict, fail, guarded, skip, warn
 from tenon.provider.doctor.neighbours import neighbours
 from tenon.provider.doctor.queue import queue
@@ -32,6 +32,7 @@ class AccountExamination:
     # False for a server that is read-only.
     launches: bool
     aws_auth: joining.AwsAuth
+    polls_status: bool
 
     def lines(self) -> Generator[Line, None, bool]:
         """Return whether EC2 can be read."""
@@ -51,6 +52,8 @@ class AccountExamination:
         if self.launches:
             yield from run_check("spot", account.spot_role(clients, self.manifests.pools.values()))
             yield from run_check("queue", queue(clients, self.queue_name))
+            if is_readable and self.polls_status:
+                yield from run_check("status", optional.status_checks(clients))
             if is_readable:
                 yield from run_check("overlap", neighbours(cloud, self.manifests.classes.values()))
         return is_readable

@@ -20,7 +20,9 @@ _BAD_RECEIPT = ("ReceiptHandleIsInvalid", "InvalidParameterValue")
 
 def queue(clients: Clients, name_or_url: str) -> Iterator[Finding]:
     if not name_or_url:
-        yield warn("none is given, so nodes go without notice", f"{_DEPLOY}, and give --interruption-queue")
+        yield warn(
+            "none is given, so spot nodes go without notice", f"{_DEPLOY}, and give --interruption-queue"
+        )
         return
     try:
         url = Queue(clients, name_or_url).url()

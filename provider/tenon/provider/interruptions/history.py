@@ -68,7 +68,8 @@ class History:
         return History({**self.settled, _HIDDEN + notice.key: until}, self.scheduled)
 
     def hides(self, notice: Notice) -> bool:
-        return notice.raised_at.timestamp() < self.settled.get(_HIDDEN + notice.key, 0)
+        wanted, raised_at = _HIDDEN + keys.shown(notice.key), notice.raised_at.timestamp()
+        return any(raised_at < until for key, until in self.settled.items() if keys.shown(key) == wanted)
 
     @property
     def hides_any(self) -> bool:
@@ -77,6 +78,16 @@ class History:
     def withdrawing(self, key: str, moment: datetime) -> "History":
         until = max(int(moment.timestamp()), self.settled.get(key, 0))
         return History({**self.settled, key: until}, self.scheduled - {key})
+
+    @property
+    def standing(self) -> frozenset[str]:
+        """The keys of all that has been acknowledged, by anyone, and not forgotten."""
+        return self.scheduled.union(key.removeprefix(_HIDDEN) for key, until in self.settled.items() if until)
+
+    def forgetting(self, key: str) -> "History":
+        """The same news would then be new. The entry stays, so that the marks that held it are rewritten."""
+        settled = {own: until for own, until in self.settled.items() if own != _HIDDEN + key}
+        return History(settled | {key: 0}, self.scheduled - {key})
 
     def acknowledged_at(self, key: str) -> float | None:
         return self.settled[key] - _ECHO_SECONDS if key in self.settled else None

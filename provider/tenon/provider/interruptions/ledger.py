@@ -1,4 +1,4 @@
-"""Which interruptions are outstanding. It makes no request; the poller does."""
+"""Which interruptions are outstanding. It makes no request; the poller and the polled sources do."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -38,6 +38,8 @@ class Ledger:
         # By id, oldest first, and again by instance and key.
         self._pending: dict[str, Interruption] = {}
         self._pending_of: dict[str, dict[str, Notice]] = {}
+        # What polled sources hold back, by instance and key.
+        self._held: dict[str, dict[str, Interruption]] = {}
         # Instances that are not in the inventory: when a listing may begin that would show each, and why.
         self._unknown: dict[str, tuple[float, list[Notice]]] = {}
         # These are later than the instances' marks.
@@ -53,8 +55,19 @@ class Ledger:
         return len(self._pending)
 
     def pending(self) -> list[Interruption]:
+        """Oldest first, and each once, however many sources have told of it."""
         with self._changed:
-            return list(self._pending.values())
+            first: dict[str, Interruption] = {}
+            for interruption_id, interruption in self._pending.items():
+                is_scheduled = interruption.notice.kind is InterruptionKind.SCHEDULED_CHANGE
+                first.setdefault(
+                    keys.shown(interruption_id) if is_scheduled else interruption_id, interruption
+                )
+            return list(first.values())
+
+    def held(self) -> list[Interruption]:
+        with self._changed:
+            return [interruption for own in self._held.values() for interruption in own.values()]
 
     def is_hidden(self, interruption: Interruption) -> bool:
         with self._changed:
@@ -63,7 +76,8 @@ class Ledger:
     def summary(self, instance: Instance) -> InterruptionSummary:
         with self._changed:
             pending, history = list(self._pending_of.get(instance.id, {}).values()), self._history(instance)
-        return summarize(instance, pending, history)
+            held = [interruption.notice for interruption in self._held.get(instance.id, {}).values()]
+        return summarize(instance, pending, history, held)
 
     def subscribe(self, listener: Listener) -> None:
         """Tell `listener`, which must not block, of each new interruption."""
@@ -75,7 +89,7 @@ class Ledger:
         """Tells `listener`, which must not block, of all that is pending and then of each new one."""
         with self._changed:
             self._listeners.append(listener)
-            listener(list(self._pending.values()))
+            listener(self.pending())
         try:
             yield
         finally:
@@ -97,6 +111,50 @@ class Ledger:
                         due = monotonic + self.settle_seconds - age
                         self._unknown[notice.instance_id] = (due, [*earlier, notice])
             self._admit(ours)
+
+    def reconcile(self, prefix: str, notices: Iterable[Notice]) -> None:
+        """Take a polled source's whole answer: all the notices that now hold whose keys start with `prefix`.
+
+        One that is left out is withdrawn, acknowledged or not, and is new if it comes back. A notice's
+        `raised_at` must be the same in each answer. Those about other clusters' instances are ignored.
+        """
+        instances = {instance.id: instance for instance in self._inventory.live()}
+        ours = [Interruption(n, instances[n.instance_id]) for n in notices if n.instance_id in instances]
+        with self._changed:
+            current = {found.notice.id: found for found in ours if not found.notice.closed}
+            for instance_id, pending in list(self._pending_of.items()):
+                for key in [key for key in pending if key.startswith(prefix)]:
+                    found = current.get(f"{instance_id}:{key}")
+                    if found is None or found.notice.held_because:
+                        self._drop(instance_id, key)
+            for instance in instances.values():
+                for key in self._history(instance).standing:
+                    if key.startswith(prefix) and f"{instance.id}:{key}" not in current:
+                        self._settle(instance.id, key, self._history(instance).forgetting(key))
+            for found in ours:
+                if found.notice.id not in current:
+                    self._close_twins(found.notice, found.instance)
+            news = [
+                found
+                for found in current.values()
+                if found.notice.id not in self._pending
+                and not self._history(found.instance).covers(found.notice)
+            ]
+            self._hold(prefix, [found for found in news if found.notice.held_because])
+            self._admit([found for found in news if not found.notice.held_because], is_polled=True)
+
+    def _hold(self, prefix: str, interruptions: Iterable[Interruption]) -> None:
+        others = [found for found in self.held() if not found.notice.key.startswith(prefix)]
+        self._held = {}
+        for found in (*others, *interruptions):
+            self._held.setdefault(found.instance.id, {})[found.notice.key] = found
+
+    def _close_twins(self, notice: Notice, instance: Instance) -> None:
+        """EC2 lists the event as over, so what Health said of it no longer counts either."""
+        for key in {*self._pending_of.get(instance.id, ()), *self._history(instance).scheduled}:
+            if keys.shown(key) == notice.key:
+                _COUNTS["closed"].inc()
+                self._settle(instance.id, key, self._history(instance).withdrawing(key, notice.raised_at))
 
     def unknown_spot_instances(self) -> list[str]:
         """The instances outside the inventory that EC2 is about to take back. Newest last."""
@@ -124,24 +182,37 @@ class Ledger:
             now = self._clock.monotonic()
             return any(due <= now for due, _ in self._unknown.values())
 
-    def _admit(self, candidates: Iterable[Interruption]) -> None:
+    def _admit(self, candidates: Iterable[Interruption], *, is_polled: bool = False) -> None:
         fresh, now = [], self._clock.now()
         for interruption in candidates:
             notice = interruption.notice
             outcome = self._judge(notice, interruption.instance)
+            if outcome == "reported" and not self._enter(interruption):
+                outcome = "duplicate"
             _COUNTS[outcome].inc()
             if outcome != "reported":
                 self._release_if_done(notice.instance_id, notice.id)
                 continue
-            self._pending[notice.id] = interruption
-            self._pending_of.setdefault(notice.instance_id, {})[notice.key] = notice
             _REPORTED[notice.kind].inc()
-            metrics.LAG.observe(max(0, (now - notice.raised_at).total_seconds()))
+            if not is_polled:
+                metrics.LAG.observe(max(0, (now - notice.raised_at).total_seconds()))
             fresh.append(interruption)
         for pool in {new.instance.capacity_pool for new in fresh if new.notice.kind.warns_of_pool}:
             self._unavailable.mark(pool)
         for listener in self._listeners if fresh else ():
             listener(fresh)
+
+    def _enter(self, interruption: Interruption) -> bool:
+        """False if another source has told of it. It then shares that one's state, but closes alone."""
+        notice, history = interruption.notice, self._history(interruption.instance)
+        shown = keys.shown(notice.key)
+        if shown in map(keys.shown, history.scheduled):
+            self._save_later(notice.instance_id, notice.id, history.acknowledging(notice, self._clock.now()))
+            return False
+        pending = self._pending_of.setdefault(notice.instance_id, {})
+        is_new = shown not in map(keys.shown, pending)
+        self._pending[notice.id], pending[notice.key] = interruption, notice
+        return is_new
 
     def _judge(self, notice: Notice, instance: Instance) -> str:
         if notice.closed:
@@ -151,7 +222,7 @@ class Ledger:
             return "duplicate"
         if notice.key == keys.TERMINATION and self._inventory.was_ended_by_tenon(instance.id):
             return "own_termination"
-        if notice.kind is InterruptionKind.SCHEDULED_CHANGE:
+        if notice.kind is InterruptionKind.SCHEDULED_CHANGE and not notice.key.startswith(keys.LISTED_EVENT):
             pending = self._pending_of.get(instance.id, {}).values()
             if any(
                 keys.same_event(other.key, notice.key) and other.raised_at > notice.raised_at
@@ -177,7 +248,7 @@ class Ledger:
     def acknowledge(self, ids: Iterable[str]) -> None:
         with self._changed:
             now = self._clock.now()
-            for interruption in filter(None, map(self._pending.get, ids)):
+            for interruption in self._named(ids):
                 history = self._history(interruption.instance).acknowledging(interruption.notice, now)
                 self._settle(interruption.instance.id, interruption.notice.key, history)
 
@@ -190,17 +261,28 @@ class Ledger:
         """Keep interruptions from callers, while they stay pending for the disruption controller."""
         with self._changed:
             now = self._clock.now()
-            for interruption in filter(None, map(self._pending.get, ids)):
+            for interruption in self._named(ids):
                 history = self._history(interruption.instance).hiding(interruption.notice, now)
                 self._save_later(interruption.instance.id, interruption.notice.id, history)
 
+    def _named(self, ids: Iterable[str]) -> list[Interruption]:
+        """The pending ones with these ids, from every source."""
+        return [
+            self._pending[notice.id]
+            for wanted in dict.fromkeys(map(keys.shown, ids))
+            for notice in self._pending_of.get(wanted.partition(":")[0], {}).values()
+            if keys.shown(notice.id) == wanted
+        ]
+
     def _settle(self, instance_id: str, key: str, history: History) -> None:
-        interruption_id = f"{instance_id}:{key}"
-        if self._pending.pop(interruption_id, None):
+        self._drop(instance_id, key)
+        self._save_later(instance_id, f"{instance_id}:{key}", history)
+
+    def _drop(self, instance_id: str, key: str) -> None:
+        if self._pending.pop(f"{instance_id}:{key}", None):
             del self._pending_of[instance_id][key]
             if not self._pending_of[instance_id]:
                 del self._pending_of[instance_id]
-        self._save_later(instance_id, interruption_id, history)
 
     def _save_later(self, instance_id: str, interruption_id: str, history: History) -> None:
         self._histories[instance_id] = history
@@ -249,12 +331,16 @@ class Ledger:
             return deadlines.wait_for(self._changed, are_recorded, seconds)
 
     def _is_recorded(self, interruption_id: str) -> bool:
-        if interruption_id in self._unsaved.get(interruption_id.partition(":")[0], ()):
+        unsaved = self._unsaved.get(interruption_id.partition(":")[0], ())
+        if keys.shown(interruption_id) in map(keys.shown, unsaved):
             return False
         return not (interruption_id in self._unmarked and interruption_id in self.holds)
 
     def prune(self) -> None:
+        """Drop what is kept of instances that are gone, and bring the gauges up to date."""
         with self._changed:
+            metrics.PENDING.set(len(self.pending()))
+            metrics.HELD_BACK.set(len(self.held()))
             self._unmarked = {key for key in self._unmarked if key in self.holds}
             for instance_id in self._histories.keys() - self._unsaved.keys():
                 if not self._inventory.known(instance_id):

@@ -17,3 +17,4 @@ PENDING = Gauge("tenon_interruptions_pending", "Interruptions that are not yet a
 HELD = Gauge("tenon_interruption_messages_held", "Messages that Tenon has received and keeps on the queue")
 QUEUE_UP = Gauge("tenon_interruption_queue_up", "1 if the last poll worked; absent unless polling", ["queue"])
 FAILURES = Counter("tenon_interruption_queue_failures", "Failed work on the queue", ["operation"])
+HELD_BACK = Gauge("tenon_interruptions_held_back", "Failed status checks that nobody is told to act on")

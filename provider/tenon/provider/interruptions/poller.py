@@ -11,34 +11,28 @@ from tenon.model.clock import Clock
 from tenon.model.errors import TenonError
 from tenon.model.interruptions import Interruption, InterruptionKind
 from tenon.provider.instances.inventory import Inventory
-from tenon.provider.instances.termination import Terminator
 from tenon.provider.interruptions import metrics
-from tenon.provider.interruptions.ledger import Ledger
 from tenon.provider.interruptions.queue import BATCH, VISIBILITY_SECONDS, Queue
-from tenon.provider.interruptions.saving import save
+from tenon.provider.interruptions.saving import Saver
 
 log = structlog.get_logger()
 
 _LONG_POLL_SECONDS = 20
 _TICK_SECONDS = 0.5
 _SECONDS_BETWEEN_LOOKS, _MOST_LOOKED_FOR = 3, 199
-# EC2 allows ten CreateTags calls a second, and launches need some of them.
-_SECONDS_BETWEEN_SAVES = 0.15
 # Full batches this close together are one burst. Other steps wait for its end, but only so long.
 _BURST_GAP_SECONDS, _LONGEST_BURST_SECONDS = 0.2, 5
 
 
 class Poller:
-    def __init__(
-        self, clock: Clock, queue: Queue, ledger: Ledger, inventory: Inventory, terminator: Terminator
-    ) -> None:
-        self._clock, self._queue, self._inventory, self._terminator = clock, queue, inventory, terminator
-        self.ledger, self._holds = ledger, ledger.holds
+    def __init__(self, clock: Clock, queue: Queue, inventory: Inventory, saver: Saver) -> None:
+        self._clock, self._queue, self._inventory, self._saver = clock, queue, inventory, saver
+        self.ledger, self._holds = saver.ledger, saver.ledger.holds
         self._is_up = self._has_handed_back = False
         self._burst_began = self._burst_ends = self._next_look_at = -math.inf
         # Instances whose state is said to have changed, which the inventory should not wait to learn.
         self._changed: set[str] = set()
-        ledger.subscribe(self._note_changes)
+        self.ledger.subscribe(self._note_changes)
 
     @staticmethod
     def failures(operation: str) -> Counter:
@@ -79,17 +73,14 @@ class Poller:
         return 0
 
     def save(self, wait_seconds: float = _TICK_SECONDS) -> float:
-        if not (unsaved := self.ledger.unsaved(wait_seconds)):
+        if not self.ledger.unsaved(wait_seconds):
             return 0
         # Callers are waiting, so this gives way to a burst for less long.
         if wait_seconds and (pause := self._burst_left(longest=1)):
             return pause
-        marked, given_up = save(self._inventory, self._terminator, unsaved)
-        self.ledger.saved(marked, given_up)
-        return _SECONDS_BETWEEN_SAVES if len(marked) + len(given_up) == len(unsaved) else 2
+        return self._saver.save(0)
 
     def keep_hidden(self) -> float:
-        metrics.PENDING.set(len(self.ledger))
         metrics.HELD.set(len(self._holds))
         if refused := self._hide(self._holds.take_fading(), VISIBILITY_SECONDS):
             self._holds.forget(refused)
@@ -108,7 +99,6 @@ class Poller:
         if pause := self._burst_left():
             return pause
         self._inventory.refresh_ids([self._changed.pop() for _ in range(len(self._changed))])
-        self.ledger.prune()
         return _TICK_SECONDS
 
     def hand_back(self) -> None:

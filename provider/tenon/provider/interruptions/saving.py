@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import structlog
 
@@ -10,15 +11,41 @@ from tenon.model.instances import Instance
 from tenon.model.interruptions import InterruptionKind
 from tenon.provider.instances.inventory import Inventory
 from tenon.provider.instances.termination import Terminator
-from tenon.provider.interruptions import metrics
+from tenon.provider.interruptions import keys, metrics
 from tenon.provider.interruptions.history import History
+from tenon.provider.interruptions.ledger import Ledger
 
 log = structlog.get_logger()
 
 Histories = dict[str, History]
 
+# EC2 allows ten CreateTags calls a second, and launches need some of them.
+_SECONDS_BETWEEN_SAVES = 0.15
+# With the message deleted, nothing tells of these again, and a mark only guards against a duplicate.
+_SAID_ONCE = (
+    InterruptionKind.SPOT_INTERRUPTION,
+    InterruptionKind.SCHEDULED_CHANGE,
+    keys.STOP,
+    keys.TERMINATION,
+)
 
-def save(
+
+@dataclass(frozen=True)
+class Saver:
+    ledger: Ledger
+    inventory: Inventory
+    terminator: Terminator
+
+    def save(self, wait_seconds: float = 0.5) -> float:
+        """Return the seconds until the next step."""
+        if not (unsaved := self.ledger.unsaved(wait_seconds)):
+            return 0
+        marked, given_up = _write(self.inventory, self.terminator, unsaved)
+        self.ledger.saved(marked, given_up)
+        return _SECONDS_BETWEEN_SAVES if len(marked) + len(given_up) == len(unsaved) else 2
+
+
+def _write(
     inventory: Inventory, terminator: Terminator, histories: Mapping[str, History]
 ) -> tuple[Histories, Histories]:
     """Return those that were written, and those that were not and whose messages may go all the same."""
@@ -42,5 +69,5 @@ def _must_last(instance: Instance | None, history: History) -> bool:
     """Whether the mark will be the only record of something, and not just a guard against repeats."""
     if instance is None:
         return False
-    is_ahead = bool(history.scheduled) or InterruptionKind.REBALANCE_RECOMMENDATION in history.settled
+    is_ahead = bool(history.scheduled) or not all(key.startswith(_SAID_ONCE) for key in history.standing)
     return history.hides_any or (is_ahead and not instance.is_terminating)

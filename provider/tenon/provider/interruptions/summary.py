@@ -20,22 +20,26 @@ _SPOT, _REBALANCE = InterruptionKind.SPOT_INTERRUPTION.value, InterruptionKind.R
 class InterruptionSummary:
     # Those that are not yet acknowledged.
     pending: Sequence[Notice] = ()
-    # The spot warning or state change that leaves the least time, and the end of that time.
+    # The urgent one that leaves the least time, and the end of that time.
     urgent: InterruptionKind | None = None
     deadline: datetime | None = None
-    # A spot warning or state change has been acknowledged.
+    # An urgent one has been acknowledged.
     was_urgent: bool = False
     # When EC2 recommended a rebalance, in Unix time.
     rebalance_at: float | None = None
     scheduled_start: datetime | None = None
     warns_of_pool: bool = False
+    # Those that nobody should act on for now.
+    held: Sequence[Notice] = ()
 
 
 _NONE = InterruptionSummary()
 
 
-def summarize(instance: Instance, pending: Sequence[Notice], history: History) -> InterruptionSummary:
-    if not pending and history is NO_HISTORY:
+def summarize(
+    instance: Instance, pending: Sequence[Notice], history: History, held: Sequence[Notice] = ()
+) -> InterruptionSummary:
+    if not (pending or held) and history is NO_HISTORY:
         return _NONE
     deadlines = [
         (notice.deadline + _SHUTDOWN * (notice.kind is InterruptionKind.STATE_CHANGE), notice.kind)
@@ -49,10 +53,11 @@ def summarize(instance: Instance, pending: Sequence[Notice], history: History) -
         pending=pending,
         urgent=urgent,
         deadline=deadline,
-        was_urgent=any(key in history.settled for key in (_SPOT, keys.STOP, keys.TERMINATION)),
+        was_urgent=any(map(history.settled.get, (_SPOT, keys.STOP, keys.TERMINATION, keys.STATUS_CHECK))),
         rebalance_at=raised.get(_REBALANCE) or history.acknowledged_at(_REBALANCE),
         scheduled_start=min(filter(None, map(keys.start_of, (*raised, *history.scheduled))), default=None),
         warns_of_pool=_REBALANCE in known or _SPOT in known,
+        held=held,
     )
 
 

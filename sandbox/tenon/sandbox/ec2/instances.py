@@ -75,6 +75,12 @@ class Ec2Instances:
         self._forget_old()
         return [slot.instance for slot in self._slots.values()]
 
+    def shown(self, ids: list[str]) -> list[Ec2Instance]:
+        """Those named, or else all, that EC2's reads have caught up with."""
+        if ids:
+            return [slot.instance for slot in self._named(ids)]
+        return [instance for instance in self.all() if self._shows(instance.id)]
+
     def taggable(self, instance_id: str) -> _Slot:
         return self._named([instance_id])[0]
 

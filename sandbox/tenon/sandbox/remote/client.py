@@ -104,6 +104,9 @@ class RemoteSandbox:
     def interrupt_many(self, kind: str, instance_ids: Iterable[str]) -> list[str]:
         return list(self._ask("interrupt-many", kind=kind, instance_ids=list(instance_ids)))
 
+    def recover(self, instance_id: str) -> None:
+        self._ask("recover", instance_id=instance_id)
+
     def enqueue(self, bodies: Iterable[str]) -> None:
         self._ask("enqueue", bodies=list(bodies))
 

@@ -27,6 +27,7 @@ class Controls:
             "instances": sandbox.instances,
             "interrupt": sandbox.interrupt,
             "interrupt-many": sandbox.interrupt_many,
+            "recover": sandbox.recover,
             "enqueue": sandbox.enqueue,
             "queue-depth": sandbox.queue_depth,
             "release-images": sandbox.release_images,

@@ -2,12 +2,13 @@
 
 import uuid
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import UTC
 from email.utils import format_datetime
 
 import orjson
 
 from tenon.sandbox import seed
+from tenon.sandbox.ec2.statuses import ScheduledEvent
 from tenon.sandbox.service import Record, TimeSource
 
 
@@ -26,16 +27,18 @@ class EventBridge:
     def state_change(self, instance_id: str, state: str, sns: bool = False) -> str:
         return self._from_ec2("EC2 Instance State-change Notification", instance_id, {"state": state}, sns)
 
-    def scheduled_change(self, instance_id: str, start: datetime, sns: bool) -> str:
+    def scheduled_change(
+        self, instance_id: str, event: ScheduledEvent, sns: bool, status: str = "upcoming"
+    ) -> str:
         code = "AWS_EC2_INSTANCE_RETIREMENT_SCHEDULED"
         detail = {
-            "eventArn": f"arn:aws:health:{seed.REGION}::event/EC2/{code}/{code}_{uuid.uuid4()}",
+            "eventArn": f"arn:aws:health:{seed.REGION}::event/EC2/{code}/{code}_{uuid.UUID(event.id)}",
             "service": "EC2",
             "eventTypeCode": code,
             "eventTypeCategory": "scheduledChange",
             "eventRegion": seed.REGION,
-            "statusCode": "upcoming",
-            "startTime": format_datetime(start.astimezone(UTC), usegmt=True),
+            "statusCode": status,
+            "startTime": format_datetime(event.start.astimezone(UTC), usegmt=True),
             "affectedEntities": [{"entityValue": instance_id}],
             "page": "1",
             "totalPages": "1",

@@ -1,6 +1,7 @@
 """`tenon interruptions`."""
 
 import sys
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from tenon.cli.output import OutputOptions, print_json, print_table, printable
+from tenon.cli.output import OutputOptions, print_json, print_table, printable, warn
 from tenon.model.errors import InvalidInput, NotFound
 from tenon.server.options.base import option, with_options
 from tenon.server.options.remote import RemoteOptions
@@ -43,6 +44,8 @@ def interruptions(asked: InterruptionsOptions, form: OutputOptions, remote: Remo
     with connected(remote) as channel:
         provider = CloudProviderServiceStub(channel)
         reply = provider.GetInterruptions(pb.GetInterruptionsRequest(), timeout=_SECONDS)
+        reasons = Counter(interruption.held_because for interruption in reply.held)
+        warn([f"holding back {count} failed status checks: {why}" for why, count in reasons.items()])
         if asked.watch:
             _watch(provider.WatchInterruptions(pb.WatchInterruptionsRequest()), form)
         elif asked.ack:
@@ -53,7 +56,7 @@ def interruptions(asked: InterruptionsOptions, form: OutputOptions, remote: Remo
         elif form.output == "json":
             print_json(reply)
         else:
-            print_table(list(_COLUMNS), map(_row, reply.interruptions))
+            print_table(list(_COLUMNS), map(_row, (*reply.interruptions, *reply.held)))
 
 
 def _watch(replies: Iterable["pb.WatchInterruptionsResponse"], form: OutputOptions) -> None:
@@ -81,6 +84,8 @@ def _row(interruption: "pb.Interruption") -> list[str]:
         pb.InterruptionAction.Name(interruption.action),
     )
     words = [name.split("_", 2)[2].lower().replace("_", "-") for name in (kind, action)]
+    if interruption.held_because:
+        words[1] = "held"
     deadline = (
         f"{interruption.deadline.ToDatetime(UTC):%Y-%m-%dT%H:%M:%SZ}"
         if interruption.HasField("deadline")

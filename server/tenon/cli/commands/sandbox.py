@@ -32,7 +32,10 @@ FaultKind = Literal[
     "dies-at-launch",
 ]
 InterruptionKind = Literal[
-    "spot-interruption", "rebalance-recommendation", "scheduled-change", "state-change"
+    "spot-interruption", "rebalance-recommendation", "scheduled-change", "state-change", "status-check-failed"
+]
+Target = Annotated[
+    str, typer.Argument(help="A provider id, instance id, Node or launch name. Default: the newest instance.")
 ]
 
 _SECONDS = 60
@@ -84,7 +87,7 @@ class ProcessOptions:
 
 def register(cli: typer.Typer) -> None:
     group = typer.Typer(no_args_is_help=True, help="Make the embedded AWS misbehave, and look inside it.")
-    for command in (status, inject, clear, interrupt, release_images, aws):
+    for command in (status, inject, clear, interrupt, recover, release_images, aws):
         group.command()(command)
     cli.add_typer(group, name="sandbox")
 
@@ -136,12 +139,9 @@ def interrupt(
     kind: Annotated[InterruptionKind, typer.Argument()],
     event: EventOptions,
     where: SandboxAddressOptions,
-    target: Annotated[
-        str,
-        typer.Argument(help="A provider id, instance id, Node or launch name. Default: the newest instance."),
-    ] = "",
+    target: Target = "",
 ) -> None:
-    """Send the event that AWS would."""
+    """Send the event that AWS would, or fail an instance's status checks."""
     from tenon.server.services.sandbox import numbered
     from tenon.v1 import cloud_provider_pb2
     from tenon.v1 import sandbox_pb2 as pb
@@ -153,7 +153,16 @@ def interrupt(
     reply = _ask(where, "Interrupt", request)
     warn(reply.warnings)
     for provider_id in reply.provider_ids:
-        print(f"{kind} queued for {provider_id}")
+        print(f"{kind} {'set' if kind == 'status-check-failed' else 'queued'} for {provider_id}")
+
+
+@with_options
+def recover(where: SandboxAddressOptions, target: Target = "") -> None:
+    """Make an instance pass its status checks, and cancel its scheduled events."""
+    from tenon.v1 import sandbox_pb2 as pb
+
+    for provider_id in _ask(where, "Recover", pb.RecoverRequest(target=target)).provider_ids:
+        print(f"{provider_id} passes its checks, and has no event ahead")
 
 
 @with_options

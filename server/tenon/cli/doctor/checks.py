@@ -19,7 +19,10 @@ def examine(
 ) -> Iterator[Line]:
     launches, queue = not options.access.read_only, queue_name(options)
     aws_auth = cache(partial(kubernetes.aws_auth, kube))
-    is_readable = yield from AccountExamination(cloud, manifests, queue, launches, aws_auth).lines()
+    account = AccountExamination(
+        cloud, manifests, queue, launches, aws_auth, options.interruptions.status_checks
+    )
+    is_readable = yield from account.lines()
     if is_readable and launches:
         yield from run_check("instances", orphans(cloud, manifests))
     if not kube:

@@ -21,6 +21,8 @@ class Step(StrEnum):
     REBALANCE_RECOMMENDATION = "RebalanceRecommendation"
     SCHEDULED_CHANGE = "ScheduledChange"
     STATE_CHANGE = "StateChange"
+    STATUS_CHECK_FAILED = "StatusCheckFailed"
+    HELD_BACK = "InterruptionHeldBack"
     CALLED_OFF = "ScheduledChangeClosed"
     CORDONED = "Cordoned"
     DRAINING = "Draining"
@@ -44,7 +46,13 @@ class Step(StrEnum):
 
 
 _WARNINGS = {
-    *(Step.SPOT_INTERRUPTION, Step.SCHEDULED_CHANGE, Step.STATE_CHANGE),
+    *(
+        Step.SPOT_INTERRUPTION,
+        Step.SCHEDULED_CHANGE,
+        Step.STATE_CHANGE,
+        Step.STATUS_CHECK_FAILED,
+        Step.HELD_BACK,
+    ),
     *(Step.EVICTION_BLOCKED, Step.OUT_OF_TIME, Step.NOT_REPLACED, Step.GIVEN_UP),
 }
 _HOLDUPS = {Step.EVICTION_BLOCKED, Step.AWAITING_VOLUMES}

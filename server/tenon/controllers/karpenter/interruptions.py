@@ -5,15 +5,18 @@ from collections.abc import Callable, Iterator
 from tenon.controllers.disruption.reasons.base import Action, Disruption, Reason
 from tenon.controllers.disruption.reasons.interruption import InterruptionReason
 from tenon.controllers.disruption.steps import Step
-from tenon.kube.client import KubeClient, KubeRefused, Object, is_refusal
+from tenon.kube.client import KubeClient, KubeRefused, Object, is_refusal, rfc3339
 from tenon.kube.node_claims import NODE_CLAIM_RESOURCE, REPLACE_FOR, CachedClaim, ClaimIndex
 from tenon.kube.nodes import Node
 from tenon.model.errors import Unavailable
 from tenon.model.instances import Instance
+from tenon.model.interruptions import InterruptionKind
 from tenon.provider import Cloud
 
 # An offering stays closed for this long at most, while a budget holds the replacement up.
 _LONGEST_CLOSED_SECONDS, _CLOSE_AGAIN_SECONDS = 900, 120
+# From then on, the core waits for no pod, budget or volume.
+_TERMINATE_AT = "karpenter.sh/nodeclaim-termination-timestamp"
 
 
 class ClaimInterruptions(Reason):
@@ -54,7 +57,7 @@ class ClaimInterruptions(Reason):
         if due := [
             own for own in wanted if own.action is Action.DRAIN or (own.drain_from and own.drain_from <= now)
         ]:
-            self._delete(claim, instance, due[0].cause)
+            self._delete(claim, instance, due[0])
         elif not claim.is_deleted:
             self._signal(claim, instance)
         # With the claim deleted, Kubernetes is the record. An instance that is gone needs none.
@@ -71,7 +74,12 @@ class ClaimInterruptions(Reason):
     def avoids_offering_of(self, instance: Instance) -> bool:
         return self._inner.avoids_offering_of(instance)
 
-    def _delete(self, claim: CachedClaim, instance: Instance, cause: str) -> None:
+    def _delete(self, claim: CachedClaim, instance: Instance, disruption: Disruption) -> None:
+        cause = disruption.cause
+        if cause == InterruptionKind.STATUS_CHECK_FAILED and disruption.deadline:
+            # EC2 will not end this one, and a budget would keep it for ever.
+            annotations = {_TERMINATE_AT: rfc3339(disruption.deadline)}
+            self._write("PATCH", claim, {"metadata": {"uid": claim.uid, "annotations": annotations}})
         if not claim.is_deleted and self._write("DELETE", claim, {"preconditions": {"uid": claim.uid}}):
             self._inner.steps.record(
                 instance, Step.CLAIM_DELETED, f"Deleted the NodeClaim {claim.name} for {cause}"

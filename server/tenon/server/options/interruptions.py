@@ -13,6 +13,14 @@ class InterruptionOptions:
     interruption_queue: str = option(
         "", "The SQS queue to poll. With --sandbox, the sandbox's own.", metavar="NAME_OR_URL"
     )
+    status_checks: bool = option(True, "Poll EC2 for failed status checks and scheduled events.")
+    max_failing_percent: float = option(
+        20.0,
+        "Hold failed status checks back while more of the instances than this fail them.",
+        min=0,
+        max=100,
+        metavar="PERCENT",
+    )
     handle_interruptions: bool = option(False, "Cordon, drain and replace interrupted nodes.")
     on_rebalance: Literal["ignore", "cordon", "replace"] = option(
         "replace", "What a rebalance recommendation leads to, unless its NodePool says."

@@ -93,7 +93,11 @@ class ServeOptions:
                 self.disruption.disruption != "off" and self.karpenter.karpenter,
                 "must be off with --karpenter, whose core takes nodes away itself",
             ),
-            ("--handle-interruptions", handles and not has_queue, "needs --interruption-queue"),
+            (
+                "--handle-interruptions",
+                handles and not (has_queue or given.status_checks),
+                "needs --interruption-queue or --status-checks",
+            ),
             ("--handle-interruptions", handles and no_kube, needs_kube),
             (
                 "--replace-interrupted",

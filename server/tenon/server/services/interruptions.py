@@ -2,13 +2,13 @@
 
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
 from tenon.model.errors import InvalidInput, LimitExceeded, NotConfigured, Unavailable
 from tenon.model.interruptions import Interruption, InterruptionKind
-from tenon.provider import Ledger
+from tenon.provider import Ledger, shown_id
 from tenon.server.rpc.gate import Gate
 from tenon.server.rpc.registry import Context
 from tenon.server.rpc.service import Service
@@ -29,14 +29,21 @@ class InterruptionService(Service):
     FROM_MEMORY = ("GetInterruptions",)
 
     def __init__(
-        self, ledger: Ledger | None, gate: Gate, stopping: threading.Event, *, handled: bool
+        self,
+        ledger: Ledger,
+        why_unheard: Callable[[], str],
+        gate: Gate,
+        stopping: threading.Event,
+        *,
+        handled: bool,
     ) -> None:
         self._polled, self._gate, self._stopping, self._handled = ledger, gate, stopping, handled
+        self._why_unheard = why_unheard
 
     @property
     def _ledger(self) -> Ledger:
-        if self._polled is None:
-            raise NotConfigured("this server polls no queue; start it with --interruption-queue")
+        if problem := self._why_unheard():
+            raise NotConfigured(problem)
         return self._polled
 
     def GetInterruptions(
@@ -50,7 +57,8 @@ class InterruptionService(Service):
             # Only the wait needs a slot. Without one, the answer is the empty one, at once.
             with suppress(LimitExceeded), self._gate.slot():
                 found = next(self._batches(context, until), [])
-        return pb.GetInterruptionsResponse(interruptions=map(_message, found))
+        held = self._ledger.held()[: _MOST_IN_A_REPLY - len(found)]
+        return pb.GetInterruptionsResponse(interruptions=map(_message, found), held=map(_message, held))
 
     def WatchInterruptions(
         self, _: pb.WatchInterruptionsRequest, context: Context
@@ -105,7 +113,7 @@ class InterruptionService(Service):
 def _message(interruption: Interruption) -> pb.Interruption:
     notice, instance = interruption.notice, interruption.instance
     message = pb.Interruption(
-        id=notice.id,
+        id=shown_id(notice.id),
         kind=_KINDS[notice.kind],
         provider_id=instance.provider_id,
         action=pb.INTERRUPTION_ACTION_DRAIN if notice.kind.is_urgent else pb.INTERRUPTION_ACTION_REPLACE,
@@ -114,6 +122,7 @@ def _message(interruption: Interruption) -> pb.Interruption:
         zone=instance.zone,
         capacity_type=instance.capacity_type,
         detail=notice.detail,
+        held_because=notice.held_because,
     )
     message.event_time.seconds = int(notice.raised_at.timestamp())
     if notice.deadline:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _LONGEST_NOTICE = timedelta(days=365)
 _SPOT_ONLY = ("spot-interruption", "rebalance-recommendation")
+_IN_STATUS = ("scheduled-change", "status-check-failed")
 
 
 class SandboxService(Service):
@@ -55,16 +56,28 @@ class SandboxService(Service):
         details = self._details(kind, request)
         targets = self._targets(request.target)
         try:
-            for instance in targets:
-                self._sandbox.interrupt(kind, instance.id, sns=request.sns, **details)
+            if kind == "status-check-failed":
+                self._sandbox.interrupt_many(kind, [instance.id for instance in targets])
+            else:
+                for instance in targets:
+                    self._sandbox.interrupt(kind, instance.id, sns=request.sns, **details)
         except ValueError as error:
             raise InvalidInput(str(error)) from None
         reply = pb.InterruptResponse(provider_ids=[instance.provider_id for instance in targets])
         if kind in _SPOT_ONLY and any(instance.capacity_type != "spot" for instance in targets):
             reply.warnings.append("AWS sends this to spot instances only, and this one is on demand")
-        if not self._sandbox.calls["sqs:ReceiveMessage"]:
+        is_polled = kind in _IN_STATUS and self._sandbox.calls["ec2:DescribeInstanceStatus"]
+        if kind == "status-check-failed" and not is_polled:
+            reply.warnings.append("nothing polls the status checks; serve with --status-checks")
+        elif not (is_polled or self._sandbox.calls["sqs:ReceiveMessage"]):
             reply.warnings.append(f"nothing polls the queue; serve with --interruption-queue {seed.QUEUE}")
         return reply
+
+    def Recover(self, request: pb.RecoverRequest, _: object) -> pb.RecoverResponse:
+        targets = self._targets(request.target)
+        for instance in targets:
+            self._sandbox.recover(instance.id)
+        return pb.RecoverResponse(provider_ids=[instance.provider_id for instance in targets])
 
     def ReleaseImages(self, request: pb.ReleaseImagesRequest, _: object) -> pb.ReleaseImagesResponse:
         self._sandbox.release_images()
@@ -74,6 +87,8 @@ class SandboxService(Service):
         return [_fault_message(fault) for fault in self._sandbox.faults.active()]
 
     def _details(self, kind: str, request: pb.InterruptRequest) -> dict[str, Any]:
+        if request.sns and kind == "status-check-failed":
+            raise InvalidInput("a failed status check sends no event", field="sns")
         if request.state and kind != "state-change":
             raise InvalidInput("only a state change has one", field="state")
         if not request.HasField("starts_in"):

@@ -11,14 +11,22 @@ from tenon.kube.client import rfc3339
 from tenon.kube.nodes import Node
 from tenon.model.clock import Clock
 from tenon.model.instances import REPLACES_MARK, Instance
-from tenon.model.interruptions import ON_REBALANCE, REPLACE_INTERRUPTED, Interruption, InterruptionKind
+from tenon.model.interruptions import (
+    ON_REBALANCE,
+    REPLACE_INTERRUPTED,
+    Interruption,
+    InterruptionKind,
+    Notice,
+)
 from tenon.model.manifests import Manifests
-from tenon.provider import InterruptionSummary, Ledger
+from tenon.provider import InterruptionSummary, Ledger, shown_id
 
 # A replacement that is warned about this early is not replaced in turn, or a squeezed region would loop.
 _YOUNG_SECONDS = 1800
 # Before a scheduled change, the drain gets this long whatever else is waiting.
 _LAST_DRAIN_SECONDS = 300
+# An instance that fails its checks may have no kubelet left to stop its pods, so this is all that they get.
+_UNREACHABLE_DRAIN = timedelta(seconds=30)
 
 _REBALANCE_ACTIONS = {"ignore": None, "cordon": Action.CORDON, "replace": Action.REPLACE}
 
@@ -45,7 +53,10 @@ class InterruptionReason(Reason):
         if summary.urgent:
             default = "true" if self.settings.replace_interrupted else "false"
             replaces = self._pool_choice(instance, REPLACE_INTERRUPTED, default) == "true"
-            yield Disruption(summary.urgent.value, Action.DRAIN, summary.deadline, wants_replacement=replaces)
+            is_unreachable = summary.urgent is InterruptionKind.STATUS_CHECK_FAILED
+            # The Node keeps the first deadline that it is given.
+            deadline = self.clock.now() + _UNREACHABLE_DRAIN if is_unreachable else summary.deadline
+            yield Disruption(summary.urgent.value, Action.DRAIN, deadline, wants_replacement=replaces)
         elif summary.was_urgent and instance.is_leaving:
             yield Disruption(InterruptionKind.STATE_CHANGE.value, Action.CLEAN_UP)
         if summary.scheduled_start:
@@ -63,15 +74,16 @@ class InterruptionReason(Reason):
 
     def has_news(self, instance: Instance, node: Node | None) -> bool:
         is_annotated = node is not None and SCHEDULED_CHANGE in node.annotations
-        return is_annotated or bool(self.ledger.summary(instance).pending)
+        summary = self.ledger.summary(instance)
+        return is_annotated or bool(summary.pending or summary.held)
 
     def observe(self, instance: Instance, node: Node | None) -> None:
         summary = self.ledger.summary(instance)
         for notice in summary.pending:
-            detail = f" ({notice.detail})" if notice.detail else ""
-            due = f", due at {rfc3339(notice.deadline)}" if notice.deadline else ""
-            message = f"AWS raised a {notice.kind.replace('-', ' ')}{detail} for {instance.id}{due}"
-            self.steps.record(instance, Step[notice.kind.name], message, notice.key)
+            self.steps.record(instance, Step[notice.kind.name], _said(notice), shown_id(notice.key))
+        for notice in summary.held:
+            message = f"{_said(notice)}. Nothing is done, since {notice.held_because}"
+            self.steps.record(instance, Step.HELD_BACK, message, rfc3339(notice.raised_at))
         if summary.urgent:
             return  # Its message stays on the queue until the node is gone.
         if node and not instance.is_leaving:
@@ -124,3 +136,11 @@ class InterruptionReason(Reason):
     def _pool_choice(self, instance: Instance, annotation: str, default: str) -> str:
         pool = self.manifests().pools.get(instance.node_pool)
         return pool.object_annotations.get(annotation, default) if pool else default
+
+
+def _said(notice: Notice) -> str:
+    detail = f" ({notice.detail})" if notice.detail else ""
+    if notice.kind is InterruptionKind.STATUS_CHECK_FAILED:
+        return f"{notice.instance_id} has failed status checks{detail} since {rfc3339(notice.raised_at)}"
+    due = f", due at {rfc3339(notice.deadline)}" if notice.deadline else ""
+    return f"AWS raised a {notice.kind.replace('-', ' ')}{detail} for {notice.instance_id}{due}"
