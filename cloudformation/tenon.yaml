@@ -40,8 +40,14 @@ Parameters:
     Type: CommaDelimitedList
     Description: Existing node roles that classes may also use, such as Karpenter's.
     Default: ""
+  AllowAdoption:
+    Type: String
+    Description: Whether Tenon's role may run tenon adopt, which takes over Karpenter's instances and hands them back.
+    Default: "false"
+    AllowedValues: ["false", "true"]
 
 Conditions:
+  AllowsAdoption: !Equals [!Ref AllowAdoption, "true"]
   UsesPodIdentity: !Equals [!Ref OidcProvider, ""]
   UsesDefaultQueue: !Equals [!Ref InterruptionQueueName, ""]
   UsesDefaultNodeRoleName: !Equals [!Ref NodeRoleName, ""]
@@ -77,7 +83,10 @@ Resources:
     Type: AWS::IAM::Role
     Properties:
       Description: !Sub "Tenon in the cluster ${ClusterName}"
-      ManagedPolicyArns: [!Ref ReadPolicy, !Ref LaunchPolicy]
+      ManagedPolicyArns: !If
+        - AllowsAdoption
+        - [!Ref ReadPolicy, !Ref LaunchPolicy, !Ref AdoptionPolicy]
+        - [!Ref ReadPolicy, !Ref LaunchPolicy]
       AssumeRolePolicyDocument: !If
         - UsesPodIdentity
         - Version: "2012-10-17"
@@ -280,6 +289,64 @@ Resources:
               - UsesDefaultQueue
               - !Sub "arn:${AWS::Partition}:sqs:${AWS::Region}:${AWS::AccountId}:tenon-${ClusterName}"
               - !Sub "arn:${AWS::Partition}:sqs:${AWS::Region}:${AWS::AccountId}:${InterruptionQueueName}"
+
+  AdoptionPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: AllowsAdoption
+    Properties:
+      Description: Lets tenon adopt move the nodes of one cluster between Karpenter's AWS provider and Tenon
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: AdoptKarpentersInstances
+            Effect: Allow
+            Action: ec2:CreateTags
+            Resource: !Sub "arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*"
+            Condition:
+              StringEquals:
+                aws:ResourceTag/eks:eks-cluster-name: !Ref ClusterName
+                aws:RequestTag/tenon:cluster: !Ref ClusterName
+              "Null":
+                aws:ResourceTag/karpenter.k8s.aws/ec2nodeclass: "false"
+                aws:ResourceTag/tenon:cluster: "true"
+              ForAllValues:StringLike:
+                aws:TagKeys: tenon:*
+          # A DeleteTags that names no key deletes every tag, and would pass ForAllValues.
+          - Sid: LeaveNodeGroups
+            Effect: Allow
+            Action: ec2:DeleteTags
+            Resource: !Sub "arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*"
+            Condition:
+              StringEquals:
+                aws:ResourceTag/tenon:cluster: !Ref ClusterName
+              "Null":
+                aws:TagKeys: "false"
+              ForAllValues:StringLike:
+                aws:TagKeys: [tenon:mark/node-group, tenon:pool-hash]
+          - Sid: TagForKarpenter
+            Effect: Allow
+            Action: ec2:CreateTags
+            Resource: !Sub "arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*"
+            Condition:
+              StringEquals:
+                aws:ResourceTag/tenon:cluster: !Ref ClusterName
+                aws:RequestTag/eks:eks-cluster-name: !Ref ClusterName
+              "Null":
+                aws:ResourceTag/tenon:mark/node-claim: "false"
+              ForAllValues:StringLike:
+                aws:TagKeys: [eks:eks-cluster-name, karpenter.sh/nodepool, karpenter.k8s.aws/ec2nodeclass]
+          - Sid: ReleaseToKarpenter
+            Effect: Allow
+            Action: ec2:DeleteTags
+            Resource: !Sub "arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*"
+            Condition:
+              StringEquals:
+                aws:ResourceTag/tenon:cluster: !Ref ClusterName
+                aws:ResourceTag/eks:eks-cluster-name: !Ref ClusterName
+              "Null":
+                aws:TagKeys: "false"
+              ForAllValues:StringLike:
+                aws:TagKeys: tenon:*
 
 Outputs:
   TenonRoleArn:

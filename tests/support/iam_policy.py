@@ -89,9 +89,9 @@ def as_list(value):
 
 @cache
 def granted_actions():
-    return frozenset(
-        action for each in Stack(**IN_SANDBOX).statements() for action in as_list(each["Action"])
-    )
+    """With every option on. tests/e2e/test_iam.py holds the server to the policy without them."""
+    statements = Stack(**IN_SANDBOX, AllowAdoption="true").statements()
+    return frozenset(action for each in statements for action in as_list(each["Action"]))
 
 
 def allowing(statements, action, resource, context):
@@ -111,6 +111,7 @@ def allowing(statements, action, resource, context):
 
 
 _OPERATORS = {
+    "Null": lambda value, wanted: wanted == ["true" if value in (None, []) else "false"],
     "StringEquals": lambda value, wanted: value in wanted,
     "ForAllValues:StringLike": lambda values, patterns: all(
         any(fnmatchcase(value, pattern) for pattern in patterns) for value in values or ()

@@ -29,7 +29,7 @@ def carrying(tags):
 
 
 def _tags(pairs):
-    return {each["Key"]: each["Value"] for each in pairs}
+    return {each["Key"]: each.get("Value", "") for each in pairs}
 
 
 def _tags_by_kind(*holders):
@@ -61,7 +61,7 @@ class Questioner:
                 yield from self._fleet(params)
             case "RunInstances":
                 yield from self._running(params, _tags_by_kind(params))
-            case "CreateTags" | "TerminateInstances":
+            case "CreateTags" | "DeleteTags" | "TerminateInstances":
                 asked = asking_for(_tags(params.get("Tags", ())))
                 for each in params.get("Resources") or params["InstanceIds"]:
                     resource, carried = (

@@ -20,6 +20,8 @@ DELETED_MARK = "deleted"
 GROUP_MARK = "node-group"
 # The mark that holds the uid of the NodeClaim that an instance was launched or adopted for.
 NODE_CLAIM_MARK = "node-claim"
+# How an adopted instance's drift stood at its adoption, where Tenon would judge otherwise.
+ADOPTED_DRIFT_MARK = "adopted-drift"
 # The instance has had a Node.
 REGISTERED_MARK = "registered"
 # Marks on a replacement: the old instance's id, and `true` until its own Node has been seen Ready.

@@ -16,6 +16,9 @@ from tenon.model.taints import Taint
 
 # Karpenter's core removes this taint once it has put its claim's labels on the Node.
 UNREGISTERED = "karpenter.sh/unregistered"
+# On a NodeClaim that `tenon adopt` made, the id of the instance that it stands for. A core passes labels to
+# Create, and not annotations.
+ADOPTED_INSTANCE = "tenon.sh/adopted-instance"
 
 _UID = re.compile(r"[A-Za-z0-9-]{1,40}")
 # With the uid, a launch name then stays within its 253 characters.
@@ -31,6 +34,10 @@ def class_for(manifests: Manifests, name: str, node_labels: Mapping[str, str]) -
     own = FrozenMap({key: value for key, value in node_labels.items() if key not in _OWNERS})
     pool = NodePool(node_labels.get(labels.NODE_POOL, ""), name, own)
     return _with_only(manifests, pool).bind(pool.name)[1]
+
+
+def launch_name(name: str, uid: str) -> str:
+    return f"{name[:_LONGEST_NAME]}_{uid}"
 
 
 def _with_only(manifests: Manifests, pool: NodePool) -> Manifests:
@@ -71,7 +78,7 @@ class NodeClaim:
             startup_taints=_distinct(self.startup_taints, self.taints),
         )
         claim = Claim(
-            f"{self.name[:_LONGEST_NAME]}_{self.uid}",
+            launch_name(self.name, self.uid),
             pool_name,
             (*asked, *(r for r in stated if not labels.is_custom(r.key) and r.key not in _OWNERS)),
             self.resources,

@@ -1,5 +1,6 @@
 """All of AWS. This is the front door: other packages import these names, and never a submodule."""
 
+from tenon.provider.adoption import Adoption, StockClaim, TaggedInstance
 from tenon.provider.aws.clients import Clients, session_from_environment
 from tenon.provider.catalog.catalog import Catalog
 from tenon.provider.catalog.estimate import estimate_price
@@ -38,6 +39,7 @@ __all__ = [
     "NO_PRICE",
     "SEPARATE_POOLS",
     "AccountExamination",
+    "Adoption",
     "Catalog",
     "ClassLookup",
     "Cleanup",
@@ -60,7 +62,9 @@ __all__ = [
     "Removal",
     "SpotStrategy",
     "StatusChecks",
+    "StockClaim",
     "Subnet",
+    "TaggedInstance",
     "TypeName",
     "Verdict",
     "View",

@@ -1,5 +1,6 @@
 """The provider as a whole: its parts wired together, and the questions that callers ask of it."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -9,8 +10,8 @@ import structlog
 
 from tenon.model.clock import Clock
 from tenon.model.cluster import Cluster
-from tenon.model.errors import InvalidInput, NodeClassNotReady, NotFound, TenonError
-from tenon.model.instances import Claim, Instance, Launch, instance_id_of
+from tenon.model.errors import InvalidInput, NameUsed, NodeClassNotReady, NotFound, TenonError
+from tenon.model.instances import GROUP_MARK, NODE_CLAIM_MARK, Claim, Instance, Launch, instance_id_of
 from tenon.model.manifests import Manifests, NodeClass
 from tenon.model.pools.matching import tenancy_for
 from tenon.model.quantity import Resources
@@ -227,6 +228,18 @@ class Cloud:
             warnings = ()  # A repeated name gets its instances even once their pool is gone.
         self._tell(claim, launch)
         return replace(launch, warnings=warnings)
+
+    def adopted(self, instance_id: str, claim_uid: str) -> Instance:
+        """The answer to a NodeClaim that `tenon adopt` made, which may come before the instance's mark."""
+        if not self.known(instance_id) and re.fullmatch(r"i-[0-9a-f]+", instance_id):
+            self.inventory.refresh_ids([instance_id])
+        instance = self.known(instance_id)
+        if instance and not instance.is_leaving:
+            owner = instance.marks.get(NODE_CLAIM_MARK)
+            if owner == claim_uid or (not owner and GROUP_MARK in instance.marks):
+                return instance
+        problem = "is gone, is another NodeClaim's, or was in no node group"
+        raise NameUsed(f"{instance_id[:80]!r}, which this NodeClaim adopts, {problem}")
 
     def is_in_doubt(self, name: str) -> bool:
         """Whether the name's last call ended without knowing what it launched."""

@@ -9,6 +9,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from tenon.cli.commands import (
+    adopt,
     cleanup,
     crds,
     diff,
@@ -43,6 +44,7 @@ for module in (
     interruptions,
     node_groups,
     doctor,
+    adopt,
     cleanup,
     sandbox,
     crds,

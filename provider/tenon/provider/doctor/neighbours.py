@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 from tenon.model import labels
 from tenon.model.manifests import NodeClass
 from tenon.provider.aws.errors import calling
-from tenon.provider.aws.filters import where
+from tenon.provider.aws.filters import tag_map, where
 from tenon.provider.cloud import Cloud
 from tenon.provider.doctor.findings import Finding, ok, warn
+from tenon.provider.instances.tags import is_owned
 
 SEPARATE_POOLS = "give each its own NodePools and pods (by taints), or scale Karpenter to zero"
 
@@ -24,10 +25,15 @@ def neighbours(cloud: Cloud, classes: Iterable[NodeClass]) -> Iterator[Finding]:
         pages = cloud.clients.ec2.get_paginator("describe_instances").paginate(
             Filters=filters, PaginationConfig={"PageSize": 200}
         )
-        theirs = next(pages.search("Reservations[].Instances[].InstanceId"), None)
-    faults = (
-        [warn(f"Karpenter has instances in this cluster, such as {theirs}", SEPARATE_POOLS)] if theirs else []
-    )
+        # An adopted instance keeps Karpenter's tags.
+        unadopted = (
+            raw["InstanceId"]
+            for raw in pages.search("Reservations[].Instances[]")
+            if not is_owned(tag_map(raw["Tags"]), cloud.cluster.name)
+        )
+        theirs = next(unadopted, None)
+    remedy = f"{SEPARATE_POOLS} and take them over with `tenon adopt`"
+    faults = [warn(f"Karpenter has instances in this cluster, such as {theirs}", remedy)] if theirs else []
     for node_class in classes:
         if _HANDLER_TAG in node_class.tags:
             problem = f"EC2NodeClass/{node_class.name} hands its instances to a termination handler"

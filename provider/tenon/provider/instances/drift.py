@@ -2,20 +2,23 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
 from tenon.model.caching import MOST_MANIFESTS
+from tenon.model.instances import ADOPTED_DRIFT_MARK
 from tenon.model.manifests import NodeClass, NodePool
 from tenon.model.pools.matching import combined
 from tenon.model.requirements import all_match
-from tenon.provider.classes.images import is_current
+from tenon.provider.classes.images import image_for, is_current
 from tenon.provider.classes.resolver import Resolved
 from tenon.provider.instances.records import Record
 
 # Hashes of different versions are never compared, so changing what goes into one drifts nothing.
 _VERSION = "1:"
+# Of an instance that was launched from some earlier form of its class.
+OUTDATED_HASH = _VERSION + "outdated"
 
 
 def _digest(fields: Any) -> str:
@@ -70,6 +73,12 @@ def drift_reason(
     record: Record, pool: NodePool | None, node_class: NodeClass, resolved: Resolved, ca_bundle: str
 ) -> str:
     """The first reason why the instance has drifted, or an empty string. With no pool, by its class alone."""
+    return next(iter(drift_reasons(record, pool, node_class, resolved, ca_bundle)), "")
+
+
+def drift_reasons(
+    record: Record, pool: NodePool | None, node_class: NodeClass, resolved: Resolved, ca_bundle: str
+) -> list[str]:
     instance = record.instance
     has_current_image = is_current(resolved.images, instance.labels, instance.image_id)
     # What EC2 does not report cannot be said to differ.
@@ -82,4 +91,22 @@ def drift_reason(
         "NodePoolDrifted": pool and _differs(record.pool_hash, _accepted_pool_hashes(pool)),
         "RequirementsDrifted": not all_match(combined(pool, ()), instance.labels),
     }
-    return next((reason for reason, found in findings.items() if found), "")
+    # REASON alone stands for ever. REASON@DIGEST is excused while the class resolves as it did then.
+    for word in instance.marks.get(ADOPTED_DRIFT_MARK, "").split():
+        reason, is_excuse, _ = word.partition("@")
+        if not is_excuse:
+            findings[reason] = True
+        elif findings.get(reason) and word == excuses([reason], record, resolved):
+            findings[reason] = False
+    return [reason for reason, found in findings.items() if found]
+
+
+def excuses(reasons: Iterable[str], record: Record, resolved: Resolved) -> str:
+    """The mark that hides these reasons until the class selects something else."""
+    image = image_for(resolved.images, record.instance.labels)
+    selected = {
+        "AMIDrift": [image.id] if image else [],
+        "SecurityGroupDrift": sorted(resolved.security_groups),
+        "SubnetDrift": sorted(subnet.id for subnet in resolved.subnets),
+    }
+    return " ".join(f"{reason}@{_digest(selected[reason])}" for reason in reasons if reason in selected)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from tenon.model import deadlines
 from tenon.model.clock import Clock
 from tenon.model.frozen import FrozenMap
-from tenon.model.instances import Instance
+from tenon.model.instances import GROUP_MARK, NODE_CLAIM_MARK, Instance
 from tenon.provider.aws.clients import Clients
 from tenon.provider.aws.filters import literal, where
 from tenon.provider.instances import tags
@@ -150,6 +150,8 @@ class Inventory:
         pinned = self._pinned_marks.pop(new.id, {})
         for key in old.marks.keys() - new.marks.keys():
             pinned.setdefault(key, _PinnedMark(old.marks[key], now + self.grace_seconds))
+        if NODE_CLAIM_MARK in new.marks:
+            pinned.pop(GROUP_MARK, None)  # `tenon adopt` has taken it off, so its absence is no lag.
         if not (pinned := {key: mark for key, mark in pinned.items() if mark.until > now}):
             return record
         self._pinned_marks[new.id] = pinned

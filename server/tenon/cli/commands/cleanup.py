@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from tenon.cli.output import print_table, printable, warn
+from tenon.cli.output import is_confirmed, print_table, printable, warn
 from tenon.model.errors import InvalidInput, TenonError
 from tenon.server.options.aws import AwsOptions
 from tenon.server.options.base import option, with_options
@@ -86,11 +86,7 @@ def _confirm(found: "Leftovers", place: str, options: CleanupOptions) -> None:
     if options.yes:
         return
     ending = ", and terminate the instances under their pods" if found.instances else ""
-    print(f"Remove all of this from {place}{ending}? [y/N] ", end="", file=sys.stderr, flush=True)
-    answer = sys.stdin.readline() if sys.stdin else ""
-    if not (sys.stdin and sys.stdin.isatty()):
-        print(file=sys.stderr)
-    if answer.strip().lower() not in ("y", "yes"):
+    if not is_confirmed(f"Remove all of this from {place}{ending}?"):
         raise InvalidInput("nothing was removed; answer y, or give --yes")
 
 

@@ -5,7 +5,7 @@ from functools import cache, partial
 
 from tenon.cli.doctor import kubernetes
 from tenon.cli.doctor.neighbours import neighbours
-from tenon.cli.doctor.orphans import orphans
+from tenon.cli.doctor.orphans import orphans, unadopted
 from tenon.kube.client import KubeClient
 from tenon.model.clock import Clock
 from tenon.model.manifests import Manifests
@@ -25,6 +25,8 @@ def examine(
     is_readable = yield from account.lines()
     if is_readable and launches:
         yield from run_check("instances", orphans(cloud, manifests))
+        if options.karpenter.karpenter:
+            yield from run_check("instances", unadopted(cloud))
     if not kube:
         yield "kubernetes", skip("Tenon has no access", "give --kubeconfig or --in-cluster to check it")
     elif (yield from run_check("kubernetes", kubernetes.access(kube, options))) and launches:

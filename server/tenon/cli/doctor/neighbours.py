@@ -7,6 +7,8 @@ from tenon.kube.client import KubeClient, Object
 from tenon.model.errors import AccessDenied
 from tenon.provider import SEPARATE_POOLS, Finding, fail, ok, skip, warn
 
+ADAPTER = "tenon-karpenter"
+
 _KARPENTER, _HANDLER = "Karpenter", "a termination handler"
 # By the image, or by the chart's name label where the image is a renamed copy.
 _SIGNS = {
@@ -46,7 +48,22 @@ def _judge(kind: str, workload: Object, queue: str) -> Finding | None:
     return warn(f"{where}, and may drain a node before its replacement is ready", remedy)
 
 
+def is_stock_karpenter(workload: Object) -> bool:
+    return _tool(workload["metadata"], workload["spec"]["template"]["spec"]["containers"]) == _KARPENTER
+
+
+def runs_adapter(containers: list[Object]) -> bool:
+    """Whether the Karpenter among these is Tenon's own, whatever its workload and image are called."""
+    return any(
+        ADAPTER in " ".join([container.get("image", ""), *container.get("command", ())])
+        or any(variable["name"] == "TENON_ADDRESS" for variable in container.get("env", ()))
+        for container in containers
+    )
+
+
 def _tool(metadata: Object, containers: list[Object]) -> str:
+    if runs_adapter(containers):
+        return ""
     images = (container.get("image", "") for container in containers)
     names = [metadata.get("labels", {}).get("app.kubernetes.io/name", ""), *images]
     return next((tool for tool, sign in _SIGNS.items() if any(map(sign.search, names))), "")

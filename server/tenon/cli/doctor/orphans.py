@@ -1,8 +1,9 @@
-"""Instances whose NodePool has been renamed or removed."""
+"""Instances whose NodePool has been renamed or removed, or that no autoscaler looks after."""
 
 from collections import Counter
 from collections.abc import Iterator
 
+from tenon.model.instances import GROUP_MARK
 from tenon.model.manifests import Manifests
 from tenon.provider import Cloud, Finding, ok, warn
 
@@ -19,3 +20,12 @@ def orphans(cloud: Cloud, manifests: Manifests) -> Iterator[Finding]:
         )
     if not counts:
         yield ok("none has lost its NodePool")
+
+
+def unadopted(cloud: Cloud) -> Iterator[Finding]:
+    """For a server of Karpenter's core. It reads the listing that `orphans` made."""
+    if count := sum(GROUP_MARK in instance.marks for instance in cloud.instances()):
+        yield warn(
+            f"node groups have {count} of the instances, which Karpenter's core never scales or replaces",
+            "give them NodeClaims with `tenon adopt`",
+        )

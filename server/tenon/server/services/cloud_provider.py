@@ -10,7 +10,7 @@ from tenon.controllers.karpenter.controller import Karpenter
 from tenon.model.errors import Forbidden, InvalidInput, TenonError
 from tenon.model.instances import Claim, Instance
 from tenon.model.manifests import Manifests
-from tenon.model.node_claims import class_for
+from tenon.model.node_claims import ADOPTED_INSTANCE, class_for
 from tenon.provider import Cloud
 from tenon.server.inputs.store import ManifestStore
 from tenon.server.rpc.convert import instance_message, node_claim_from, requirements_from, resources_from
@@ -48,6 +48,9 @@ class CloudProviderService(Service):
         if request.manifests and not self._takes_manifests:
             raise Forbidden("this server launches from its own manifests alone (--no-inline-manifests)")
         manifests = self._store.for_request(request.manifests)
+        if instance_id := request.node_claim.labels.get(ADOPTED_INSTANCE):
+            adopted = instance_message(self._cloud.adopted(instance_id, request.node_claim.uid), manifests)
+            return pb.CreateResponse(instance=adopted, instances=[adopted])
         if request.HasField("node_claim"):
             claim, own = node_claim_from(request).to_launch(manifests)
         else:

@@ -1,0 +1,1 @@
+"""`tenon adopt`: plans that move running nodes from one owner to another."""
