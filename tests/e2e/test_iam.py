@@ -14,6 +14,7 @@ from tenon.provider.classes.unused_profiles import UNUSED_SECONDS
 from tenon.provider.launch.templates import IDLE_SECONDS
 from tenon.sandbox import seed
 from tenon.v1 import cloud_provider_pb2 as pb
+from tests.server.adoption.scene import Scene
 from tests.support.clock import SkippingClock
 from tests.support.iam_policy import IN_SANDBOX, TEMPLATE, Stack, allowing, as_list, granted_actions
 from tests.support.iam_requests import Questioner, asking_for, carrying, ec2_arn, iam_arn
@@ -22,6 +23,8 @@ from tests.support.programs import eventually
 from tests.support.server import ROOT, refusal, running_server
 
 STATEMENTS = Stack(**IN_SANDBOX).statements()
+WITH_ADOPTION = Stack(**IN_SANDBOX, AllowAdoption="true")
+ADOPTING = WITH_ADOPTION.statements("AdoptionPolicy")
 OURS, THEIRS = {"tenon:cluster": seed.CLUSTER}, {"tenon:cluster": "other"}
 
 
@@ -159,6 +162,47 @@ def test_the_policy_does_not_let_tenon(action, resource, context):
     assert allowing(STATEMENTS, action, resource, context) == []
 
 
+def test_adoption_and_release_need_the_option_and_use_all_of_it():
+    scene, questions = Scene(), []
+    scene.stock_node(), scene.own_node(), scene.member()
+
+    def ask(call):
+        # With the tags that each instance has just before the call.
+        questions.extend(Questioner(scene.aws.instances()).about(call) if call.by_tenon else ())
+
+    scene.aws.calls.subscribe(ask)
+    scene.carry_out()
+    scene.carry_out("release")
+    assert [each for each in questions if not allowing(WITH_ADOPTION.statements(), *each)] == []
+    beyond = [each for each in questions if not allowing(STATEMENTS, *each)]
+    assert {allowing(ADOPTING, *each)[0] for each in beyond} == {each["Sid"] for each in ADOPTING}
+    assert Stack(**IN_SANDBOX).properties("AdoptionPolicy") is None
+
+
+IN_CLUSTER = {"eks:eks-cluster-name": seed.CLUSTER}
+KARPENTERS = IN_CLUSTER | {"karpenter.k8s.aws/ec2nodeclass": "default"}
+
+
+@pytest.mark.parametrize(
+    ("action", "carried", "asked"),
+    [
+        pytest.param("CreateTags", IN_CLUSTER, OURS, id="take what Karpenter did not launch"),
+        pytest.param(
+            "CreateTags", KARPENTERS | {"eks:eks-cluster-name": "b"}, OURS, id="take another cluster's"
+        ),
+        pytest.param("CreateTags", KARPENTERS | THEIRS, OURS, id="take another Tenon's"),
+        pytest.param("CreateTags", KARPENTERS, OURS | {"team": "x"}, id="write other tags"),
+        pytest.param("CreateTags", OURS, KARPENTERS, id="give Karpenter what has no claim"),
+        pytest.param("DeleteTags", OURS, OURS, id="disown what nobody would own"),
+        pytest.param("DeleteTags", OURS | KARPENTERS, {"team": ""}, id="delete other tags"),
+        pytest.param("DeleteTags", OURS | KARPENTERS, {}, id="delete every tag"),
+    ],
+)
+def test_the_adoption_policy_does_not_let_tenon(action, carried, asked):
+    context = carrying(carried) | asking_for(asked)
+    assert allowing(WITH_ADOPTION.statements(), f"ec2:{action}", INSTANCE, context) == []
+
+
 def test_existing_node_roles_may_be_passed_too():
     others = [iam_arn("role", "one"), iam_arn("role", "two")]
     statements = Stack(ClusterName="prod", OtherNodeRoleArns=",".join(others)).statements()
@@ -185,15 +229,15 @@ def test_only_tenons_service_account_may_assume_the_role():
 
 
 def test_the_policies_fit_iams_limit_with_the_longest_cluster_name():
-    for name in ("ReadPolicy", "LaunchPolicy"):
-        document = Stack(ClusterName="c" * 90).properties(name)["PolicyDocument"]
+    for name in ("ReadPolicy", "LaunchPolicy", "AdoptionPolicy"):
+        document = Stack(ClusterName="c" * 90, AllowAdoption="true").properties(name)["PolicyDocument"]
         assert len(json.dumps(document, separators=(",", ":"))) <= 6144
 
 
 def test_aws_knows_each_action_and_supports_its_resource_types_and_condition_keys():
     """By the copy of AWS's service reference that cfn-lint carries."""
     services = json.loads(files("cfnlint").joinpath("data/AdditionalSpecs/Policies.json").read_text())
-    for statement in STATEMENTS:
+    for statement in WITH_ADOPTION.statements():
         kinds = {arn.split(":")[-1].partition("/")[0] for arn in as_list(statement["Resource"])}
         keys = {key.partition("/")[0] for tests in statement.get("Condition", {}).values() for key in tests}
         supported = set()
