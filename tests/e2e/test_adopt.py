@@ -7,6 +7,7 @@ import pytest
 
 from tenon.kube.manifests import PROVIDER_FINALIZER, TENON_FINALIZER
 from tenon.model import labels
+from tenon.v1 import cloud_provider_pb2 as pb
 from tests.server.autoscaler.client import Client
 from tests.support import stock_provider as stock
 from tests.support.karpenter import FOLDERS, karpenter_cluster
@@ -89,10 +90,12 @@ def assert_undrifted(live, pool):
     """Has the core ask about each claim, so that no Drifted condition is an answer and not a delay."""
 
     def answers():
-        address = f"127.0.0.1:{live.core_ports['METRICS_PORT']}"
-        return metric(address, "karpenter_cloudprovider_duration_seconds_count", method="IsDrifted") or 0
+        address = live.core_metrics
+        return metric(address, "karpenter_cloudprovider_duration_seconds_count", method="IsDrifted")
 
-    for name in live.claims(pool):
+    for name, claim in live.claims(pool).items():
+        asked = pb.IsDriftedRequest(provider_id=claim["status"]["providerID"], node_class=pool)
+        assert live.tenon.provider.IsDrifted(asked).reason == ""
         before = answers()
         poke = {"metadata": {"annotations": {"test/poke": "1"}}}
         live.cluster.must("PATCH", f"{FOLDERS['NodeClaim']}/{name}", poke)
