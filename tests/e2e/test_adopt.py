@@ -90,7 +90,7 @@ def assert_undrifted(live, pool):
     """Has the core ask about each claim, so that no Drifted condition is an answer and not a delay."""
 
     def answers():
-        address = live.core_metrics
+        address = f"127.0.0.1:{live.core_settings['METRICS_PORT']}"
         return metric(address, "karpenter_cloudprovider_duration_seconds_count", method="IsDrifted")
 
     for name, claim in live.claims(pool).items():
