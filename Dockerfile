@@ -1,4 +1,11 @@
 ARG BASE=python:3.11-slim
+ARG GO=golang:1.26.8
+
+FROM ${GO} AS adapter
+ENV CGO_ENABLED=0
+WORKDIR /opt/source
+COPY karpenter ./
+RUN go build -ldflags=-s -o /opt/tenon-karpenter .
 
 FROM ${BASE} AS build
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
@@ -14,6 +21,7 @@ RUN /opt/tools/bin/hatchling build --target wheel \
 
 FROM ${BASE}
 COPY --from=build /opt/tenon /opt/tenon
+COPY --from=adapter /opt/tenon-karpenter /opt/tenon/bin/tenon-karpenter
 ENV PATH=/opt/tenon/bin:$PATH HOME=/tmp
 USER 65532:65532
 EXPOSE 50051

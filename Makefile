@@ -7,12 +7,14 @@ READY := .venv/.ready
 PIP_FLAGS := -q --disable-pip-version-check --no-compile
 INSTALL := $(BIN)/pip install $(PIP_FLAGS)
 STUBS ?= protos
+# Go compiles every dependency again for each set of flags, which takes minutes. The Dockerfile has the same.
+GO := CGO_ENABLED=0 go
 
 # Nothing that make runs may look for real credentials.
 export AWS_EC2_METADATA_DISABLED := true
-export PATH := $(CURDIR)/$(BIN):$(PATH)
+export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: run savings test lint protos crds bench lock clean
+.PHONY: run savings test lint protos crds adapter check-adapter karpenter bench lock clean
 
 run: $(RUNNABLE) ## Serve the example manifests on the embedded AWS
 	@$(BIN)/tenon serve --sandbox -f examples/pools --hints
@@ -41,6 +43,22 @@ protos: $(READY) ## Regenerate the stubs
 crds: $(RUNNABLE) ## Renew the chart's CRD from the models
 	$(BIN)/tenon crds EC2NodeClass > helm/definitions/ec2nodeclass.yaml
 
+adapter: ## Build tenon-karpenter into .tools/bin, where the tests find it (needs Go)
+	cd karpenter && $(GO) build -o ../.tools/bin/ .
+
+check-adapter: ## Check its style, stubs and dependencies, and run its tests (needs Go and buf)
+	@! gofmt -l karpenter | grep . || { echo 'These need gofmt -w'; exit 1; }
+	cd karpenter && VET=$$($(GO) tool -n vet) $(GO) vet -vettool=$(CURDIR)/karpenter/vet.sh .
+	cd karpenter && $(GO) test -vet=off .
+	@! grep -E 'github.com/aws/(aws-sdk|smithy)' karpenter/go.mod karpenter/go.sum || \
+		{ echo 'The adapter must not depend on an AWS SDK'; exit 1; }
+	@fresh=$$(mktemp -d) && trap 'rm -rf $$fresh' EXIT && cd karpenter && \
+		CGO_ENABLED=0 buf generate -o $$fresh && diff -rq $$fresh/tenonv1 tenonv1 || \
+		{ echo 'The Go stubs are stale: run buf generate in karpenter/'; exit 1; }
+
+karpenter: $(READY) adapter ## Run Karpenter's core, the sandbox and a control plane on loopback, to try with kubectl
+	@$(BIN)/python -m karpenter.try_out
+
 bench: $(READY) ## Print the figures of docs/performance.md; BENCH holds options
 	$(BIN)/python -m benchmarks $(BENCH)
 
@@ -51,7 +69,7 @@ lock: ## Pin the dependencies again (needs uv)
 		pyproject.toml -o requirements.lock
 
 clean:
-	rm -rf .venv .mypy_cache .pytest_cache .ruff_cache .import_linter_cache
+	rm -rf .venv .tools .mypy_cache .pytest_cache .ruff_cache .import_linter_cache
 
 # The locked pip reads a package index twice as fast as the one that comes with Python 3.11.
 # Python's own pip fetches it, where there is one, since putting that into .venv first takes seconds.

@@ -48,6 +48,7 @@ def main() -> int:
         "savings": prices,
         **({"roll": ["--kills", "3"]} if has_cluster else {}),
         **({"bill": prices} if given.long and prices and shutil.which("cluster-autoscaler") else {}),
+        **({"under_karpenter": []} if given.long and has_cluster and shutil.which("tenon-karpenter") else {}),
         "provider": [],
         "interruptions": [] if has_cluster else ["--nodes", "0"],
         "autoscaler_loop": [],

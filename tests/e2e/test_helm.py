@@ -21,6 +21,7 @@ from tenon.v1.cloud_provider_pb2_grpc import CloudProviderServiceStub
 from tenon.v1.scheduler_pb2 import SavingsRequest, SimulateRequest
 from tenon.v1.scheduler_pb2_grpc import SchedulerServiceStub
 from tests.server.autoscaler.client import Client
+from tests.support.audit import assert_rights_are_exact, audit_flags, granted, requests_of
 from tests.support.certificates import Authority, Identity
 from tests.support.chart import Release
 from tests.support.control_plane import control_plane
@@ -31,7 +32,6 @@ from tests.support.programs import eventually, free_port, require
 from tests.support.sandbox_process import sandbox_process
 from tests.support.server import refusal, tenon
 
-RBAC = "/apis/rbac.authorization.k8s.io/v1"
 POOL = pool_manifest(requirements=[requirement("karpenter.sh/capacity-type", "spot", "on-demand")])
 VALUES = {
     "clusterName": "sandbox",
@@ -43,12 +43,7 @@ VALUES = {
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     require("helm", "kubectl", "grpcurl")
-    policy = tmp_path_factory.mktemp("audit") / "policy.json"
-    rules = [{"level": "Metadata", "userGroups": ["system:serviceaccounts"]}]
-    policy.write_text(json.dumps({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": rules}))
-    with control_plane(
-        rbac=True, flags=[f"--audit-policy-file={policy}", "--audit-log-path=audit"]
-    ) as cluster:
+    with control_plane(rbac=True, flags=audit_flags(tmp_path_factory.mktemp("audit"))) as cluster:
         yield cluster
 
 
@@ -56,47 +51,6 @@ def cluster(tmp_path_factory):
 def aws(cluster):
     with sandbox_process(kubeconfig=cluster.kubeconfig) as aws:
         yield aws
-
-
-def requests_of(release):
-    """(verb, resource) pairs: those that were made, and those of them that were denied."""
-    made, denied = set(), set()
-    for event in logged((release.cluster.home / "audit").read_text()):
-        if event["user"]["username"] == release.user and (about := event.get("objectRef")):
-            request = event["verb"], "/".join(filter(None, [about["resource"], about.get("subresource")]))
-            if request[1] != "selfsubjectaccessreviews":  # Everyone may ask what they may do.
-                made.add(request)
-            if event.get("responseStatus", {}).get("code") == 403:
-                denied.add(request)
-    return made, denied
-
-
-def granted(release):
-    """Tenon's own (verb, resource) pairs, without those of the core beside it."""
-    roles = [
-        role
-        for kind in ("roles", "clusterroles")
-        for role in release.cluster.must("GET", f"{RBAC}/{kind}")["items"]
-    ]
-    return {
-        (verb, resource)
-        for role in roles
-        if role["metadata"].get("annotations", {}).get("meta.helm.sh/release-namespace") == release.namespace
-        and not role["metadata"]["name"].endswith(("autoscaler", "core"))
-        for rule in role["rules"]
-        for verb in rule["verbs"]
-        for resource in rule["resources"]
-    }
-
-
-def assert_rights_are_exact(release):
-    """Waits, since some are used in the background."""
-    rights = granted(release)
-    try:
-        eventually(lambda: (seen := requests_of(release))[1] or rights <= seen[0], "each right to be used")
-    finally:
-        made, denied = requests_of(release)
-        assert (rights - made, made - rights, denied) == (set(), set(), set())
 
 
 def join(cluster, provider, name, **fields):

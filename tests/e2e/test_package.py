@@ -110,6 +110,11 @@ def test_the_dockerfiles_steps(image, tmp_path):
     assert_it_serves_and_simulates(image, tmp_path)
 
 
+def test_the_image_holds_the_adapter(image):
+    require("go", "tenon-karpenter")
+    assert "nodeclaims.karpenter.sh" in run("tenon-karpenter", "crds", env=image.environment)
+
+
 def test_the_wheel_installs_one_name_with_the_stubs_and_the_examples(wheel):
     files = files_in(wheel)
     examples = {f"tenon/{path.relative_to(ROOT)}" for path in (ROOT / "examples").rglob("*.*")}

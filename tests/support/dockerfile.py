@@ -27,8 +27,13 @@ class Stage:
 
 
 def build(root):
-    """Return the last stage. What it does not copy from the others is deleted."""
-    context, stage = _context(root / "context"), None
+    """Return the last stage. What it does not copy from the others is deleted.
+
+    The adapter's stage is left out unless the adapter has been built here, since a first build takes minutes.
+    """
+    context, stage, name = _context(root / "context"), None, ""
+    go = shutil.which("go") if shutil.which("tenon-karpenter") else None
+    (root / "earlier").mkdir()
     (root / "bin").mkdir()
     (root / "bin" / "python").symlink_to(os.path.realpath(sys.executable))
     # pip's own settings stay, but not the way to this checkout or to its environment.
@@ -41,22 +46,28 @@ def build(root):
         match verb, rest.split():
             case "" | "#" | "ARG", _:
                 pass
-            case "FROM", _:
+            case "FROM", [image, *alias]:
                 if stage:
-                    (root / "opt").rename(root / "earlier")
+                    (root / "opt").rename(root / "earlier" / name)
                 (root / "opt").mkdir()
-                stage = Stage(dict(base), root / "opt")
+                stage, name = Stage(dict(base), root / "opt"), alias[-1] if alias else ""
+                if go and image == "${GO}":
+                    stage.environment["PATH"] += f":{Path(go).parent}"
+            case _ if not go and (name == "adapter" or rest.startswith("--from=adapter")):
+                pass
             case "ENV", pairs:
                 path = stage.environment["PATH"]
                 stage.environment |= dict(pair.replace("$PATH", path).split("=", 1) for pair in pairs)
             case "WORKDIR", [folder]:
                 stage.workdir = Path(folder)
                 stage.workdir.mkdir(parents=True)
-            case "COPY", ["--from=build", source, target]:
-                Path(source.replace(f"{root}/opt/", f"{root}/earlier/")).rename(target)
+            case "COPY", [origin, source, target] if origin.startswith("--from="):
+                earlier = root / "earlier" / origin.removeprefix("--from=")
+                (earlier / Path(source).relative_to(root / "opt")).rename(target)
             case "COPY", [*sources, "./"]:
                 for source in sources:
-                    _copy(context / source, stage.workdir / source)
+                    # Of a folder, only its contents are copied.
+                    _copy(context / source, stage.workdir)
             case "RUN", _:
                 _run(rest, stage)
             case "USER" | "EXPOSE" | "ENTRYPOINT" | "CMD", _:

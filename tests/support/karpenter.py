@@ -25,6 +25,8 @@ from tests.support.sandbox_process import sandbox_process
 from tests.support.server import server_process, tenon
 
 CORE = "tenon-karpenter"
+# In seconds. The core works in rounds of ten, and a step can take several.
+PATIENCE = 180
 DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 FOLDERS = {
     "EC2NodeClass": "/apis/karpenter.k8s.aws/v1/ec2nodeclasses",
@@ -83,6 +85,11 @@ class KarpenterCluster(LiveCluster):
         self._process.callback(lambda: self._logs.append(self.tenon.log()))
         eventually(self.tenon.is_serving, "Tenon to serve")
 
+    @property
+    def is_running(self):
+        """Of Tenon."""
+        return self.tenon.process.poll() is None
+
     def restart_core(self):
         """After a SIGKILL, if it still runs. It waits for Tenon by itself."""
         self.kill_core()
@@ -92,6 +99,10 @@ class KarpenterCluster(LiveCluster):
 
     def kill_core(self):
         self._core.close()
+
+    def instances_of(self, pool):
+        """The ids of the living ones."""
+        return [found.id for found in self.living().values() if found.tags.get("tenon:node-pool") == pool]
 
     def core_log(self):
         """Since its last start."""
@@ -130,6 +141,14 @@ class KarpenterCluster(LiveCluster):
             if pool in (None, claim["metadata"].get("labels", {}).get(labels.NODE_POOL))
         }
 
+    def wait_until_ready(self, workload, count):
+        eventually(
+            lambda: len(self.placement(workload)) == count, f"{count} pods of {workload}", PATIENCE, 0.5
+        )
+
+    def wait_until_gone(self, *nodes, seconds=PATIENCE):
+        super().wait_until_gone(*nodes, seconds=seconds)
+
     def empty(self):
         """Deletes workloads, pools and classes as a user would, and waits for the two to clear up."""
         self.aws.faults.clear()
@@ -137,18 +156,25 @@ class KarpenterCluster(LiveCluster):
             self.cluster.must("DELETE", "/{}/namespaces/default/{}".format(*path))
         for folder in FOLDERS.values():
             self.cluster.must("DELETE", folder)
-        eventually(lambda: not any(map(self.objects, FOLDERS)), "claims and classes to go", 180, pause=0.5)
+        eventually(
+            lambda: not any(map(self.objects, FOLDERS)), "claims and classes to go", PATIENCE, pause=0.5
+        )
 
 
 @contextmanager
-def karpenter_cluster(prices=None, *, rbac=False):
-    """Yield a `KarpenterCluster` that has the CRDs, and in which neither process has started."""
+def karpenter_cluster(prices=None, *, defines_class=True, **plane):
+    """Yield a `KarpenterCluster` that has the CRDs, and in which neither process has started.
+
+    `plane` is for `control_plane`.
+    """
     core = core_definitions()
     with (
-        control_plane(scheduler=True, controllers=True, rbac=rbac) as cluster,
+        control_plane(scheduler=True, controllers=True, **plane) as cluster,
         sandbox_process(prices=prices, kubeconfig=cluster.kubeconfig) as aws,
     ):
-        define(cluster, core + "\n---\n" + tenon("crds", "EC2NodeClass").stdout)
+        define(cluster, core)
+        if defines_class:
+            define(cluster, tenon("crds", "EC2NodeClass").stdout)
         live = KarpenterCluster(cluster, aws)
         try:
             yield live

@@ -22,11 +22,14 @@ def doctor(options: ServeOptions) -> None:
     from tenon.model.clock import Clock
     from tenon.server.aws import open_aws
     from tenon.server.inputs.files import read_files
+    from tenon.server.inputs.live import read_live
     from tenon.server.inputs.manifests import read_manifests
     from tenon.server.inputs.store import with_defaults
 
     given = read_manifests(read_files(options.inputs.filename))
     kube = options.kube.connect()
+    if kube and options.watches_manifests:
+        given = read_live(kube).overlaid(given)
     aws = open_aws(options.aws, options.launch)
     if not aws.cloud.cluster.name:
         raise InvalidInput("required, unless you try --sandbox", field="--cluster-name")

@@ -25,6 +25,10 @@ def _disrupts(options: ServeOptions) -> bool:
     return options.disruption.disruption != "off"
 
 
+def _drains(options: ServeOptions) -> bool:
+    return options.interruptions.handle_interruptions or options.karpenter.karpenter or _disrupts(options)
+
+
 def _needs(options: ServeOptions) -> Iterator[Need]:
     if options.access.read_only:
         return
@@ -34,7 +38,15 @@ def _needs(options: ServeOptions) -> Iterator[Need]:
     if _disrupts(options):
         yield Need("see what holds a node back", ("list", "watch"), "poddisruptionbudgets.policy")
         yield from (Need("plan disruptions", ("list",), name) for name in _SIMULATED)
-    if options.interruptions.handle_interruptions or _disrupts(options):
+    if options.watches_manifests:
+        classes = "ec2nodeclasses.karpenter.k8s.aws"
+        for name in (classes, "nodepools.karpenter.sh", "nodeoverlays.karpenter.sh"):
+            yield Need("follow the manifests", ("list", "watch"), name)
+        yield Need("hold a class that has instances", ("patch",), classes)
+        yield Need("say whether a class is ready", ("patch",), f"{classes}/status")
+    if options.karpenter.karpenter:
+        yield Need("pass interruptions on", ("list", "watch", "patch", "delete"), "nodeclaims.karpenter.sh")
+    if _drains(options):
         yield from DRAIN_NEEDS
         yield Need("record what it does", ("create",), "events", "default")
     namespace, _, lease = options.operating.lease.partition("/")
@@ -62,7 +74,7 @@ def access(kube: KubeClient, options: ServeOptions) -> Iterator[Finding]:
     yield from faults or [ok(f"Kubernetes {version} grants what these options need")]
     if _disrupts(options):
         return  # It needs all that follows.
-    if not (options.access.read_only or options.interruptions.handle_interruptions):
+    if not (options.access.read_only or _drains(options)):
         rights = [f"{verb} on {need.resource}" for need in DRAIN_NEEDS for verb in lacking_verbs(kube, need)]
         if rights:
             remedy = f"grant {', '.join(rights)} in a ClusterRole, as the chart does"

@@ -10,7 +10,7 @@ import structlog
 
 from tenon.controllers.classes import LiveClass
 from tenon.kube.cache import ClusterCache
-from tenon.kube.client import KubeRefused, Object, is_refusal
+from tenon.kube.client import KubeClient, KubeRefused, Object, is_refusal
 from tenon.kube.manifests import MANIFEST_RESOURCES
 from tenon.kube.resources import Resource
 from tenon.model.documents import Document
@@ -87,6 +87,20 @@ def _meaning(raw: Object) -> object:
     return raw.get("spec"), raw["metadata"].get("annotations")
 
 
+def _good(kinds: Iterable[_Kind]) -> Manifests:
+    return Manifests.of(
+        *(item for kind in kinds for own in kind.objects.values() for item in own.good.objects())
+    )
+
+
+def read_live(kube: KubeClient) -> Manifests:
+    """Once. A faulty object is logged and left out, as by a server that starts."""
+    kinds = [_Kind(versions) for versions in MANIFEST_RESOURCES]
+    for kind in kinds:
+        kind.refresh(lambda resource: resource.fetch(kube))
+    return _good(kinds)
+
+
 class LiveManifests:
     def __init__(self, cluster: ClusterCache, store: ManifestStore) -> None:
         self._cluster, self._store = cluster, store
@@ -114,7 +128,7 @@ class LiveManifests:
 
     def _publish(self) -> None:
         objects = [own for kind in self._kinds.values() for own in kind.objects.values()]
-        good = Manifests.of(*(manifest for own in objects for manifest in own.good.objects()))
+        good = _good(self._kinds.values())
         self._store.take_live(good, is_valid=not any(own.fault for own in objects))
         kind = self._kinds[CLASS_KIND]
         folder = kind.served.path if kind.served else ""
