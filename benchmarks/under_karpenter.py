@@ -1,9 +1,11 @@
 """Tenon under Karpenter's real core, on a real control plane.
 
-    python -m benchmarks.under_karpenter [burst|idle]
+    python -m benchmarks.under_karpenter [burst|rebalance|idle]
 
 burst  A static pool of 300, with every EC2 action under the token bucket that EC2 gives it. Each NodeClaim
        must get one instance, and none may be dropped.
+rebalance
+       Five times over, from a rebalance recommendation to the launch of the node's replacement.
 idle   20 pools that allow every c, m and r type, each with a class, a node and a pod of its own. Both
        processes hold a Lease, as in the chart. Their CPU time is taken over 120 s, after 60 s of rest.
 
@@ -20,6 +22,7 @@ from benchmarks.load import cpu_seconds
 from tenon.model import labels
 from tests.support.environment import isolate
 from tests.support.karpenter import karpenter_cluster, on
+from tests.support.karpenter_proofs import instance_under, quiet_pool, run_on
 from tests.support.live_cluster import small_pool
 from tests.support.manifests import class_manifest, pool_manifest, requirement
 from tests.support.programs import eventually
@@ -52,6 +55,21 @@ def burst() -> Iterator[Figure]:
         )
 
 
+def rebalance() -> Iterator[Figure]:
+    with karpenter_cluster() as live:
+        live.start(class_manifest())
+        pool = quiet_pool("web", "c5.large", "c6i.large", zones="abc", capacity_type="spot")
+        old, waits = run_on(live, pool), []
+        for _ in range(5):
+            began = time.monotonic()
+            live.aws.interrupt("rebalance-recommendation", old.id)
+            eventually(lambda: len(live.instances_of("web")) > 1, "the replacement", seconds=300, pause=0.2)
+            waits.append(time.monotonic() - began)
+            live.wait_until_gone(old.private_dns_name)
+            old = instance_under(live, "web")
+        yield Figure("a rebalance's replacement launches after", f"{min(waits):.0f} to {max(waits):.0f} s")
+
+
 def idle() -> Iterator[Figure]:
     wide = [requirement("karpenter.k8s.aws/instance-category", *"cmr"), requirement(labels.ARCH, "amd64")]
     names = [f"team-{number}" for number in range(POOLS)]
@@ -75,7 +93,7 @@ def idle() -> Iterator[Figure]:
 
 
 def main() -> int:
-    parts = {"burst": burst, "idle": idle}
+    parts = {"burst": burst, "rebalance": rebalance, "idle": idle}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

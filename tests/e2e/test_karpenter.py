@@ -99,6 +99,20 @@ def a_node_registers_with_the_value_that_the_core_chose_for_an_open_label(live):
 
 
 @SCENARIOS.add
+def a_claim_of_no_pool_gets_a_node(live):
+    spec = quiet_pool("", "m5d.large")["spec"]["template"]["spec"]
+    own = {"example.com/alone": "true", labels.DO_NOT_SYNC_TAINTS: "true"}
+    claim = {
+        "apiVersion": "karpenter.sh/v1",
+        "kind": "NodeClaim",
+        "metadata": {"name": "alone", "labels": own},
+    }
+    live.edit(claim | {"spec": spec})
+    live.deploy("alone", 1, nodeSelector=own)
+    assert claim_of(live, instance_under(live, "alone"))["metadata"]["name"] == "alone"
+
+
+@SCENARIOS.add
 def an_overlay_sets_the_price_and_adds_capacity(live):
     only_here = requirement(labels.NODE_POOL, "overlaid"), requirement(labels.INSTANCE_TYPE, "m6i.xlarge")
     live.edit(overlay_manifest("cheap", *only_here, price="0.001", capacity={"example.com/widget": "3"}))

@@ -7,11 +7,13 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tenon.model import labels
+from tenon.sandbox.seed import ZONES
 from tenon.v1 import cloud_provider_pb2 as pb
 from tests.server.autoscaler.client import Client
 from tests.support.audit import granted, requests_of
 from tests.support.control_plane import start_program
-from tests.support.karpenter import CORE, FOLDERS, core_settings, on
+from tests.support.karpenter import CORE, FOLDERS, PATIENCE, core_settings, on
 from tests.support.karpenter_proofs import (
     Scenarios,
     assert_nothing_is_left,
@@ -22,6 +24,7 @@ from tests.support.karpenter_proofs import (
     quiet_pool,
     run_on,
 )
+from tests.support.manifests import requirement
 from tests.support.metrics import get, metric
 from tests.support.programs import eventually
 
@@ -99,32 +102,39 @@ def a_pod_that_will_not_leave_is_deleted_when_the_grace_period_ends(live):
 
 
 @SCENARIOS.add
-def a_node_comes_up_where_its_pods_volumes_are(live):
-    def claim(name, **spec):
+def a_node_comes_up_where_its_pods_volumes_can_be(live):
+    def volume(name, **spec):
         spec |= {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
-        metadata = {"name": name, "annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
-        path = "/api/v1/namespaces/default/persistentvolumeclaims"
-        live.cluster.must("POST", path, {"metadata": metadata, "spec": spec})
-        live.cluster.must("PATCH", f"{path}/{name}/status", {"status": {"phase": "Bound"}})
+        bound = {"pv.kubernetes.io/bind-completed": "yes"} if "volumeName" in spec else {}
+        claim = {"metadata": {"name": name, "annotations": bound}, "spec": spec}
+        live.cluster.must("POST", "/api/v1/namespaces/default/persistentvolumeclaims", claim)
         return {"name": name, "persistentVolumeClaim": {"claimName": name}}
 
     driver = "ebs.csi.aws.com"
-    storage_class = {"metadata": {"name": "ebs"}, "provisioner": driver}
+    storage_class = {
+        "metadata": {"name": "ebs"},
+        "provisioner": driver,
+        "volumeBindingMode": "WaitForFirstConsumer",
+        "allowedTopologies": [{"matchLabelExpressions": [{"key": labels.ZONE, "values": ZONES[:2]}]}],
+    }
     live.cluster.must("POST", "/apis/storage.k8s.io/v1/storageclasses", storage_class)
-    in_b = {"key": "topology.kubernetes.io/zone", "operator": "In", "values": ["us-east-1b"]}
-    volume = {
+    terms = [{"matchExpressions": [requirement(labels.ZONE, *ZONES[1:])]}]
+    existing = {
         "accessModes": ["ReadWriteOnce"],
         "capacity": {"storage": "1Gi"},
         "csi": {"driver": driver, "volumeHandle": "vol-1"},
-        "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [in_b]}]}},
+        "nodeAffinity": {"required": {"nodeSelectorTerms": terms}},
     }
-    live.cluster.must("POST", "/api/v1/persistentvolumes", {"metadata": {"name": "data"}, "spec": volume})
-    volumes = [claim("data", volumeName="data", storageClassName="ebs")]
-    apart = {"topologyKey": "kubernetes.io/hostname", "namespaceSelector": {"matchLabels": {"a": "b"}}}
+    live.cluster.must("POST", "/api/v1/persistentvolumes", {"metadata": {"name": "old"}, "spec": existing})
+    volumes = [volume("old", volumeName="old"), volume("new", storageClassName="ebs")]
+    apart = {"topologyKey": labels.HOSTNAME, "namespaceSelector": {"matchLabels": {"a": "b"}}}
     apart["labelSelector"] = {"matchLabels": {"app": "other"}}
     affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}}
-    pool = quiet_pool("stateful", "m6i.large", zones="abc")
-    assert run_on(live, pool, volumes=volumes, affinity=affinity).zone == "us-east-1b"
+    live.edit(quiet_pool("stateful", "m6i.large", zones="abc"))
+    # Nothing here makes the new volume, so the pod stays pending.
+    live.deploy("stateful", 1, nodeSelector=on("stateful"), volumes=volumes, affinity=affinity, wait=False)
+    launched = eventually(lambda: live.instances_of("stateful"), "its instance", PATIENCE, 0.5)
+    assert [found.zone for found in live.instances() if found.id in launched] == [ZONES[1]]
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,7 @@
 """GetInstanceTypes by class. A core asks every few seconds, and nearly always has the answer already."""
 
 import hashlib
-from functools import partial
+from functools import lru_cache, partial
 
 from tenon.model import labels
 from tenon.model.errors import InvalidInput
@@ -23,15 +23,18 @@ def overhead_of(kind: InstanceType) -> Resources:
     return (kind.capacity - kind.allocatable - Resources({MEMORY: huge})).without_zeros()
 
 
-def _types(view: View) -> bytes:
-    def one(kind: InstanceType) -> bytes:
-        message = instance_type_message(kind)
-        message.overhead.update(overhead_of(kind).formatted())
-        for offered, offering in zip(message.offerings, kind.offerings, strict=True):
-            offered.labels.update(offering.labels)
-        return pb.GetInstanceTypesResponse(instance_types=[message]).SerializeToString(deterministic=True)
+# A shortage or a new Node changes a type or two in every class's catalog, and classes mostly agree.
+@lru_cache(maxsize=8000)
+def _serialized(kind: InstanceType) -> bytes:
+    message = instance_type_message(kind)
+    message.overhead.update(overhead_of(kind).formatted())
+    for offered, offering in zip(message.offerings, kind.offerings, strict=True):
+        offered.labels.update(offering.labels)
+    return pb.GetInstanceTypesResponse(instance_types=[message]).SerializeToString(deterministic=True)
 
-    return b"".join(one(kind) for kind in view.types if kind.offerings)
+
+def _types(view: View) -> bytes:
+    return b"".join(_serialized(kind) for kind in view.types if kind.offerings)
 
 
 class ClassCatalogs:
