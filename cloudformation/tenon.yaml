@@ -135,12 +135,14 @@ Resources:
           - Sid: DescribeThisRegion
             Effect: Allow
             Action:
+              - ec2:DescribeCapacityReservations
               - ec2:DescribeImages
               - ec2:DescribeInstances
               - ec2:DescribeInstanceStatus
               - ec2:DescribeInstanceTypeOfferings
               - ec2:DescribeInstanceTypes
               - ec2:DescribeLaunchTemplates
+              - ec2:DescribePlacementGroups
               - ec2:DescribeSecurityGroups
               - ec2:DescribeSpotPriceHistory
               - ec2:DescribeSubnets
@@ -188,6 +190,8 @@ Resources:
             Resource:
               - !Sub "arn:${AWS::Partition}:ec2:${AWS::Region}::image/*"
               - !Sub "arn:${AWS::Partition}:ec2:${AWS::Region}:*:snapshot/*"
+              - !Sub "arn:${AWS::Partition}:ec2:${AWS::Region}:*:capacity-reservation/*"
+              - !Sub "arn:${AWS::Partition}:ec2:${AWS::Region}:*:placement-group/*"
               - !Sub "arn:${AWS::Partition}:ec2:${AWS::Region}:*:security-group/*"
               - !Sub "arn:${AWS::Partition}:ec2:${AWS::Region}:*:subnet/*"
               - !Sub "arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:spot-instances-request/*"

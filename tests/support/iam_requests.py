@@ -112,6 +112,10 @@ class Questioner:
             yield from _creating("ec2:RunInstances", kind, tags_by_kind)
         for kind in ("image", "snapshot", "subnet", "security-group"):
             yield "ec2:RunInstances", ec2_arn(kind), {}
+        if "CapacityReservationTarget" in data.get("CapacityReservationSpecification", {}):
+            yield "ec2:RunInstances", ec2_arn("capacity-reservation"), {}
+        if "GroupId" in data.get("Placement", {}):
+            yield "ec2:RunInstances", ec2_arn("placement-group"), {}
         if profile := data.get("IamInstanceProfile"):
             yield _passing(self._roles[profile["Name"]])
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
+from tenon.model.reservations import CapacityReservation
+
 
 class Concern(StrEnum):
     """Each is the type of a status condition."""
@@ -14,6 +16,8 @@ class Concern(StrEnum):
     SUBNETS = "SubnetsReady"
     SECURITY_GROUPS = "SecurityGroupsReady"
     IMAGES = "AMIsReady"
+    RESERVATIONS = "CapacityReservationsReady"
+    PLACEMENT_GROUP = "PlacementGroupReady"
     LAUNCH = "LaunchReady"
 
 
@@ -47,6 +51,7 @@ class ClassStatus:
     security_groups: tuple[str, ...] = ()
     images: tuple[ResolvedImage, ...] = ()
     instance_profile: str = ""
+    reservations: tuple[CapacityReservation, ...] = ()
 
     @property
     def is_ready(self) -> bool:

@@ -1,12 +1,12 @@
 """Instance types as one node class sees them, and the ways to buy each."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
 from tenon.model.frozen import Labels
-from tenon.model.labels import CAPACITY_TYPE, ZONE, ZONE_ID
+from tenon.model.labels import CAPACITY_TYPE, ON_DEMAND, RESERVED, SHARED, TENANCY, ZONE, ZONE_ID
 from tenon.model.quantity import Resources
 from tenon.model.requirements import Operator, Requirement
 
@@ -19,6 +19,8 @@ class CapacityPool(NamedTuple):
     instance_type: str
     zone: str
     capacity_type: str
+    # As an offering's. Empty for EC2's whole pool.
+    scope: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +38,12 @@ class Offering:
     available: bool = True
     # A NodeOverlay set the price, so EC2 does not know it.
     price_is_overlaid: bool = False
+    # What `count` is of, where several offerings share it.
+    count_of: str = ""
+    # It runs out by itself, as a reservation or a partition does. Empty if it draws on EC2's whole pool.
+    scope: str = ""
+    # Nodes of the offerings that agree on this must all be in one zone, which the first of them decides.
+    one_zone_of: str = ""
 
     def __post_init__(self) -> None:
         if self.count == 0 and self.available:
@@ -53,6 +61,11 @@ class Offering:
     @property
     def capacity_type(self) -> str:
         return self.labels[CAPACITY_TYPE]
+
+    @property
+    def is_prepaid(self) -> bool:
+        """It is paid for whether it is used or not, so its price is 0."""
+        return self.labels[CAPACITY_TYPE] == RESERVED
 
 
 @lru_cache(maxsize=1024)
@@ -79,6 +92,23 @@ class InstanceType:
     def with_offerings(self, offerings: tuple[Offering, ...]) -> "InstanceType":
         unchanged = len(offerings) == len(self.offerings) and offerings == self.offerings
         return self if unchanged else replace(self, offerings=offerings)
+
+
+def pricing_offering(types: Iterable[InstanceType], node_labels: Mapping[str, str]) -> Offering | None:
+    """What a node with these labels is charged as: in its own zone, or else in another.
+
+    A reservation is charged as on demand. Where types have the same name, the first wins.
+    """
+    bought = node_labels.get(CAPACITY_TYPE, ON_DEMAND).replace(RESERVED, ON_DEMAND)
+    tenancy, zone = node_labels.get(TENANCY, SHARED), node_labels.get(ZONE)
+    found = (
+        ((own.labels.get(TENANCY) or kind.labels.get(TENANCY, SHARED)) != tenancy, own.zone != zone, own)
+        for kind in types
+        for own in kind.offerings
+        if own.capacity_type == bought
+    )
+    best = min(found, key=lambda ranked: ranked[:2], default=None)
+    return best[2] if best else None
 
 
 def offering_label_sets(types: Iterable[InstanceType]) -> list[Labels]:

@@ -8,6 +8,7 @@ from datetime import datetime
 from tenon.model.errors import InvalidInput
 from tenon.model.frozen import FrozenMap, Labels
 from tenon.model.instance_types import CapacityPool
+from tenon.model.labels import RESERVATION_ID
 from tenon.model.quantity import Resources
 from tenon.model.requirements import Requirement
 from tenon.model.taints import Taint
@@ -104,7 +105,12 @@ class Instance:
 
     @property
     def capacity_pool(self) -> CapacityPool:
-        return CapacityPool(self.instance_type, self.zone, self.capacity_type)
+        return CapacityPool(self.instance_type, self.zone, self.capacity_type, self.reservation_id)
+
+    @property
+    def reservation_id(self) -> str:
+        """Of the reservation that it was launched into, for as long as that lasts."""
+        return self.labels.get(RESERVATION_ID, "")
 
     @property
     def is_terminating(self) -> bool:

@@ -45,13 +45,23 @@ ACCELERATOR_NAME = AWS_PREFIX + "instance-accelerator-name"
 ACCELERATOR_MANUFACTURER = AWS_PREFIX + "instance-accelerator-manufacturer"
 ACCELERATOR_COUNT = AWS_PREFIX + "instance-accelerator-count"
 TENANCY = AWS_PREFIX + "instance-tenancy"
+RESERVATION_ID = AWS_PREFIX + "capacity-reservation-id"
+RESERVATION_TYPE = AWS_PREFIX + "capacity-reservation-type"
+RESERVATION_INTERRUPTIBLE = AWS_PREFIX + "capacity-reservation-interruptible"
+PLACEMENT_GROUP_ID = AWS_PREFIX + "placement-group-id"
+PARTITION = AWS_PREFIX + "placement-group-partition"
 
-ON_DEMAND = "on-demand"
-SPOT = "spot"
+ON_DEMAND, SPOT, RESERVED = "on-demand", "spot", "reserved"
+# In the order in which a launch tries them.
+CAPACITY_TYPES = (RESERVED, SPOT, ON_DEMAND)
+SHARED, DEDICATED = "default", "dedicated"
 
 # Two spellings of one fact.
 ZONE_KEYS = frozenset({ZONE, ZONE_ID})
-OF_OFFERINGS = frozenset({CAPACITY_TYPE, *ZONE_KEYS})
+OF_RESERVATIONS = (RESERVATION_ID, RESERVATION_TYPE, RESERVATION_INTERRUPTIBLE)
+OF_OFFERINGS = frozenset(
+    {CAPACITY_TYPE, *ZONE_KEYS, TENANCY, *OF_RESERVATIONS, PLACEMENT_GROUP_ID, PARTITION}
+)
 CAPABILITIES = (NESTED_VIRTUALIZATION, NITRO_ENCLAVES, NITRO_SANDBOX, FLEX)
 
 # Keys whose values come from the instance type, the offering or the owning objects, never from the user.
@@ -62,6 +72,7 @@ WELL_KNOWN = frozenset(
         *(INSTANCE_CPU, INSTANCE_MEMORY, CPU_MANUFACTURER, CPU_CLOCK, HYPERVISOR, LOCAL_NVME),
         *(ENCRYPTION_IN_TRANSIT, EBS_BANDWIDTH, NETWORK_BANDWIDTH),
         *(GPU_NAME, GPU_MANUFACTURER, GPU_COUNT, GPU_MEMORY),
+        *OF_OFFERINGS,
         *(ACCELERATOR_NAME, ACCELERATOR_MANUFACTURER, ACCELERATOR_COUNT),
     }
 )

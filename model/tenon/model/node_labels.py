@@ -21,4 +21,6 @@ def current_labels(own: Mapping[str, str]) -> Labels:
 
 def capacity_type_of(own: Mapping[str, str]) -> str:
     stated = next((own[key].lower() for key in _LIFECYCLE_LABELS if key in own), "")
+    if stated in (labels.RESERVED, "capacity_block"):
+        return labels.RESERVED
     return labels.SPOT if stated in (labels.SPOT, "ec2spot") or _KOPS_SPOT in own else labels.ON_DEMAND

@@ -8,7 +8,7 @@ from tenon.provider.catalog.hardware import Hardware
 from tenon.provider.catalog.labels import TypeName
 from tenon.provider.catalog.observed import NodeReport
 from tenon.provider.catalog.overlays import overlaid
-from tenon.provider.catalog.price_file import parse_prices
+from tenon.provider.catalog.price_file import parse_platform_prices, parse_prices
 from tenon.provider.catalog.views import NO_PRICE, View
 from tenon.provider.classes.images import Image
 from tenon.provider.classes.lookup import ClassLookup, Identity
@@ -74,6 +74,7 @@ __all__ = [
     "fail",
     "ok",
     "overlaid",
+    "parse_platform_prices",
     "parse_prices",
     "run_check",
     "session_from_environment",

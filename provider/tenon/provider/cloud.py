@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import structlog
 
+from tenon.model import labels
 from tenon.model.clock import Clock
 from tenon.model.cluster import Cluster
 from tenon.model.errors import InvalidInput, NameUsed, NodeClassNotReady, NotFound, TenonError
 from tenon.model.instances import GROUP_MARK, NODE_CLAIM_MARK, Claim, Instance, Launch, instance_id_of
 from tenon.model.manifests import Manifests, NodeClass
-from tenon.model.pools.matching import tenancy_for
+from tenon.model.pools.matching import tenancies_allowed, tenancy_for
 from tenon.model.quantity import Resources
 from tenon.model.requirements import Requirement
 from tenon.provider.aws.clients import Clients
@@ -21,6 +22,7 @@ from tenon.provider.aws.errors import calling
 from tenon.provider.aws.filters import where
 from tenon.provider.catalog.catalog import Catalog
 from tenon.provider.catalog.observed import NodeReport
+from tenon.provider.catalog.stock import OwnInstances
 from tenon.provider.catalog.views import View
 from tenon.provider.classes.lookup import ClassLookup
 from tenon.provider.classes.profiles import Profiles
@@ -45,6 +47,7 @@ from tenon.provider.launch.fleet import FleetRequest
 from tenon.provider.launch.fleet_requests import FleetRequests
 from tenon.provider.launch.launcher import Launcher
 from tenon.provider.launch.limits import Limits
+from tenon.provider.launch.purchases import Purchases
 from tenon.provider.launch.sender import FleetSender
 from tenon.provider.launch.settling import ANY_POOL, Settling
 from tenon.provider.launch.subnets import SubnetChooser
@@ -81,9 +84,10 @@ class Cloud:
             clients, clock, settings, lambda node_class: class_hash(node_class, self.cluster.ca_bundle)
         )
         lookup = lookup or ClassLookup(clients, clock)
-        self.resolver = Resolver(lookup, clock, lambda: self.cluster.kubernetes_version)
+        self.resolver = Resolver(lookup, clock, lambda: self.cluster.kubernetes_version, self.catalog.stock)
         records = Records(self.catalog)
         self.inventory = Inventory(clients, clock, cluster.name, records, settings.settle_seconds)
+        self.catalog.stock.own = OwnInstances(lambda: self.inventory.version, self.all_instances)
         self._profiles = Profiles(clients, cluster.name)
         self._unused_profiles = UnusedProfiles(self._profiles, clock)
         self._templates = Templates(clients, clock, cluster.name, settings.settle_seconds)
@@ -91,8 +95,11 @@ class Cloud:
         self._settling = Settling(clock, self.inventory, settings.settle_seconds)
         limits, subnets = Limits(self.inventory, clock, self._settling), SubnetChooser(clock)
         self.commitments = CommittedRoom(settings.commitments, clock, self.catalog, self.inventory)
+        self._purchases = Purchases(
+            self.catalog.stock, self.commitments, lambda name: len(self.inventory.named(name))
+        )
         self._requests = FleetRequests(
-            settings, self.catalog, self.resolver, self._profiles, limits, subnets, self.commitments
+            settings, self.catalog, self.resolver, self._profiles, limits, subnets, self._purchases
         )
         sender = FleetSender(
             clients,
@@ -103,7 +110,7 @@ class Cloud:
             self._templates,
             limits,
             subnets,
-            self.catalog.unavailable,
+            self.catalog,
         )
         self._launcher = Launcher(clock, sender, self._profiles)
         self._failures = FailureReports(self.inventory, clock, self.catalog.unavailable)
@@ -194,9 +201,9 @@ class Cloud:
             PeriodicTask("classes", 60, self.resolver.refresh),
             PeriodicTask("failed-launches", 5, self._failures.report),
             PeriodicTask("kubernetes-version", 300, self.refresh_kubernetes_version),
-            PeriodicTask("spot-prices", 1800, self.catalog.refresh_spot_prices),
-            PeriodicTask("on-demand-prices", 12 * 3600, self.catalog.refresh_on_demand_prices),
-            PeriodicTask("missing-prices", 300, self.catalog.read_missing_prices),
+            PeriodicTask("spot-prices", 1800, self.catalog.prices.refresh_spot),
+            PeriodicTask("on-demand-prices", 12 * 3600, self.catalog.prices.refresh_on_demand),
+            PeriodicTask("missing-prices", 300, self.catalog.prices.read_missing),
             PeriodicTask("instance-types", 12 * 3600, self.catalog.refresh_hardware),
             PeriodicTask("instance-profiles", 900, self._profiles.forget),
             PeriodicTask("launch-names", 60, self._launcher.attempts.expire),
@@ -206,8 +213,16 @@ class Cloud:
 
     def view(self, node_class: NodeClass, requirements: Iterable[Requirement] = ()) -> View:
         """The class's whole catalog. The requirements only choose its tenancy."""
+        return self.catalog.view(node_class, self.resolver.resolve(node_class), (tenancy_for(requirements),))
+
+    def view_for(self, instance: Instance, node_class: NodeClass) -> View:
+        tenancy = instance.labels.get(labels.TENANCY, labels.SHARED)
+        return self.catalog.view(node_class, self.resolver.resolve(node_class), (tenancy,))
+
+    def view_of_tenancies(self, node_class: NodeClass, requirements: Iterable[Requirement] = ()) -> View:
+        """As `view`, but where the requirements allow both tenancies, each has offerings of its own."""
         return self.catalog.view(
-            node_class, self.resolver.resolve(node_class), tenancy_for(list(requirements))
+            node_class, self.resolver.resolve(node_class), tenancies_allowed(requirements)
         )
 
     def create(self, claim: Claim, manifests: Manifests) -> Launch:
@@ -221,7 +236,7 @@ class Cloud:
             self._tell(claim, error)
             raise
         finally:
-            self.commitments.release(claim.name)
+            self._purchases.release(claim.name)
         try:
             warnings = warnings_for(*manifests.bind(claim.node_pool), claim.requirements)
         except TenonError:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -56,11 +57,12 @@ class Readiness:
             resolved.security_groups,
             tuple(dict.fromkeys(ResolvedImage(image.id, image.arch) for image in resolved.images)),
             self._cloud.profile_name(role) if role else bare_name(resolved.instance_profile),
+            tuple(own for own in resolved.reservations if own.state == "active"),
         )
 
     def _rehearsed(self, node_class: NodeClass, resolved: Resolved, manifests: Manifests) -> str:
         pools = [pool for pool in manifests.pools.values() if pool.node_class == node_class.name]
-        inputs = (node_class, pools, resolved.images, resolved.security_groups, self._cloud.cluster)
+        inputs = (node_class, pools, replace(resolved, subnets=()), self._cloud.cluster)
         last, now = self._rehearsals.get(node_class.name), self._clock.monotonic()
         if last and now < last.until and last.inputs == inputs:
             return last.fault

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
+from tenon.model import labels
 from tenon.model.commitments.kinds import Commitments
 from tenon.model.frozen import FrozenMap
 
@@ -20,10 +22,21 @@ class OnDemandStrategy(StrEnum):
     PRIORITIZED = "prioritized"
 
 
+class Platform(NamedTuple):
+    """What an instance's price depends on, beside its type."""
+
+    is_windows: bool = False
+    tenancy: str = labels.SHARED
+
+
+PLAIN = Platform()
+
+
 @dataclass(frozen=True, slots=True)
 class ProviderSettings:
     # On-demand prices that win over AWS's.
     prices: FrozenMap[str, float] | None = None
+    platform_prices: FrozenMap[Platform, FrozenMap[str, float]] = field(default_factory=FrozenMap)
     # These amend the on-demand prices, whatever their source.
     price_overrides: FrozenMap[str, float] = field(default_factory=FrozenMap)
     commitments: Commitments = ()

@@ -21,6 +21,8 @@ from tenon.sandbox.ec2.instance import Ec2Instance
 from tenon.sandbox.ec2.instances import Ec2Instances
 from tenon.sandbox.ec2.launcher import Ec2Launcher
 from tenon.sandbox.ec2.network import Vpc
+from tenon.sandbox.ec2.placement_groups import Ec2PlacementGroups
+from tenon.sandbox.ec2.reservations import Ec2Reservations
 from tenon.sandbox.ec2.statuses import Ec2Statuses
 from tenon.sandbox.ec2.tags import Tags
 from tenon.sandbox.ec2.templates import Ec2LaunchTemplates
@@ -87,16 +89,20 @@ class Sandbox:
         # Told of what no event announces, so that a server in this process need not wait for its next poll.
         self.status_listeners: list[Callable[[], None]] = []
         network, images, iam = Vpc(geography), Ec2Images(clock), Iam(clock, consistency)
-        self._ssm = Ssm(images)
+        self._ssm, self.pricing = Ssm(images), Pricing(prices or {})
         catalog = Ec2Catalog(prices or {}, estimate or crude_price, clock, geography, lists_spot_prices)
         templates = Ec2LaunchTemplates(clock, consistency)
-        launcher = Ec2Launcher(network, images, self._instances, iam, self.faults, clock)
+        reservations, groups = Ec2Reservations(clock, self._instances), Ec2PlacementGroups(self._instances)
+        launcher = Ec2Launcher(
+            network, images, self._instances, reservations, groups, iam, self.faults, clock
+        )
         fleets = Fleets(templates, network, catalog, launcher, self.faults, clock)
         tags = Tags(
             {
                 "i": self._instances.taggable,
                 "lt": templates.with_id,
                 "ami": images.image,
+                "cr": reservations.with_id,
                 "subnet": network.subnet,
                 "sg": network.group,
             }
@@ -105,12 +111,12 @@ class Sandbox:
             "ec2": handlers(catalog, network, images, templates, fleets, launcher, self._instances, tags),
             "eks": handlers(Eks()),
             "iam": handlers(iam),
-            "pricing": handlers(Pricing(prices or {})),
+            "pricing": handlers(self.pricing),
             "sqs": handlers(self._sqs),
             "ssm": handlers(self._ssm),
             "sts": handlers(Sts()),
         }
-        services["ec2"] |= handlers(self._statuses)
+        services["ec2"] |= handlers(self._statuses, reservations, groups)
         self.layer = Layer(services, self._lock, self.faults, self.calls, TokenBuckets(clock, self.faults))
 
     def session(self) -> boto3.Session:

@@ -4,10 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
+from tenon.model import labels
 from tenon.model.errors import TenonError
-from tenon.model.instance_types import CapacityPool, Offering
-from tenon.model.manifests import Manifests
-from tenon.provider import Cloud, View
+from tenon.model.instance_types import InstanceType, pricing_offering
+from tenon.model.instances import Instance
+from tenon.model.manifests import AmiFamily, Manifests
+from tenon.provider import Cloud
 from tenon.runtime.gauges import GaugeTable
 from tenon.runtime.manager import Manager
 
@@ -27,40 +29,31 @@ def follow_costs(manager: Manager, cloud: Cloud, manifests: Callable[[], Manifes
 
 
 def show_costs(cloud: Cloud, manifests: Manifests) -> None:
-    # Equal instances are priced once.
-    pools: defaultdict[str, Counter[CapacityPool]] = defaultdict(Counter)
+    # Equal instances share their labels, and are priced once.
+    alike: defaultdict[tuple[str, int], list[Instance]] = defaultdict(list)
     for instance in cloud.inventory.live():
         if instance.state in ("pending", "running"):
-            pools[instance.node_pool][instance.capacity_pool] += 1
+            alike[instance.node_pool, id(instance.labels)].append(instance)
     dollars: defaultdict[tuple[str, ...], float] = defaultdict(float)
     instances: Counter[tuple[str, ...]] = Counter()
-    for pool, counts in pools.items():
-        views = list(_views(cloud, manifests, pool))
-        for bought, count in counts.items():
-            offering = _offering(views, bought)
-            instances[pool, bought.capacity_type, _word(offering is not None)] += count
-            if offering:
-                labels = (pool, bought.capacity_type, _word(offering.price_is_estimate))
-                dollars[labels] += count * offering.price_per_hour
+    for first, *others in alike.values():
+        offering = pricing_offering(_types(cloud, manifests, first), first.labels)
+        names, count = (first.node_pool, first.capacity_type), 1 + len(others)
+        instances[*names, _word(offering is not None)] += count
+        if offering:
+            dollars[*names, _word(offering.price_is_estimate)] += count * offering.price_per_hour
     _DOLLARS.show(dollars)
     _INSTANCES.show(instances)
 
 
-def _views(cloud: Cloud, manifests: Manifests, name: str) -> Iterator[View]:
-    """The pool's own prices, and then the list's: an instance outlives its pool, class or subnet."""
-    with suppress(TenonError):
-        pool, node_class = manifests.bind(name)
-        yield cloud.view(node_class, pool.requirements)
-    yield cloud.catalog.plain_view()
-
-
-def _offering(views: list[View], bought: CapacityPool) -> Offering | None:
-    for view in views:
-        if bought.instance_type in view.estimates.labels:
-            for offering in view.named(bought.instance_type).offerings:
-                if (offering.zone, offering.capacity_type) == (bought.zone, bought.capacity_type):
-                    return offering
-    return None
+def _types(cloud: Cloud, manifests: Manifests, instance: Instance) -> Iterator[InstanceType]:
+    """At its pool's own prices, and then at the list's: an instance outlives its pool, class or subnet."""
+    with suppress(TenonError, KeyError):
+        yield cloud.view_for(instance, manifests.bind(instance.node_pool)[1]).named(instance.instance_type)
+    family = AmiFamily.WINDOWS_2022 if instance.labels.get(labels.OS) == "windows" else AmiFamily.AL2023
+    with suppress(KeyError):
+        tenancy = instance.labels.get(labels.TENANCY, labels.SHARED)
+        yield cloud.catalog.plain_view((tenancy,), family=family).named(instance.instance_type)
 
 
 def _word(truth: bool) -> str:

@@ -14,7 +14,7 @@ from tenon.model.manifests import Manifests
 from tenon.model.pools.min_values import unmet_min_values
 from tenon.model.quantity import Resources
 from tenon.model.requirements import Requirement
-from tenon.nodegroups.groups.group import Group
+from tenon.nodegroups.groups.group import SHAPE_LABEL, Group
 from tenon.nodegroups.scaling.scaler import Scaler
 from tenon.nodegroups.scaling.snapshot import GroupState
 from tenon.scheduler.plan import PlannedNode
@@ -39,11 +39,12 @@ class GroupSupply:
             for group in self._open()
             if group.pool.name == node.node_pool
             and group.offering_labels.items() <= node.labels.items()
+            and _extras(group) in (None, node.labels.get(SHAPE_LABEL))
             and any(kind.name == node.instance_type for kind in group.in_stock)
         ]
         if not groups:
             raise NoCapacity(f"no node group has {node.instance_type} in {node.zone} any more")
-        group = max(groups, key=lambda group: len(group.types))
+        group = max(groups, key=lambda group: (bool(_extras(group)), len(group.types)))
         serving = {node.instance_type, *(other.instance_type for other in node.alternatives)}
         types = [kind for kind in group.in_stock if kind.name in serving]
         kept = [
@@ -76,19 +77,24 @@ def offers_of(groups: Sequence[Group]) -> list[PoolOffer]:
     return list(map(_offer, by_pool.values()))
 
 
+def _extras(group: Group) -> str | None:
+    """Its shape's name, if its nodes are unlike those of the same types in other groups."""
+    return group.shape.name if group.shape.dedicated or group.shape.efa else None
+
+
 def _offer(groups: Sequence[Group]) -> PoolOffer:
     origin = groups[0].origin
-    types: dict[str, InstanceType] = {}
-    offerings: dict[str, dict[Labels, Offering]] = defaultdict(dict)
+    types: dict[tuple[str, str | None], InstanceType] = {}
+    offerings: dict[tuple[str, str | None], dict[Labels, Offering]] = defaultdict(dict)
     for group in sorted(groups, key=lambda group: bool(group.shape.pinned)):
         own = {key: value for key, value in group.own_labels.items() if key != labels.EBS_ZONE}
         for kind in group.in_stock:
-            if kind.name not in types:
+            if (name := (kind.name, _extras(group))) not in types:
                 # A node has only what its group's template promises, beside its type's CPU and memory.
                 absent = kind.allocatable.keys() - group.template.allocatable.keys()
                 allocatable = Resources({k: v for k, v in kind.allocatable.items() if k not in absent})
-                types[kind.name] = replace(kind, labels=FrozenMap(kind.labels | own), allocatable=allocatable)
-            offerings[kind.name][group.offering_labels] = kind.offerings[0]
+                types[name] = replace(kind, labels=FrozenMap(kind.labels | own), allocatable=allocatable)
+            offerings[name][group.offering_labels] = kind.offerings[0]
     # The groups have settled the pool's open labels, and each meets its minValues by itself.
     pool = replace(origin.pool, requirements=(), labels=FrozenMap(origin.labels))
     kinds = tuple(replace(kind, offerings=tuple(offerings[name].values())) for name, kind in types.items())

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from tenon.model.clock import Clock
 from tenon.model.cluster import Cluster, dns_address
 from tenon.model.errors import InvalidInput
+from tenon.model.frozen import FrozenMap
 from tenon.model.manifests import Manifests, default_manifests
 from tenon.provider import (
     Clients,
@@ -18,6 +19,7 @@ from tenon.provider import (
     OnDemandStrategy,
     ProviderSettings,
     SpotStrategy,
+    parse_platform_prices,
     parse_prices,
     session_from_environment,
 )
@@ -61,8 +63,10 @@ def open_aws(
     """
     clock, launch = clock or Clock(), launch or LaunchOptions()
     cluster = _cluster(options)
+    given = (read_file(options.prices), options.prices) if options.prices else None
     settings = ProviderSettings(
-        prices=parse_prices(read_file(options.prices), options.prices) if options.prices else None,
+        prices=parse_prices(*given) if given else None,
+        platform_prices=parse_platform_prices(*given) if given else FrozenMap(),
         price_overrides=read_price_overrides(options.price_overrides),
         commitments=read_commitments(options.commitments),
         reserved_enis=options.reserved_enis,

@@ -19,8 +19,8 @@ def prices_in(region, given=None):
     clients.region = region
     catalog = Cloud(clients, Clock(), ProviderSettings(prices=given), Cluster(*[""] * 6)).catalog
     catalog.region = World(families=("m5",)).cloud.catalog.region
-    catalog.refresh_on_demand_prices()
-    catalog.refresh_spot_prices()
+    catalog.prices.refresh_on_demand()
+    catalog.prices.refresh_spot()
     (large,) = (found for found in catalog.plain_view().types if found.name == "m5.large")
     return {
         offering.capacity_type: (offering.price_per_hour, offering.price_is_estimate)

@@ -130,10 +130,10 @@ def test_prices_come_from_aws_and_outlast_a_failed_refresh():
     world = World(prices=FrozenMap({"m5.large": 0.096, "m5.metal": 4.608}))
     catalog = Catalog(Clients(world.aws.session()), world.clock, ProviderSettings(), repr)
     catalog.region = world.cloud.catalog.region
-    catalog.refresh_on_demand_prices()
+    catalog.prices.refresh_on_demand()
     world.aws.faults.outage("pricing")
     with pytest.raises(Unavailable):
-        catalog.refresh_on_demand_prices()
+        catalog.prices.refresh_on_demand()
     offerings = [(t.name, o) for t in catalog.plain_view().types for o in t.offerings]
     assert {n: o.price_per_hour for n, o in offerings if not o.price_is_estimate} == world.settings.prices
 

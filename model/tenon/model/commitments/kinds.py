@@ -1,4 +1,4 @@
-"""The two kinds of commitment. Each has a capacity an hour, of which a matching instance draws some."""
+"""What is paid for whether it is used or not. A discount has a capacity an hour, on which instances draw."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tenon.model import labels
 from tenon.model.commitments.sizes import family_of, normalised
 from tenon.model.frozen import FrozenMap
+from tenon.model.instance_types import InstanceType, Offering
 
 
 class Usage(NamedTuple):
@@ -28,6 +29,12 @@ def usage_of(
     )
     is_eligible = is_plain and capacity_type == labels.ON_DEMAND and price_per_hour > 0
     return Usage(instance_type, zone, price_per_hour) if is_eligible else None
+
+
+def usage_of_offering(kind: InstanceType, offering: Offering) -> Usage | None:
+    if offering.labels.get(labels.TENANCY) == labels.DEDICATED:
+        return None
+    return usage_of(kind.name, offering.zone, offering.capacity_type, offering.price_per_hour, kind.labels)
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,7 +104,24 @@ class SavingsPlan:
         return round(rate / usage.price_per_hour, 9), rate
 
 
-Commitment = Reservation | SavingsPlan
+@dataclass(frozen=True, slots=True)
+class ReservedSlots:
+    """What the cluster has or could have of a capacity reservation. A slot is billed as an instance."""
+
+    name: str
+    usage: Usage
+    count: int
+    # Whether Savings Plans and Reserved Instances apply to it.
+    is_coverable: bool = True
+    end: None = None
+
+    @property
+    def price_per_hour(self) -> float:
+        return self.count * self.usage.price_per_hour
+
+
+Discount = Reservation | SavingsPlan
+Commitment = Discount | ReservedSlots
 Commitments = tuple[Commitment, ...]
 
 

@@ -1,13 +1,14 @@
 """EC2NodeClass: how a node is launched."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, InstanceOf, model_validator
 
 from tenon.model import labels
 from tenon.model.documents import Document
 from tenon.model.frozen import FrozenMap
+from tenon.model.manifests.interfaces import NetworkInterfaces
 from tenon.model.manifests.kubelet import Kubelet
 from tenon.model.manifests.launch_options import (
     ConnectionTracking,
@@ -33,7 +34,15 @@ from tenon.model.manifests.schema import (
     matching,
     validated,
 )
-from tenon.model.manifests.selectors import AmiAlias, AmiFamily, AmiTerm, SecurityGroupTerm, SubnetTerm
+from tenon.model.manifests.selectors import (
+    AmiAlias,
+    AmiFamily,
+    AmiTerm,
+    PlacementGroupSelector,
+    ReservationTerm,
+    SecurityGroupTerm,
+    SubnetTerm,
+)
 from tenon.model.manifests.volumes import BlockDevice, default_block_devices
 from tenon.model.quantity import HUGEPAGES_PREFIX, Resources
 
@@ -49,6 +58,7 @@ _RESERVED_TAGS = (
 # Selectors drift by what they resolve to. The other fields here say nothing about a running instance.
 _NEVER_DRIFTS: dict[str, Any] = {
     **dict.fromkeys(("ami_selector_terms", "subnet_selector_terms", "security_group_selector_terms"), True),
+    **dict.fromkeys(("capacity_reservation_selector_terms", "placement_group_selector"), True),
     **dict.fromkeys(("name", "ip_prefix_count", "extended_resources", "hugepages"), True),
     "enclave_options": {"allocator"},
 }
@@ -77,17 +87,14 @@ _IamName = Annotated[Text, matching(r"[\w+=,.@/:-]+", "an IAM name")]
 
 
 class ClassSpec(Schema):
-    unsupported: ClassVar = {
-        "capacityReservationSelectorTerms": "Tenon does not launch into capacity reservations",
-        "placementGroupSelector": "Tenon does not launch into placement groups",
-        "networkInterfaces": "Tenon does not launch with custom network interfaces",
-    }
-
     ami_selector_terms: Annotated[tuple[AmiTerm, ...], _TERMS]
     # As written. `family` is the one to go by.
     ami_family: AmiFamily | None = None
     subnet_selector_terms: Annotated[tuple[SubnetTerm, ...], _TERMS]
     security_group_selector_terms: Annotated[tuple[SecurityGroupTerm, ...], _TERMS]
+    capacity_reservation_selector_terms: Annotated[tuple[ReservationTerm, ...], Field(max_length=30)] = ()
+    placement_group_selector: PlacementGroupSelector | None = None
+    network_interfaces: NetworkInterfaces = ()
     role: _IamName = ""
     instance_profile: _IamName = ""
     user_data: Annotated[Text, AfterValidator(_check_user_data)] = Field("", repr=False)
@@ -153,6 +160,13 @@ class ClassSpec(Schema):
         return self
 
     @model_validator(mode="after")
+    def _check_interfaces(self) -> Self:
+        if self.associate_public_ip_address and len(self.network_interfaces) > 1:
+            problem = "EC2 gives no public address to an instance with several networkInterfaces"
+            raise FieldError(problem, "associatePublicIPAddress")
+        return self
+
+    @model_validator(mode="after")
     def _check_hugepages(self) -> Self:
         allocator = self.enclave_options.allocator
         if allocator and self.hugepages and sum(self.hugepages.values()) < allocator.memory:
@@ -214,6 +228,10 @@ class NodeClass(ClassSpec):
     @property
     def enclave_allocator(self) -> EnclaveAllocator | None:
         return self.enclave_options.allocator
+
+    @property
+    def efa_interfaces(self) -> int:
+        return sum(own.is_efa for own in self.network_interfaces)
 
     @property
     def raid0(self) -> bool:

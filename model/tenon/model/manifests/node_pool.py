@@ -40,7 +40,6 @@ DEFAULT_EXPIRY = timedelta(hours=720)
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _SECONDS = {"h": 3600, "m": 60, "s": 1}
 _KNOWN_KEYS = labels.WELL_KNOWN | {labels.DO_NOT_SYNC_TAINTS}
-_BOUGHT = (labels.ON_DEMAND, labels.SPOT)
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,10 +158,8 @@ class _Requirement(Schema):
             raise FieldError(error.problem, error.field) from None
         if requirement.key == labels.CAPACITY_TYPE and requirement.operator is Operator.IN:
             for index, value in enumerate(self.values):
-                if value not in (*_BOUGHT, "reserved"):
-                    raise FieldError(f"{value!r} is neither on-demand nor spot", "values", index)
-            if requirement.values == ("reserved",):
-                raise FieldError("not supported: Tenon does not launch into capacity reservations", "values")
+                if value not in labels.CAPACITY_TYPES:
+                    raise FieldError(f"{value!r} is not on-demand, spot or reserved", "values", index)
         return self
 
 

@@ -1,9 +1,9 @@
-"""How a node class picks its images, subnets and security groups. Terms are ORed; fields are ANDed."""
+"""How a node class picks what it launches with and into. Terms are ORed; fields are ANDed."""
 
 import re
 from collections.abc import Mapping
 from enum import StrEnum
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -72,6 +72,31 @@ class SecurityGroupTerm(Schema):
     @model_validator(mode="after")
     def _check(self) -> Self:
         exactly_one(self, "id", "name", "tags")
+        return self
+
+
+class ReservationTerm(Schema):
+    id: Annotated[Text, matching(r"cr-[0-9a-z]+", "a capacity reservation id")] = ""
+    tags: _Tags = FrozenMap()
+    owner_id: Annotated[Text, matching(r"[0-9]{12}", "a quoted account id")] = Field("", alias="ownerID")
+    instance_match_criteria: Literal["open", "targeted"] | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.id and (self.tags or self.owner_id or self.instance_match_criteria):
+            raise FieldError("must be the term's only field", "id")
+        if not (self.id or self.tags or self.instance_match_criteria):
+            raise FieldError("needs id, tags or instanceMatchCriteria")
+        return self
+
+
+class PlacementGroupSelector(Schema):
+    name: Annotated[Text, matching(r"[ -~]{1,255}", "a placement group's name")] = ""
+    id: Annotated[Text, matching(r"pg-[0-9a-z]+", "a placement group id")] = ""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        exactly_one(self, "name", "id")
         return self
 
 

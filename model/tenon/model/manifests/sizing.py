@@ -9,6 +9,7 @@ from tenon.model.manifests import Kubelet, NodeClass, plain_class
 from tenon.model.quantity import STORAGE, format_amount
 
 _PLAIN_FIELDS = {"ami_family", "instance_store_policy", "enclave_options", "extended_resources", "hugepages"}
+_PLAIN_FIELDS |= {"network_interfaces"}
 _KUBELET_FIELDS = (
     "maxPods",
     "podsPerCore",

@@ -24,9 +24,15 @@ def combined(pool: NodePool | None, given: Iterable[Requirement]) -> tuple[Requi
     )
 
 
-def tenancy_for(requirements: Sequence[Requirement]) -> str:
+def tenancies_allowed(requirements: Iterable[Requirement]) -> tuple[str, ...]:
     asked = [requirement for requirement in requirements if requirement.key == labels.TENANCY]
-    return next((name for name in ("default", "dedicated") if all(r.allows(name) for r in asked)), "default")
+    allowed = (name for name in (labels.SHARED, labels.DEDICATED) if all(r.allows(name) for r in asked))
+    return tuple(allowed) or (labels.SHARED,)
+
+
+def tenancy_for(requirements: Iterable[Requirement]) -> str:
+    """A launch is dedicated only if shared hardware is ruled out."""
+    return tenancies_allowed(requirements)[0]
 
 
 def _is_hardware(key: str) -> bool:

@@ -29,6 +29,9 @@ def label_values(types: Iterable[InstanceType], key: str) -> set[str]:
 def unmet_min_values(types: Sequence[InstanceType], requirements: Iterable[Requirement]) -> str:
     """Says which `minValues` the types have too few values for. Empty if they meet them all."""
     asked = [requirement for requirement in requirements if requirement.min_values]
+    # A reservation has one type, and EC2 is sure to have it.
+    if asked and {own.is_prepaid for kind in types for own in kind.offerings} == {True}:
+        return ""
     for requirement in with_min_values(asked, offering_keys(types) if asked else ()):
         key, least = requirement.key, requirement.min_values
         if (found := len(label_values(types, key))) < least:

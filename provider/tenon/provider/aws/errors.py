@@ -11,6 +11,7 @@ from tenon.model.errors import AccessDenied, AwsRefused, NodeClassNotReady, Teno
 from tenon.provider.aws.denials import Denial
 
 SUBNET_FULL = "InsufficientFreeAddressesInSubnet"
+RESERVATION_FULL = "ReservationCapacityExceeded"
 NO_SPOT_ROLE = "AuthFailure.ServiceLinkedRoleCreationNotPermitted"
 # One pool cannot serve the request, as with spot in most Local Zones. Only the message says why.
 UNSUPPORTED = frozenset({"Unsupported", "InvalidFleetConfiguration"})
@@ -18,7 +19,8 @@ NO_CAPACITY = UNSUPPORTED | frozenset(
     {
         "InsufficientInstanceCapacity",
         "UnfulfillableCapacity",
-        "ReservationCapacityExceeded",
+        RESERVATION_FULL,
+        "InvalidCapacityReservationId.NotFound",
         "SpotMaxPriceTooLow",
         "VcpuLimitExceeded",
         "MaxSpotInstanceCountExceeded",

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from tenon.model.manifests import AmiFamily, NodeClass
 from tenon.model.manifests.kubelet import share_of
 from tenon.model.manifests.volumes import default_block_devices
-from tenon.model.quantity import CPU, GI, MEMORY, MI, PODS, STORAGE, Resources, parse_amount
+from tenon.model.quantity import CPU, EFA, GI, MEMORY, MI, PODS, STORAGE, Resources, parse_amount
 from tenon.provider.catalog.devices import built_in_devices, possible_on
 from tenon.provider.catalog.hardware import Hardware
 
@@ -26,7 +26,11 @@ class NodeSizer:
     """Sizes the nodes of one class. It reads the class once, since it is asked about every type."""
 
     def __init__(self, node_class: NodeClass, reserved_enis: int) -> None:
-        self._class, self._kubelet, self._reserved_enis = node_class, node_class.kubelet, reserved_enis
+        self._class, self._kubelet = node_class, node_class.kubelet
+        # An EFA-only interface on the default card takes the place of one that would have addresses.
+        self._reserved_enis = reserved_enis + sum(
+            own.is_efa and not own.network_card_index for own in node_class.network_interfaces
+        )
         kubelet, self._is_windows = self._kubelet, node_class.family.is_windows
         # Amazon Linux sizes its reserve by the pods that the interfaces allow, whatever maxPods says.
         self._reserves_by_max_pods = node_class.family is AmiFamily.BOTTLEROCKET or self._is_windows
@@ -52,6 +56,8 @@ class NodeSizer:
             STORAGE: _local_array(hardware, self._class) or self._volume,
         }
         devices = built_in_devices(hardware, self._is_windows) | possible_on(hardware, self._declared)
+        if self._class.network_interfaces:
+            devices[EFA] = self._class.efa_interfaces
         for name, amount in devices.items():
             if amount:
                 found[name] = amount
@@ -73,8 +79,8 @@ class NodeSizer:
     def attachable_volumes(self, hardware: Hardware) -> int:
         limit = hardware.volume_limit
         # The VPC CNI attaches a second interface, to keep addresses warm.
-        warm_interfaces = 1 if limit.is_shared else 0
-        return max(0, limit.attachments - self._own_volumes - warm_interfaces)
+        further_interfaces = max(1, len(self._class.network_interfaces)) if limit.is_shared else 0
+        return max(0, limit.attachments - self._own_volumes - further_interfaces)
 
     def _pods(self, hardware: Hardware) -> int:
         pods, per_core = self._kubelet.max_pods, self._kubelet.pods_per_core

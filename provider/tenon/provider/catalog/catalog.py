@@ -8,29 +8,32 @@ from weakref import WeakValueDictionary
 
 import structlog
 
+from tenon.model import labels
 from tenon.model.clock import Clock
-from tenon.model.errors import TenonError
 from tenon.model.frozen import FrozenMap
-from tenon.model.manifests import NodeClass, NodeOverlay, plain_class
+from tenon.model.manifests import AmiFamily, NodeClass, NodeOverlay, plain_class
 from tenon.model.manifests.sizing import class_sized_as, sizing_of
 from tenon.provider.aws.clients import Clients
 from tenon.provider.catalog.describe import Describer, Sizing
 from tenon.provider.catalog.market import Market
 from tenon.provider.catalog.observed import NodeConfig, NodeReport, Observations
-from tenon.provider.catalog.prices import Prices, read_on_demand, read_spot
+from tenon.provider.catalog.price_book import PriceBook
 from tenon.provider.catalog.region import Region, read_region
+from tenon.provider.catalog.selections import Selections
+from tenon.provider.catalog.stock import Counts, Stock
 from tenon.provider.catalog.unavailable import UnavailableOfferings
 from tenon.provider.catalog.views import Corrections, View, ViewInputs
 from tenon.provider.classes.cache import ClassCache
 from tenon.provider.classes.network import read_zone_ids
 from tenon.provider.classes.resolver import Resolved
-from tenon.provider.settings import ProviderSettings
+from tenon.provider.settings import Platform, ProviderSettings
 from tenon.provider.userdata import as_booted
 
 log = structlog.get_logger()
 
 # The classes of inline manifests whose views are kept.
 _SPARE_CLASSES = 64
+_SHARED = (labels.SHARED,)
 
 
 class _KeptView(NamedTuple):
@@ -50,42 +53,25 @@ class Catalog:
         class_hash: Callable[[NodeClass], str],
     ) -> None:
         self._class_hash = class_hash
-        self._clients, self._clock, self._given_prices = clients, clock, settings.prices
+        self._clients, self._clock = clients, clock
         self._sizing = Sizing(clients.region, settings.reserved_enis, settings.memory_overhead)
-        self.unavailable = UnavailableOfferings(clock)
+        self.unavailable, self.stock = UnavailableOfferings(clock), Stock(clock)
         self.region = Region({}, {})
         self.zone_ids: FrozenMap[str, str] = FrozenMap()
-        self._prices = Prices.before_reading(clients.region, settings.prices, settings.price_overrides)
-        self._unread_prices: list[Callable[[], None]] = []
+        self.prices = PriceBook(clients, clock, settings)
         self.observations = Observations()
         self._lock = threading.Lock()
         # Each is keyed by its whole input, so no two classes can share an answer by mistake.
         self._markets: WeakValueDictionary[Hashable, Market] = WeakValueDictionary()
-        self._views: ClassCache[dict[str, _KeptView]] = ClassCache(_SPARE_CLASSES)
-        self._plain_views: dict[tuple[str, bool], View] = {}
+        self._views: ClassCache[dict[tuple[str, ...], _KeptView]] = ClassCache(_SPARE_CLASSES)
+        self._plain_views: dict[Hashable, View] = {}
 
     def load(self, ipv6: bool = False) -> None:
         self._sizing = replace(self._sizing, ipv6=ipv6)
         self.refresh_hardware()
-        if unknown := sorted(self._prices.overrides.keys() - self.region.hardware.keys()):
+        if unknown := sorted(self.prices.current.overrides.keys() - self.region.hardware.keys()):
             log.warning("--price-overrides names types that the region lacks", types=", ".join(unknown[:10]))
-        self._unread_prices = []
-        for refresh, kind in (
-            (self.refresh_on_demand_prices, "on-demand"),
-            (self.refresh_spot_prices, "spot"),
-        ):
-            try:
-                refresh()
-            except TenonError as error:
-                self._unread_prices.append(refresh)
-                log.warning(f"{kind} prices are estimates until AWS gives real ones", error=str(error))
-
-    def read_missing_prices(self) -> None:
-        """Try again for the prices that `load` could not get, whose next refresh may be hours away."""
-        # Spot first, since a private VPC never reaches the Pricing API.
-        while self._unread_prices:
-            self._unread_prices[-1]()
-            self._unread_prices.pop()
+        self.prices.load()
 
     def refresh_hardware(self) -> None:
         region = read_region(self._clients)
@@ -93,24 +79,10 @@ class Catalog:
         if (region.hardware, region.zones_by_type) != (self.region.hardware, self.region.zones_by_type):
             self.region = region
 
-    def refresh_on_demand_prices(self) -> None:
-        if self._given_prices is None and (found := read_on_demand(self._clients)):
-            self._update_prices(lambda prices: replace(prices, on_demand=found))
-
-    def refresh_spot_prices(self) -> None:
-        if found := read_spot(self._clients, self._clock.now()):
-            self._update_prices(lambda prices: replace(prices, spot=found))
-
-    def _update_prices(self, change: Callable[[Prices], Prices]) -> None:
-        with self._lock:
-            old, new = self._prices, change(self._prices)
-            if (old.on_demand, old.spot) != (new.on_demand, new.spot):
-                self._prices = new
-
     def on_demand_price(self, instance_type: str) -> float:
         """Before any overlay. 0 if it is not known."""
         hardware = self.region.hardware.get(instance_type)
-        return price.per_hour if hardware and (price := self._prices.on_demand_price(hardware)) else 0
+        return price.per_hour if hardware and (price := self.prices.current.on_demand_price(hardware)) else 0
 
     def pin(self, classes: Iterable[NodeClass]) -> None:
         """Keep the views of these classes, however many they are."""
@@ -121,20 +93,25 @@ class Catalog:
         with self._lock:
             self.observations = self.observations.including(reports)
 
-    def view(self, node_class: NodeClass, resolved: Resolved, tenancy: str = "default") -> View:
+    def view(self, node_class: NodeClass, resolved: Resolved, tenancies: tuple[str, ...] = _SHARED) -> View:
+        platforms, counts = self._platforms(node_class, tenancies), Counts()
+        if resolved.reservations or resolved.placement_group:
+            zone_names = (subnet.zone for subnet in resolved.subnets)
+            counts = self.stock.counts(resolved.reservations, resolved.placement_group, zone_names)
         with self._lock:
             shortages, class_hash = self.unavailable.current(), self._class_hash(node_class)
             sources = (
                 self.region,
-                self._prices,
+                self.prices.current,
                 self._sizing,
                 self.observations,
                 shortages,
                 resolved,
                 class_hash,
+                counts,
             )
             by_tenancy = self._views.get(node_class) or {}
-            kept = by_tenancy.get(tenancy)
+            kept = by_tenancy.get(tenancies)
             if kept and kept.sources == sources:
                 return kept.view
             zones = FrozenMap(sorted((subnet.zone, subnet.zone_id) for subnet in resolved.subnets))
@@ -143,32 +120,44 @@ class Catalog:
             full = zones.keys() - {s.zone for s in resolved.subnets if s.id not in shortages.full_subnets}
             config = NodeConfig(class_hash, class_sized_as(sizing_of(as_booted(node_class))))
             observed = {image.id: self.observations.on(image.id, config) for image in resolved.images}
+            market, selections = self._market(zones, platforms), Selections.of(node_class, resolved)
             view = View.of(
-                ViewInputs(self._market(zones, tenancy), node_class, resolved.images, self._sizing),
-                Corrections(observed, shortages, frozenset(full)),
+                ViewInputs(market, node_class, resolved.images, self._sizing, selections),
+                Corrections(observed, shortages, frozenset(full), counts),
                 kept.view if kept else None,
             )
-            self._views.put(node_class, by_tenancy | {tenancy: _KeptView(view, sources)})
+            self._views.put(node_class, by_tenancy | {tenancies: _KeptView(view, sources)})
             return view
 
-    def plain_view(self, tenancy: str = "default", overlays: tuple[NodeOverlay, ...] = ()) -> View:
-        """The catalog as a plain AL2023 class sees it, in every zone that has a subnet."""
+    def plain_view(
+        self,
+        tenancies: tuple[str, ...] = _SHARED,
+        overlays: tuple[NodeOverlay, ...] = (),
+        family: AmiFamily = AmiFamily.AL2023,
+    ) -> View:
+        """The catalog as a plain class sees it, in every zone that has a subnet."""
         zones = self.zone_ids or FrozenMap(
             dict.fromkeys(sorted(frozenset().union(*self.region.zones_by_type.values())), "")
         )
-        node_class = plain_class().model_copy(update={"overlays": overlays})
+        node_class = plain_class().model_copy(update={"overlays": overlays, "ami_family": family})
+        platforms = self._platforms(node_class, tenancies)
         # Views with overlays take turns in a place of their own, and leave the usual one be.
-        key = (tenancy, bool(overlays))
+        key = (tenancies, family, bool(overlays))
         with self._lock:
             view = self._plain_views[key] = View.of(
-                ViewInputs(self._market(zones, tenancy), node_class, None, self._sizing),
+                ViewInputs(self._market(zones, platforms), node_class, None, self._sizing),
                 Corrections({}, self.unavailable.current(), frozenset()),
                 self._plain_views.get(key),
             )
             return view
 
-    def _market(self, zones: FrozenMap[str, str], tenancy: str) -> Market:
-        inputs = (self.region, self._prices, zones, tenancy)
+    def _platforms(self, node_class: NodeClass, tenancies: tuple[str, ...]) -> tuple[Platform, ...]:
+        platforms = tuple(Platform(node_class.family.is_windows, tenancy) for tenancy in tenancies)
+        self.prices.include(platforms)
+        return platforms
+
+    def _market(self, zones: FrozenMap[str, str], platforms: tuple[Platform, ...]) -> Market:
+        inputs = (self.region, self.prices.current, zones, platforms)
         return self._markets.setdefault(inputs, Market(*inputs))
 
     def describer(self, node_class: NodeClass) -> Describer:

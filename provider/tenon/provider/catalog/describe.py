@@ -80,6 +80,10 @@ def describe(
     return Describer(node_class, sizing).describe(hardware, Observation(observed_memory))
 
 
+def _has_place(hardware: Hardware, card: int, device: int) -> bool:
+    return card < len(hardware.network.cards) and device < hardware.network.cards[card]
+
+
 def _needs(node_class: NodeClass, sizing: Sizing) -> Iterator[tuple[Callable[[Hardware], bool], str]]:
     """Each test that the class puts hardware to, and what to say of hardware `{0}` that fails it."""
     if node_class.nested_virtualization_enabled:
@@ -96,6 +100,16 @@ def _needs(node_class: NodeClass, sizing: Sizing) -> Iterator[tuple[Callable[[Ha
         )
     if node_class.connection_tracking:
         yield lambda hardware: hardware.hypervisor == "nitro", "connectionTracking needs the Nitro hypervisor"
+    if interfaces := node_class.network_interfaces:
+        yield lambda hardware: hardware.network.has_ena, "networkInterfaces needs the Elastic Network Adapter"
+        yield (
+            lambda hardware: all(_has_place(hardware, *own.place) for own in interfaces),
+            "networkInterfaces names a card or a device index that it lacks",
+        )
+        yield (
+            lambda hardware: node_class.efa_interfaces <= hardware.network.efa_interfaces,
+            "networkInterfaces has more EFAs than its {0.network.efa_interfaces}",
+        )
     if node_class.ip_prefix_count:
         yield lambda hardware: hardware.is_nitro, "ipPrefixCount needs a Nitro type"
     if sizing.ipv6:

@@ -34,6 +34,9 @@ class Network(NamedTuple):
     efa_interfaces: int
     baseline_mbps: int
     encrypts_in_transit: bool
+    has_ena: bool
+    # How many interfaces each card takes, by its index.
+    cards: tuple[int, ...]
 
     @classmethod
     def from_api(cls, raw: Mapping[str, Any]) -> "Network":
@@ -48,6 +51,8 @@ class Network(NamedTuple):
             efa_interfaces=raw.get("EfaInfo", {}).get("MaximumEfaInterfaces", 0),
             baseline_mbps=round(1000 * sum(card.get("BaselineBandwidthInGbps", 0) for card in cards)),
             encrypts_in_transit=raw.get("EncryptionInTransitSupported", False),
+            has_ena=raw.get("EnaSupport", "unsupported") != "unsupported",
+            cards=tuple(card.get("MaximumNetworkInterfaces", 0) for card in cards),
         )
 
 
@@ -104,6 +109,7 @@ class Hardware:
     accelerators: tuple[Device, ...]
     has_enclaves: bool
     has_nested_virtualization: bool
+    placement_strategies: tuple[str, ...]
 
     @classmethod
     def from_api(cls, raw: Mapping[str, Any]) -> "Hardware | None":
@@ -138,6 +144,9 @@ class Hardware:
             accelerators=_accelerators(raw),
             has_enclaves=raw.get("NitroEnclavesSupport") == "supported",
             has_nested_virtualization="nested-virtualization" in processor.get("SupportedFeatures", ()),
+            placement_strategies=tuple(
+                map(sys.intern, raw.get("PlacementGroupInfo", {}).get("SupportedStrategies", ()))
+            ),
         )
 
     @property

@@ -39,17 +39,17 @@ class TypeName(NamedTuple):
         return "-flex" in self.family
 
 
-# There is room for every family under both tenancies.
-@lru_cache(maxsize=2 * len(AmiFamily))
+# There is room for every family under each tenancy, and under none.
+@lru_cache(maxsize=3 * len(AmiFamily))
 def region_labels(region: Region, family: AmiFamily, region_name: str, tenancy: str) -> Mapping[str, Labels]:
-    """The labels of every type, by its name."""
+    """The labels of every type, by its name. `tenancy` is empty where offerings have that label."""
     return {
         name: type_labels(hardware, family, region_name, tenancy)
         for name, hardware in region.hardware.items()
     }
 
 
-def type_labels(hardware: Hardware, family: AmiFamily, region: str, tenancy: str = "default") -> Labels:
+def type_labels(hardware: Hardware, family: AmiFamily, region: str, tenancy: str = labels.SHARED) -> Labels:
     """Those that hold in every zone and capacity type."""
     name = TypeName.parse(hardware.name)
     always: dict[str, str | int] = {
@@ -62,7 +62,6 @@ def type_labels(hardware: Hardware, family: AmiFamily, region: str, tenancy: str
         labels.CPU_MANUFACTURER: hardware.cpu_manufacturer,
         labels.CPU_CLOCK: hardware.cpu_mhz,
         labels.HYPERVISOR: hardware.hypervisor,
-        labels.TENANCY: tenancy,
         labels.ENCRYPTION_IN_TRANSIT: hardware.network.encrypts_in_transit,
         labels.FLEX: name.is_flex,
         labels.NESTED_VIRTUALIZATION: hardware.has_nested_virtualization,
@@ -70,6 +69,7 @@ def type_labels(hardware: Hardware, family: AmiFamily, region: str, tenancy: str
         labels.NITRO_SANDBOX: hardware.has_enclaves,
     }
     where_known: dict[str, str | int] = {
+        labels.TENANCY: tenancy,
         labels.FAMILY: name.family,
         labels.SIZE: name.size,
         labels.CATEGORY: name.category,

@@ -1,4 +1,4 @@
-"""The offerings of the region's types, which classes with the same zones have in common."""
+"""The offerings of the region's types, which classes with the same zones and platform have in common."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -9,22 +9,27 @@ from tenon.model.instance_types import Offering, offering_labels
 from tenon.provider.catalog.hardware import Hardware
 from tenon.provider.catalog.prices import Prices
 from tenon.provider.catalog.region import Region
+from tenon.provider.settings import Platform
 
 
 class Market:
-    """What is for sale in some zones under one tenancy. A type's offerings are made when first asked for."""
+    """What is for sale in some zones. A type's offerings are made when first asked for."""
 
-    def __init__(self, region: Region, prices: Prices, zone_ids: FrozenMap[str, str], tenancy: str) -> None:
-        self.region, self.tenancy = region, tenancy
-        self._prices, self._zone_ids = prices, zone_ids
+    def __init__(
+        self, region: Region, prices: Prices, zone_ids: FrozenMap[str, str], platforms: tuple[Platform, ...]
+    ) -> None:
+        self.region, self.zone_ids, self.platforms, self._prices = region, zone_ids, platforms, prices
+        # With a choice of tenancies that label is each offering's, and else it is every type's.
+        self.tenancy = platforms[0].tenancy if len(platforms) == 1 else ""
         self._offerings: dict[tuple[str, bool], tuple[Offering, ...] | None] = {}
 
     def offerings(self, hardware: Hardware, available: bool) -> tuple[Offering, ...] | None:
         """None if the type has no price."""
         key = (hardware.name, available)
         if key not in self._offerings:
-            is_priced = self._prices.on_demand_price(hardware)
-            self._offerings[key] = tuple(self._list(hardware, available)) if is_priced else None
+            is_priced = any(self._prices.on_demand_price(hardware, platform) for platform in self.platforms)
+            listed = (own for platform in self.platforms for own in self._list(hardware, platform, available))
+            self._offerings[key] = tuple(listed) if is_priced else None
         return self._offerings[key]
 
     @cached_property
@@ -33,18 +38,21 @@ class Market:
         offered = (self.offerings(hardware, True) or () for hardware in self.region.hardware.values())
         return tuple(dict.fromkeys(key for found in offered for offering in found for key in offering.labels))
 
-    def _list(self, hardware: Hardware, available: bool) -> Iterator[Offering]:
-        on_demand = self._prices.on_demand_price(hardware)
-        for zone, zone_id in self._zone_ids.items():
+    def tenancy_labels(self, tenancy: str) -> tuple[tuple[str, str], ...]:
+        return () if self.tenancy else ((labels.TENANCY, tenancy),)
+
+    def _list(self, hardware: Hardware, platform: Platform, available: bool) -> Iterator[Offering]:
+        on_demand = self._prices.on_demand_price(hardware, platform)
+        for zone, zone_id in self.zone_ids.items():
             if not on_demand or zone not in self.region.zones_by_type.get(hardware.name, ()):
                 continue
-            spot = self._prices.spot_price(hardware, zone)
+            spot = self._prices.spot_price(hardware, zone, platform)
             for capacity_type, price in ((labels.ON_DEMAND, on_demand), (labels.SPOT, spot)):
                 if price and capacity_type in hardware.usage_classes:
                     yield Offering(
-                        offering_labels(zone, zone_id, capacity_type),
+                        offering_labels(zone, zone_id, capacity_type, *self.tenancy_labels(platform.tenancy)),
                         price.per_hour,
-                        # The prices read are those of shared hardware.
-                        price_is_estimate=price.is_estimate or self.tenancy != "default",
+                        price_is_estimate=price.is_estimate,
                         available=available,
+                        scope=labels.DEDICATED if platform.tenancy == labels.DEDICATED else "",
                     )

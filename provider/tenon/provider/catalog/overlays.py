@@ -29,7 +29,7 @@ def overlaid(
         if chosen:
             capacity = {**overlay.capacity, **capacity}
         for index in chosen:
-            if overlay.sets_price and not offerings[index].price_is_overlaid:
+            if overlay.sets_price and not (offerings[index].price_is_overlaid or offerings[index].is_prepaid):
                 offerings[index] = _repriced(offerings[index], overlay)
     return with_capacity(instance_type.with_offerings(tuple(offerings)), possible_on(hardware, capacity))
 

@@ -7,15 +7,21 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from tenon.model import labels
 from tenon.provider.aws.clients import Clients
 from tenon.provider.aws.errors import calling
 from tenon.provider.catalog.estimate import estimate_price
 from tenon.provider.catalog.hardware import Hardware
+from tenon.provider.settings import PLAIN, Platform, ProviderSettings
 
 # A usual spot discount, used only where AWS gives no spot prices at all.
 ESTIMATED_SPOT_SHARE = 0.35
 # AWS prices its Chinese regions in yuan. Tenon's prices are all in dollars, so that any two compare.
 YUAN_PER_DOLLAR = 7.0
+
+
+# For estimates, as in us-east-1: a Windows licence in dollars a vCPU-hour, and dedicated hardware's premium.
+_LICENCE, _BURSTABLE_LICENCE, _DEDICATED_TIMES = 0.046, 0.0184, 1.1
 
 
 class Price(NamedTuple):
@@ -33,18 +39,33 @@ class Prices:
     on_demand_is_converted: bool = False
     spot_is_converted: bool = False
     overrides: Mapping[str, float] = field(default_factory=dict)
+    # The fields above are for Linux on shared hardware.
+    by_platform: Mapping[Platform, Mapping[str, float]] = field(default_factory=dict)
+    windows_spot: Mapping[tuple[str, str], float] = field(default_factory=dict)
+    # The user's file need not have every platform's price of a type.
+    are_given: bool = False
 
     @classmethod
-    def before_reading(
-        cls, region: str, given: Mapping[str, float] | None, overrides: Mapping[str, float]
-    ) -> "Prices":
-        """`given` are the user's own on-demand prices."""
-        in_yuan = _is_priced_in_yuan(region)
-        return cls(given or {}, {}, in_yuan and given is None, in_yuan, overrides)
+    def before_reading(cls, region: str, settings: ProviderSettings) -> "Prices":
+        in_yuan, given = _is_priced_in_yuan(region), settings.prices
+        return cls(
+            given or {},
+            on_demand_is_converted=in_yuan and given is None,
+            spot_is_converted=in_yuan,
+            overrides=settings.price_overrides,
+            by_platform=settings.platform_prices,
+            are_given=given is not None,
+        )
 
-    def on_demand_price(self, hardware: Hardware) -> Price | None:
+    def on_demand_price(self, hardware: Hardware, platform: Platform = PLAIN) -> Price | None:
         listed, own = self._list_price(hardware), self.overrides.get(hardware.name)
-        return Price(own, is_estimate=False) if listed and own else listed
+        plain = Price(own, is_estimate=False) if listed and own else listed
+        if platform == PLAIN or plain is None:
+            return plain
+        known = self.by_platform.get(platform, {})
+        if hardware.name in known:
+            return Price(known[hardware.name], is_estimate=self.on_demand_is_converted)
+        return None if known and not self.are_given else _estimated(plain, hardware, platform)
 
     def _list_price(self, hardware: Hardware) -> Price | None:
         if not self.on_demand:
@@ -52,11 +73,30 @@ class Prices:
         price = self.on_demand.get(hardware.name)
         return Price(price, is_estimate=self.on_demand_is_converted) if price else None
 
-    def spot_price(self, hardware: Hardware, zone: str) -> Price | None:
+    def spot_price(self, hardware: Hardware, zone: str, platform: Platform = PLAIN) -> Price | None:
+        if platform.is_windows and self.windows_spot:
+            amount, platform = (
+                self.windows_spot.get((hardware.name, zone)),
+                platform._replace(is_windows=False),
+            )
+            shared = Price(amount, is_estimate=self.spot_is_converted) if amount else None
+        else:
+            shared = self._linux_spot_price(hardware, zone)
+        return _estimated(shared, hardware, platform) if shared and platform != PLAIN else shared
+
+    def _linux_spot_price(self, hardware: Hardware, zone: str) -> Price | None:
         if not self.spot and (listed := self._list_price(hardware)):
             return Price(round(listed.per_hour * ESTIMATED_SPOT_SHARE, 6), is_estimate=True)
         price = self.spot.get((hardware.name, zone))
         return Price(price, is_estimate=self.spot_is_converted) if price else None
+
+
+def _estimated(plain: Price, hardware: Hardware, platform: Platform) -> Price:
+    # Bare metal is never shared, and has one price.
+    is_dearer = platform.tenancy == labels.DEDICATED and not hardware.is_metal
+    licence = (_BURSTABLE_LICENCE if hardware.is_burstable else _LICENCE) if platform.is_windows else 0
+    per_hour = plain.per_hour * (_DEDICATED_TIMES if is_dearer else 1) + licence * hardware.vcpus
+    return Price(round(per_hour, 6), is_estimate=True)
 
 
 def _is_priced_in_yuan(region: str) -> bool:
@@ -67,24 +107,31 @@ def _in_dollars(amount: str, region: str) -> float:
     return round(float(amount) / YUAN_PER_DOLLAR, 6) if _is_priced_in_yuan(region) else float(amount)
 
 
-def read_on_demand(clients: Clients) -> dict[str, float]:
+def read_on_demand(clients: Clients, platform: Platform = PLAIN) -> dict[str, float]:
     common = {
         "regionCode": clients.region,
         "serviceCode": "AmazonEC2",
-        "operatingSystem": "Linux",
+        "operatingSystem": "Windows" if platform.is_windows else "Linux",
         "preInstalledSw": "NA",
         "capacitystatus": "Used",
         "marketoption": "OnDemand",
     }
+    if platform.is_windows:
+        common["licenseModel"] = "No License required"  # The other is for those who bring their own.
     # AWS lists bare metal under dedicated tenancy only.
-    virtual = {"tenancy": "Shared", "productFamily": "Compute Instance"}
+    tenancy = "Dedicated" if platform.tenancy == labels.DEDICATED else "Shared"
+    virtual = {"tenancy": tenancy, "productFamily": "Compute Instance"}
     metal = {"tenancy": "Dedicated", "productFamily": "Compute Instance (bare metal)"}
-    return {
-        product["product"]["attributes"]["instanceType"]: price
+    of_metal, of_others = (
+        {
+            product["product"]["attributes"]["instanceType"]: price
+            for product in _products(clients, common | kind)
+            if (price := _hourly_price(product, clients.region))
+        }
         for kind in (metal, virtual)
-        for product in _products(clients, common | kind)
-        if (price := _hourly_price(product, clients.region))
-    }
+    )
+    # Bare metal alone is no answer about a tenancy.
+    return of_metal | of_others if of_others or platform == PLAIN else {}
 
 
 def _products(clients: Clients, terms: dict[str, str]) -> Iterator[Any]:
@@ -105,10 +152,11 @@ def _hourly_price(product: Any, region: str) -> float:
     return max((_in_dollars(amount, region) for amount in amounts), default=0)
 
 
-def read_spot(clients: Clients, now: datetime) -> dict[tuple[str, str], float]:
+def read_spot(clients: Clients, now: datetime, is_windows: bool = False) -> dict[tuple[str, str], float]:
+    product = "Windows" if is_windows else "Linux/UNIX"
     with calling("ec2:DescribeSpotPriceHistory"):
         pages = clients.ec2.get_paginator("describe_spot_price_history").paginate(
-            StartTime=now, ProductDescriptions=["Linux/UNIX", "Linux/UNIX (Amazon VPC)"]
+            StartTime=now, ProductDescriptions=[product, f"{product} (Amazon VPC)"]
         )
         history = [
             (raw["Timestamp"], str(raw["InstanceType"]), raw["AvailabilityZone"], raw["SpotPrice"])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tenon.model.clock import Clock
-from tenon.model.instance_types import CapacityPool
+from tenon.model.instance_types import CapacityPool, Offering
 
 REMEMBER_SECONDS = 180
 ANY = "*"
@@ -20,8 +20,11 @@ class Shortages:
     def types(self) -> frozenset[str]:
         return frozenset(pool.instance_type for pool in self.pools)
 
-    def covers(self, instance_type: str, zone: str, capacity_type: str) -> bool:
-        return (instance_type, zone, capacity_type) in self.pools or (ANY, ANY, capacity_type) in self.pools
+    def covers(self, instance_type: str, offering: Offering) -> bool:
+        """What EC2's whole pool lacks, a placement group lacks too. A reservation has its capacity."""
+        zone, capacity_type = offering.zone, offering.capacity_type
+        own = (CapacityPool(instance_type, zone, capacity_type, scope) for scope in ("", offering.scope))
+        return not self.pools.isdisjoint((*own, CapacityPool(ANY, ANY, capacity_type)))
 
 
 class UnavailableOfferings:

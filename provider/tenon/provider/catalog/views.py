@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import NamedTuple, TypeVar, cast
 
-from tenon.model.frozen import Labels
+from tenon.model.frozen import FrozenMap, Labels
 from tenon.model.instance_types import InstanceType
 from tenon.model.manifests import NodeClass
 from tenon.model.pools.matching import about_types
@@ -20,6 +20,8 @@ from tenon.provider.catalog.labels import region_labels
 from tenon.provider.catalog.market import Market
 from tenon.provider.catalog.observed import ImageObservations, Observation
 from tenon.provider.catalog.overlays import overlaid
+from tenon.provider.catalog.selections import Selections, restocked
+from tenon.provider.catalog.stock import Counts
 from tenon.provider.catalog.unavailable import ANY, Shortages
 from tenon.provider.classes.images import Image, image_for
 
@@ -38,6 +40,7 @@ class ViewInputs(NamedTuple):
     # None to take it that every type has an image.
     images: tuple[Image, ...] | None
     sizing: Sizing
+    selections: Selections = Selections()
 
 
 class Estimates:
@@ -59,12 +62,13 @@ class Estimates:
         return image_for(self.inputs.images or (), self.labels[name])
 
     def build(self, name: str, observation: Observation) -> InstanceType:
-        market = self.inputs.market
+        market, selections = self.inputs.market, self.inputs.selections
         hardware = market.region.hardware[name]
         capacity, allocatable, unsuitable, volumes = self._describer.size(hardware, observation)
+        unsuitable = unsuitable or selections.lack(hardware)
         if not unsuitable and self.inputs.images is not None and not self.image_of(name):
             unsuitable = "none of the class's images suits it"
-        if (offerings := market.offerings(hardware, not unsuitable)) is None:
+        if (offerings := selections.offerings(market, hardware, not unsuitable)) is None:
             offerings, unsuitable = (), NO_PRICE
         found = InstanceType(
             name, self.labels[name], _shared(capacity), _shared(allocatable), offerings, unsuitable, volumes
@@ -89,6 +93,7 @@ class Corrections(NamedTuple):
     observed: Mapping[str, ImageObservations]
     shortages: Shortages
     full_zones: frozenset[str]
+    counts: Counts = FrozenMap()
 
 
 class ViewChange(NamedTuple):
@@ -138,7 +143,8 @@ class View:
 
     @property
     def offering_keys(self) -> tuple[str, ...]:
-        return self.estimates.inputs.market.offering_keys
+        inputs = self.estimates.inputs
+        return (*inputs.market.offering_keys, *inputs.selections.offering_keys)
 
     @property
     def hardware(self) -> Mapping[str, Hardware]:
@@ -167,20 +173,28 @@ class View:
         resized: set[str] = set()
         for image_id, observed in now.observed.items():
             resized |= observed.types_changed_since(then.observed[image_id])
-        restocked = {pool.instance_type for pool in now.shortages.pools ^ then.shortages.pools}
-        if ANY in restocked or now.full_zones != then.full_zones:
-            restocked = set(self.hardware)
-        return ViewChange(resized & self.hardware.keys(), restocked)
+        changed = {pool.instance_type for pool in now.shortages.pools ^ then.shortages.pools}
+        if ANY in changed or now.full_zones != then.full_zones:
+            changed = set(self.hardware)
+        if now.counts != then.counts:
+            changed.update(self._counted)
+        return ViewChange(resized & self.hardware.keys(), changed)
+
+    @property
+    def _counted(self) -> Collection[str]:
+        reservations, group = self.estimates.inputs.selections
+        return self.hardware if group else {own.instance_type for own in reservations} & self.hardware.keys()
 
     @cached_property
     def _touched(self) -> Collection[str]:
-        observed, shortages, full_zones = self.corrections
+        observed, shortages, full_zones, counts = self.corrections
         if full_zones or ANY in shortages.types:
             return self.estimates.labels
-        return shortages.types.union(*(by_type for on_image in observed.values() for by_type in on_image))
+        reported = (by_type for on_image in observed.values() for by_type in on_image)
+        return shortages.types.union(self._counted if counts else (), *reported)
 
     def _correct(self, name: str) -> InstanceType:
-        observed, shortages, full_zones = self.corrections
+        observed, shortages, full_zones, counts = self.corrections
         image = self.estimates.image_of(name)
         observation = observed[image.id].of(name) if image else _UNOBSERVED
         found = (
@@ -190,8 +204,8 @@ class View:
         )
         offerings = tuple(
             replace(offering, exhausted=True, available=False)
-            if offering.zone in full_zones or shortages.covers(name, offering.zone, offering.capacity_type)
+            if offering.zone in full_zones or shortages.covers(name, offering)
             else offering
-            for offering in found.offerings
+            for offering in (restocked(found.offerings, counts) if counts else found.offerings)
         )
         return found.with_offerings(offerings)

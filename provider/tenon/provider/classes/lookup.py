@@ -14,6 +14,12 @@ from tenon.provider.classes import iam
 from tenon.provider.classes.images import Image, find_by_alias, find_by_terms
 from tenon.provider.classes.network import Subnet, find_security_groups, find_subnets
 from tenon.provider.classes.profiles import bare_name
+from tenon.provider.classes.reservations import (
+    FoundGroup,
+    FoundReservation,
+    find_placement_group,
+    find_reservations,
+)
 from tenon.provider.classes.sharing import shared
 
 log = structlog.get_logger()
@@ -41,6 +47,13 @@ class ClassLookup:
 
     def security_groups(self, node_class: NodeClass) -> tuple[str, ...]:
         return find_security_groups(self._clients, node_class.security_group_selector_terms)
+
+    def reservations(self, node_class: NodeClass) -> list[FoundReservation]:
+        return find_reservations(self._clients, node_class.capacity_reservation_selector_terms)
+
+    def placement_group(self, node_class: NodeClass) -> FoundGroup | None:
+        selector = node_class.placement_group_selector
+        return shared(find_placement_group, self._clients, selector) if selector else None
 
     def images(self, node_class: NodeClass, kubernetes_version: str) -> tuple[Image, ...]:
         if node_class.alias:

@@ -9,6 +9,8 @@ from tenon.model.clock import Clock
 from tenon.model.errors import AwsRefused, NodeClassNotReady, TenonError
 from tenon.model.frozen import FrozenMap
 from tenon.model.manifests import AmiFamily, NodeClass
+from tenon.model.reservations import CapacityReservation, PlacementGroup
+from tenon.provider.catalog.stock import Stock
 from tenon.provider.classes.cache import ClassCache
 from tenon.provider.classes.images import Image
 from tenon.provider.classes.lookup import ClassLookup, Identity
@@ -32,6 +34,8 @@ class Resolved:
     # One of these two is set.
     role: str
     instance_profile: str
+    reservations: tuple[CapacityReservation, ...] = ()
+    placement_group: PlacementGroup | None = None
     # What did not resolve, and why. A class that has any cannot launch.
     faults: FrozenMap[Concern, str] = field(default_factory=FrozenMap)
 
@@ -44,7 +48,10 @@ class _CachedClass:
 
 
 class Resolver:
-    def __init__(self, lookup: ClassLookup, clock: Clock, kubernetes_version: Callable[[], str]) -> None:
+    def __init__(
+        self, lookup: ClassLookup, clock: Clock, kubernetes_version: Callable[[], str], stock: Stock
+    ) -> None:
+        self._stock = stock
         self._lookup, self._clock, self._kubernetes_version = lookup, clock, kubernetes_version
         self._entries: ClassCache[_CachedClass] = ClassCache(_SPARE_CLASSES)
         # Held across AWS calls, so that callers who miss the cache together read the class once.
@@ -108,12 +115,15 @@ class Resolver:
                 return nothing
 
         identity = tried(Concern.INSTANCE_PROFILE, self._identity, Identity("", ""))
+        subnets = tried(Concern.SUBNETS, self._subnets, ())
         return Resolved(
-            tried(Concern.SUBNETS, self._subnets, ()),
+            subnets,
             tried(Concern.SECURITY_GROUPS, self._security_groups, ()),
             tried(Concern.IMAGES, self._images, ()),
             identity.role,
             identity.instance_profile,
+            tried(Concern.RESERVATIONS, self._reservations, ()),
+            tried(Concern.PLACEMENT_GROUP, lambda own: self._placement_group(own, subnets), None),
             FrozenMap(faults),
         )
 
@@ -139,6 +149,20 @@ class Resolver:
         if found := self._lookup.security_groups(node_class):
             return found
         raise NodeClassNotReady("spec.securityGroupSelectorTerms: match no security group")
+
+    def _reservations(self, node_class: NodeClass) -> tuple[CapacityReservation, ...]:
+        """None is no fault, since reservations come and go."""
+        found = self._lookup.reservations(node_class)
+        self._stock.note_reservations(found)
+        return tuple(own.reservation for own in found)
+
+    def _placement_group(self, node_class: NodeClass, subnets: Iterable[Subnet]) -> PlacementGroup | None:
+        if found := self._lookup.placement_group(node_class):
+            self._stock.note_group(found, (subnet.zone for subnet in subnets))
+            return found.group
+        if node_class.placement_group_selector:
+            raise NodeClassNotReady("spec.placementGroupSelector: matches no available placement group")
+        return None
 
     def _images(self, node_class: NodeClass) -> tuple[Image, ...]:
         version = self._kubernetes_version()

@@ -8,7 +8,7 @@ from itertools import starmap
 from typing import Any
 
 from tenon.model.clock import Clock
-from tenon.model.errors import AwsRefused, InvalidInput, NodeClassNotReady
+from tenon.model.errors import AwsRefused, InvalidInput, NoCapacity, NodeClassNotReady
 from tenon.model.instances import Claim
 from tenon.model.manifests import NodeClass, NodePool
 from tenon.model.quantity import Resources
@@ -25,6 +25,7 @@ from tenon.provider.launch.committed import CommittedRoom
 from tenon.provider.launch.fleet import FleetRequest, request_for
 from tenon.provider.launch.fleet_requests import FleetRequests
 from tenon.provider.launch.limits import Limits
+from tenon.provider.launch.purchases import Purchases
 from tenon.provider.launch.settling import Settling
 from tenon.provider.launch.subnets import SubnetChooser
 from tenon.provider.launch.template_data import common_tags, template_data
@@ -48,9 +49,11 @@ def first_request(cloud: Cloud, pool: NodePool, node_class: NodeClass) -> FleetR
         cloud.catalog.refresh_hardware()
     profiles, clock = _UnmadeProfiles(cloud.clients, cloud.cluster.name), Clock()
     limits = Limits(cloud.inventory, clock, Settling(clock, cloud.inventory, 0))
-    no_room = CommittedRoom((), clock, cloud.catalog, cloud.inventory)
+    purchases = Purchases(
+        cloud.catalog.stock, CommittedRoom((), clock, cloud.catalog, cloud.inventory), lambda _: 0
+    )
     fleet_requests = FleetRequests(
-        cloud.settings, cloud.catalog, cloud.resolver, profiles, limits, SubnetChooser(clock), no_room
+        cloud.settings, cloud.catalog, cloud.resolver, profiles, limits, SubnetChooser(clock), purchases
     )
     # A pool that is full today is not at fault.
     claim, unlimited = Claim("doctor", pool.name), replace(pool, limits=Resources())
@@ -62,6 +65,8 @@ def first_request(cloud: Cloud, pool: NodePool, node_class: NodeClass) -> FleetR
 def launch(cloud: Cloud, pool: NodePool, node_class: NodeClass) -> Iterator[Finding]:
     try:
         yield from dry_runs(cloud, first_request(cloud, pool, node_class))
+    except NoCapacity as error:
+        yield skip(f"a launch is untried: {error}")
     except InvalidInput as error:
         yield fail(
             str(error), f"change the pool or its class; see `tenon instance-types --node-pool {pool.name}`"

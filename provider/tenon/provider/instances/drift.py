@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
+from tenon.model import labels
 from tenon.model.caching import MOST_MANIFESTS
 from tenon.model.instances import ADOPTED_DRIFT_MARK
 from tenon.model.manifests import NodeClass, NodePool
@@ -83,11 +84,16 @@ def drift_reasons(
     has_current_image = is_current(resolved.images, instance.labels, instance.image_id)
     # What EC2 does not report cannot be said to differ.
     groups, subnet = instance.security_group_ids, instance.subnet_id
+    group = resolved.placement_group
     findings = {
         "NodeClassDrift": _differs(record.class_hash, _accepted_class_hashes(node_class, ca_bundle)),
         "AMIDrift": bool(instance.capacity) and not has_current_image,
         "SecurityGroupDrift": groups and groups != set(resolved.security_groups),
         "SubnetDrift": subnet and all(selected.id != subnet for selected in resolved.subnets),
+        "CapacityReservationDrift": instance.reservation_id
+        not in ("", *(own.id for own in resolved.reservations)),
+        "PlacementGroupDrift": instance.labels.get(labels.PLACEMENT_GROUP_ID)
+        != (group.id if group else None),
         "NodePoolDrifted": pool and _differs(record.pool_hash, _accepted_pool_hashes(pool)),
         "RequirementsDrifted": not all_match(combined(pool, ()), instance.labels),
     }

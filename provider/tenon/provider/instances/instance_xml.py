@@ -16,6 +16,10 @@ def _text(element: Element) -> str:
     return element.text or ""
 
 
+def _number(element: Element) -> int:
+    return int(_text(element))
+
+
 def _structure(**fields: tuple[str, _Reader]) -> _Reader:
     """Each keyword is botocore's name for a field, and gives the field's tag and its reader."""
 
@@ -39,8 +43,19 @@ def _tag(element: Element) -> Mapping[str, str]:
 
 _GROUPS = ("groupSet", _list(_structure(GroupId=("groupId", _text))))
 _INTERFACE = _structure(
-    Attachment=("attachment", _structure(DeviceIndex=("deviceIndex", lambda index: int(_text(index))))),
-    Groups=_GROUPS,
+    Attachment=("attachment", _structure(DeviceIndex=("deviceIndex", _number))), Groups=_GROUPS
+)
+_PLACEMENT = _structure(
+    AvailabilityZone=("availabilityZone", _text),
+    GroupId=("groupId", _text),
+    PartitionNumber=("partitionNumber", _number),
+)
+_RESERVATION = _structure(
+    CapacityReservationPreference=("capacityReservationPreference", _text),
+    CapacityReservationTarget=(
+        "capacityReservationTarget",
+        _structure(CapacityReservationId=("capacityReservationId", _text)),
+    ),
 )
 _INSTANCE = _structure(
     InstanceId=("instanceId", _text),
@@ -50,7 +65,9 @@ _INSTANCE = _structure(
     State=("instanceState", _structure(Name=("name", _text))),
     StateReason=("stateReason", _structure(Code=("code", _text), Message=("message", _text))),
     LaunchTime=("launchTime", lambda time: datetime.fromisoformat(_text(time))),
-    Placement=("placement", _structure(AvailabilityZone=("availabilityZone", _text))),
+    Placement=("placement", _PLACEMENT),
+    CapacityReservationId=("capacityReservationId", _text),
+    CapacityReservationSpecification=("capacityReservationSpecification", _RESERVATION),
     SubnetId=("subnetId", _text),
     PrivateDnsName=("privateDnsName", _text),
     SecurityGroups=_GROUPS,

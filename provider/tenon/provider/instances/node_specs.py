@@ -30,6 +30,8 @@ class LaunchedAs(NamedTuple):
     class_hash: str
     pool: CapacityPool
     image_id: str
+    # The labels of its reservation and its placement group.
+    bought: Labels
 
 
 class _CatalogEntry(NamedTuple):
@@ -118,6 +120,7 @@ class NodeSpecs:
             amounts = [described.capacity, described.allocatable, estimated.allocatable, at_most.allocatable]
         node_labels |= {
             **description.labels,
+            **launched_as.bought,
             labels.ZONE: pool.zone,
             labels.CAPACITY_TYPE: pool.capacity_type,
         }

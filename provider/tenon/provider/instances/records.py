@@ -8,8 +8,10 @@ from typing import Any
 
 from tenon.model import labels
 from tenon.model.caching import MOST_MANIFESTS
+from tenon.model.frozen import FrozenMap, Labels
 from tenon.model.instance_types import CapacityPool
 from tenon.model.instances import Instance
+from tenon.model.reservations import ReservationKind
 from tenon.provider.aws.filters import tag_map
 from tenon.provider.catalog.catalog import Catalog
 from tenon.provider.instances.launch_failures import launch_failure_of
@@ -44,7 +46,10 @@ class Records:
 
     def from_api(self, raw: Any) -> Record:
         """`raw` has only the fields that `instance_xml` reads."""
-        capacity_type = labels.SPOT if raw.get("InstanceLifecycle") == "spot" else labels.ON_DEMAND
+        bought = _first_equal(FrozenMap(_reservation_labels(raw) | _placement_labels(raw["Placement"])))
+        capacity_type = labels.RESERVED if labels.RESERVATION_ID in bought else labels.ON_DEMAND
+        if raw.get("InstanceLifecycle") == labels.SPOT:
+            capacity_type = labels.SPOT
         interfaces = raw.get("NetworkInterfaces", ())
         # The instance's own list also has the groups of interfaces that the CNI adds later.
         primary: Any = next((i for i in interfaces if i.get("Attachment", {}).get("DeviceIndex") == 0), {})
@@ -53,6 +58,7 @@ class Records:
             LaunchTags.from_tags(tag_map(raw.get("Tags", ()))),
             CapacityPool(raw["InstanceType"], raw["Placement"]["AvailabilityZone"], capacity_type),
             raw.get("ImageId", ""),
+            bought,
             id=raw["InstanceId"],
             state=sys.intern(raw["State"]["Name"]),
             # botocore gives each time a zone object of its own, which is larger than the instance.
@@ -63,10 +69,12 @@ class Records:
             launch_failure=launch_failure_of(raw),
         )
 
-    def build(self, launch_tags: LaunchTags, pool: CapacityPool, image_id: str, **fields: Any) -> Record:
+    def build(
+        self, launch_tags: LaunchTags, pool: CapacityPool, image_id: str, bought: Labels, **fields: Any
+    ) -> Record:
         pool_hash, class_hash = sys.intern(launch_tags.pool_hash), sys.intern(launch_tags.class_hash)
         spec = self._specs.of(
-            LaunchedAs(sys.intern(launch_tags.packed_description), class_hash, pool, image_id)
+            LaunchedAs(sys.intern(launch_tags.packed_description), class_hash, pool, image_id, bought)
         )
         instance = Instance(
             name=launch_tags.name,
@@ -91,6 +99,27 @@ class Records:
             return record
         spec = self._specs.of(record.spec.launched_as)
         return replace(record, instance=replace(record.instance, **_node_fields(spec)), spec=spec)
+
+
+def _reservation_labels(raw: Any) -> dict[str, str]:
+    """An instance that merely matches an open reservation is on demand, and may leave it at any time."""
+    wanted, market = raw.get("CapacityReservationSpecification", {}), raw.get("InstanceLifecycle", "")
+    target = wanted.get("CapacityReservationTarget", {}).get("CapacityReservationId", "")
+    if not target and wanted.get("CapacityReservationPreference") != "capacity-reservations-only":
+        return {}
+    kind = ReservationKind(market) if market in list(ReservationKind) else ReservationKind.ORDINARY
+    # Only a running instance of an ordinary reservation can outlive it.
+    can_outlive = kind is ReservationKind.ORDINARY and raw["State"]["Name"] == "running"
+    reservation_id = raw.get("CapacityReservationId") or ("" if can_outlive else target)
+    return kind.labels_for(reservation_id) if reservation_id else {}
+
+
+def _placement_labels(placement: Any) -> dict[str, str]:
+    found = {
+        labels.PLACEMENT_GROUP_ID: placement.get("GroupId"),
+        labels.PARTITION: placement.get("PartitionNumber"),
+    }
+    return {key: str(value) for key, value in found.items() if value}
 
 
 def _node_fields(spec: NodeSpec) -> dict[str, Any]:

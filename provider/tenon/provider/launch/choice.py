@@ -41,11 +41,11 @@ def ordinary_if_enough(
     types: Sequence[InstanceType], varied: Sequence[Requirement]
 ) -> Sequence[InstanceType]:
     """Devices and bare metal are for claims that need them."""
-    ordinary = [instance_type for instance_type in types if not _is_exotic(instance_type)]
+    ordinary = [instance_type for instance_type in types if not is_exotic(instance_type)]
     return ordinary if ordinary and not unmet_min_values(ordinary, varied) else types
 
 
-def _is_exotic(instance_type: InstanceType) -> bool:
+def is_exotic(instance_type: InstanceType) -> bool:
     special = labels.GPU_COUNT in instance_type.labels or labels.ACCELERATOR_COUNT in instance_type.labels
     return special or instance_type.labels.get(labels.SIZE, "").startswith("metal")
 

@@ -10,9 +10,11 @@ from tenon.model import labels
 from tenon.model.clock import Clock
 from tenon.model.commitments.coverage import Room, cover
 from tenon.model.commitments.kinds import Commitments, Usage, in_force, usage_of
+from tenon.model.frozen import Labels
 from tenon.model.instance_types import InstanceType, Offering
 from tenon.model.node_labels import capacity_type_of, current_labels
 from tenon.model.pools.candidates import MOST_TYPES
+from tenon.model.reservations import ReservationKind
 from tenon.provider.catalog.catalog import Catalog
 from tenon.provider.instances.inventory import Inventory
 
@@ -64,6 +66,12 @@ class CommittedRoom:
             for own in self._inventory.live()
             if not own.is_leaving and own.id not in without
         ]
+        # A reservation's slots draw on commitments, used or not.
+        for slots in self._catalog.stock.reservations():
+            if slots.takes_launches(self._clock.now()) and slots.kind is ReservationKind.ORDINARY:
+                system = "linux" if slots.platform == "Linux/UNIX" else slots.platform
+                platform = Labels({labels.OS: system, labels.TENANCY: slots.tenancy})
+                bought += [(slots.instance_type, slots.zone, labels.ON_DEMAND, platform)] * slots.total
         for instance_id, given in self.cluster_nodes():
             if instance_id and not self._inventory.known(instance_id):
                 own = current_labels(given)

@@ -5,9 +5,15 @@ from collections.abc import Sequence
 
 from tenon.model import labels
 from tenon.model.errors import NoCapacity, TenonError
+from tenon.model.reservations import MOST_IN_A_SPREAD_ZONE
 from tenon.provider.aws import errors
-from tenon.provider.catalog.unavailable import UnavailableOfferings
+from tenon.provider.catalog.catalog import Catalog
+from tenon.provider.catalog.stock import zone_key
 from tenon.provider.launch.fleet import Failure, FleetRequest
+
+# Only EC2's words tell these from other faults.
+_SPREAD_GROUP_FULL = "limit of instances in this spread placement group"
+_IN_ANOTHER_ZONE = "in use in another availability zone"
 
 
 def is_missing_template(failure: Failure) -> bool:
@@ -30,7 +36,7 @@ def is_passing(failure: Failure) -> bool:
 
 
 def is_shortage(failure: Failure) -> bool:
-    return failure.code in errors.NO_CAPACITY
+    return failure.code in errors.NO_CAPACITY or _IN_ANOTHER_ZONE in failure.message.lower()
 
 
 def full_subnets(request: FleetRequest, failures: Sequence[Failure]) -> set[str]:
@@ -38,16 +44,23 @@ def full_subnets(request: FleetRequest, failures: Sequence[Failure]) -> set[str]
     return {request.subnet_in(zone) for zone in zones if zone in request.subnets}
 
 
-def remember_shortages(
-    request: FleetRequest, failures: Sequence[Failure], unavailable: UnavailableOfferings
-) -> None:
+def remember_shortages(request: FleetRequest, failures: Sequence[Failure], catalog: Catalog) -> None:
+    unavailable, reservation = catalog.unavailable, request.shared.reservation
     for subnet_id in full_subnets(request, failures):
         unavailable.mark_subnet_full(subnet_id)
     for failure in failures:
         if failure.code == errors.NO_SPOT_ROLE:
             unavailable.mark_capacity_type(labels.SPOT)
-        elif failure.pool and is_shortage(failure) and failure.code != errors.SUBNET_FULL:
-            unavailable.mark(failure.pool)
+        elif failure.pool and _SPREAD_GROUP_FULL in failure.message:
+            key = zone_key(request.shared.bought.get(labels.PLACEMENT_GROUP_ID, ""), failure.pool.zone)
+            catalog.stock.note_full(key, MOST_IN_A_SPREAD_ZONE)
+        elif reservation and failure.code == errors.RESERVATION_FULL:
+            catalog.stock.note_full(reservation.id, reservation.total)
+        elif failure.pool and failure.code != errors.SUBNET_FULL:
+            # A reservation that refuses for another lasting cause has most likely ended.
+            has_ended = reservation and not is_passing(failure)
+            if has_ended or is_shortage(failure):
+                unavailable.mark(failure.pool._replace(scope=request.scope))
 
 
 def error_of(failures: Sequence[Failure]) -> TenonError:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from tenon.model import labels
 from tenon.model.errors import InvalidInput, TenonError
 from tenon.model.instance_types import CapacityPool
+from tenon.model.reservations import ReservationKind
 from tenon.provider.aws import errors
 from tenon.provider.aws.clients import Clients
 from tenon.provider.aws.filters import tag_list
@@ -33,15 +34,16 @@ class FleetRequest:
     # By zone, the best first. EC2 takes one subnet a zone in a fleet.
     subnets: Mapping[str, Sequence[Subnet]]
     launch_tags: LaunchTags
-    # If commitments pay for this fleet, for how many instances. It then asks for no more.
-    committed: int = 0
+    # What has been tried, once this fleet is answered.
+    turn: str
+    instances: int
     # Makes the request unlike any other, so that EC2 never replays an old answer as if it were news.
     nonce: str = field(default_factory=lambda: secrets.token_hex(8))
 
     @property
-    def turn(self) -> str:
-        """What has been tried, once this fleet is answered."""
-        return committed_turn(self.launch_tags.had) if self.committed else self.capacity_type
+    def scope(self) -> str:
+        """That of all its offerings."""
+        return next(iter(self.overrides.values()))[0][1].scope
 
     def subnet_in(self, zone: str) -> str:
         return self.subnets[zone][0].id if zone in self.subnets else ""
@@ -57,11 +59,6 @@ class FleetRequest:
             problem = f"with what Tenon stores about this pool, these are {excess} too many for EC2"
             raise InvalidInput(problem, obj=f"EC2NodeClass/{self.launch_tags.node_class}", field="spec.tags")
         return found
-
-
-def committed_turn(had: int) -> str:
-    """Commitments get another turn for as long as the last brought instances."""
-    return f"committed after {had}"
 
 
 class Launched(NamedTuple):
@@ -109,14 +106,14 @@ def _response_of(error: TenonError) -> Any:
 
 def request_for(request: FleetRequest) -> dict[str, Any]:
     tags, context = tag_list(request.tags()), request.shared.node_class.context
-    options = "SpotOptions" if request.capacity_type == labels.SPOT else "OnDemandOptions"
+    capacity_type, options = _market(request)
     return {
         "Type": "instant",
         "TargetCapacitySpecification": {
-            "TotalTargetCapacity": request.committed or request.launch_tags.count - request.launch_tags.had,
-            "DefaultTargetCapacityType": request.capacity_type,
+            "TotalTargetCapacity": request.instances,
+            "DefaultTargetCapacityType": capacity_type,
         },
-        options: {"AllocationStrategy": request.strategy},
+        **options,
         "LaunchTemplateConfigs": [
             {
                 # Version 1 is the content that the name stands for; anyone could add a later one.
@@ -134,6 +131,18 @@ def request_for(request: FleetRequest) -> dict[str, Any]:
             {"ResourceType": "fleet", "Tags": tags + tag_list({REQUEST: request.nonce})},
         ],
     } | ({"Context": context} if context else {})
+
+
+def _market(request: FleetRequest) -> tuple[str, dict[str, Any]]:
+    """The fleet's capacity type as EC2 spells it, and the options that go with that."""
+    kind = request.shared.reservation.kind if request.shared.reservation else None
+    if kind is ReservationKind.BLOCK:
+        return kind.value, {}
+    if kind is ReservationKind.INTERRUPTIBLE:
+        return "reserved-capacity", {"ReservedCapacityOptions": {"ReservationTypes": [kind.value]}}
+    if request.capacity_type == labels.SPOT:
+        return labels.SPOT, {"SpotOptions": {"AllocationStrategy": request.strategy}}
+    return labels.ON_DEMAND, {"OnDemandOptions": {"AllocationStrategy": request.strategy}}
 
 
 def _override(request: FleetRequest, override: Override) -> dict[str, Any]:

@@ -5,13 +5,14 @@ from functools import lru_cache
 
 from tenon.model import labels
 from tenon.model.cluster import Cluster
+from tenon.model.errors import NoCapacity
 from tenon.model.frozen import FrozenMap
 from tenon.model.instance_types import InstanceType
 from tenon.model.instances import NODE_CLAIM_MARK, Claim
 from tenon.model.manifests import NodeClass, NodePool
 from tenon.model.manifests.sizing import sizing_of
 from tenon.model.pools.candidates import available, capable
-from tenon.model.pools.matching import combined, pool_labels, tenancy_for
+from tenon.model.pools.matching import combined, narrowed, pool_labels, tenancy_for
 from tenon.model.pools.min_values import unmet_min_values
 from tenon.model.quantity import EFA, Resources
 from tenon.model.requirements import Requirement
@@ -19,18 +20,36 @@ from tenon.provider.catalog.catalog import Catalog
 from tenon.provider.catalog.views import View
 from tenon.provider.classes.network import Subnet
 from tenon.provider.classes.profiles import Profiles, bare_name
-from tenon.provider.classes.resolver import Resolver
+from tenon.provider.classes.resolver import Resolved, Resolver
 from tenon.provider.instances.drift import class_hash, pool_hash
 from tenon.provider.instances.tags import ANY_TYPE, LaunchTags, NodeDescription
-from tenon.provider.launch import choice
-from tenon.provider.launch.committed import Committed, CommittedRoom
-from tenon.provider.launch.fleet import FleetRequest, committed_turn
+from tenon.provider.launch.fleet import FleetRequest
 from tenon.provider.launch.interfaces import addressable
-from tenon.provider.launch.limits import Limits, Shortlists
+from tenon.provider.launch.limits import Limits
+from tenon.provider.launch.purchases import Purchase, Purchases, Wanted
 from tenon.provider.launch.subnets import SubnetChooser, in_roomy_zones
 from tenon.provider.launch.template_specs import RequestedNode, SharedTemplateSpec, TemplateGrouping, split
 from tenon.provider.settings import OnDemandStrategy, ProviderSettings, SpotStrategy
 from tenon.provider.userdata import as_booted
+
+# The labels that all of a fleet's offerings share, beyond the capacity type.
+_OF_THE_FLEET = {*labels.OF_RESERVATIONS, labels.PLACEMENT_GROUP_ID, labels.PARTITION}
+
+
+def _tenancy(requirements: Sequence[Requirement], resolved: Resolved) -> str:
+    """A core that has chosen reservations names them, and not their tenancy."""
+    naming = [own for own in requirements if own.key == labels.RESERVATION_ID and not own.allows(None)]
+    named = {own.tenancy for own in resolved.reservations if naming and all(r.allows(own.id) for r in naming)}
+    return labels.DEDICATED if named == {labels.DEDICATED} else tenancy_for(requirements)
+
+
+def _full(view: View, requirements: Sequence[Requirement]) -> str:
+    """The reservations or the placement group, if nothing that is allowed has any count left."""
+    offerings = [own for kind in narrowed(view.types, requirements) for own in kind.offerings]
+    if any(own.count != 0 for own in offerings):
+        return ""
+    keys = (labels.RESERVATION_ID, labels.PLACEMENT_GROUP_ID)
+    return " or ".join(sorted({own.labels[key] for own in offerings for key in keys if key in own.labels}))
 
 
 def _candidates(
@@ -56,10 +75,10 @@ class FleetRequests:
         profiles: Profiles,
         limits: Limits,
         subnets: SubnetChooser,
-        room: CommittedRoom,
+        purchases: Purchases,
     ) -> None:
         self._catalog, self._resolver, self._profiles, self._limits = catalog, resolver, profiles, limits
-        self._settings, self._subnets, self._room = settings, subnets, room
+        self._settings, self._subnets, self._purchases = settings, subnets, purchases
         self._candidates = lru_cache(maxsize=16)(_candidates)
         self._grouping = lru_cache(maxsize=16)(TemplateGrouping)
 
@@ -72,38 +91,40 @@ class FleetRequests:
         had: int = 0,
         tried: Collection[str] = (),
     ) -> FleetRequest | None:
-        """For the instances beyond `had`: what commitments pay for, then spot, then on-demand.
-
-        It holds room under the pool's limits and in the commitments, which the caller releases.
-        """
+        """For the instances beyond `had`. It holds room for them, which the caller releases."""
         requirements = combined(pool, claim.requirements)
         own_labels = {**pool_labels(pool, requirements), **claim.labels}
-        tenancy, count = tenancy_for(requirements), claim.count - had
-        resolved = self._resolver.resolve(node_class)
+        resolved, count = self._resolver.resolve(node_class), claim.count - had
+        tenancy = _tenancy(requirements, resolved)
         subnets = self._subnets.by_zone(resolved.subnets, self._catalog.unavailable.current().full_subnets)
-        view = self._catalog.view(node_class, resolved, tenancy)
+        view = self._catalog.view(node_class, resolved, (tenancy,))
         candidates = self._candidates(view, requirements, claim.resources, claim.avoid)
         candidates = addressable(candidates, node_class, claim.resources)
         candidates = self._with_addresses(candidates, subnets, count, requirements, cluster)
-        committed: Committed | None = None
+        if not candidates and not tried and (full := _full(view, requirements)):
+            raise NoCapacity(f"there is no room for this claim in {full}")
+        purchase: Purchase | None = None
 
-        def choose(types: Sequence[InstanceType]) -> Shortlists:
-            nonlocal committed
-            usual = choice.shortlists(types, requirements)
-            self._room.release(claim.name)
-            if self._settings.commitments and {committed_turn(had), labels.ON_DEMAND}.isdisjoint(tried):
-                committed = self._room.hold(claim.name, choice.ordinary_if_enough(types, ()), had, count)
-            return {labels.ON_DEMAND: committed.types} if committed else usual
+        def choose(types: Sequence[InstanceType]) -> Sequence[InstanceType]:
+            nonlocal purchase
+            purchase = self._purchases.hold(Wanted(claim.name, requirements, had, count, tried), types)
+            return purchase.types if purchase else []
 
-        shortlists = self._limits.reserve(claim, pool, count, candidates, choose)
-        if not (capacity_type := next((found for found in shortlists if found not in tried), None)):
+        self._limits.reserve(claim, pool, count, candidates, choose)
+        if purchase is None:
             return None
+        bought = {key: value for key, value in purchase.offering.labels.items() if key in _OF_THE_FLEET}
+        reservation = next(
+            (own for own in resolved.reservations if own.id == purchase.offering.count_of), None
+        )
         role = resolved.role
         profile = self._profiles.for_role(role) if role else bare_name(resolved.instance_profile)
-        shared = SharedTemplateSpec(cluster, node_class, resolved.security_groups, profile, tenancy)
+        shared = SharedTemplateSpec(
+            cluster, node_class, resolved.security_groups, profile, tenancy, FrozenMap(bought), reservation
+        )
         selecting = () if claim.is_labelled_by_core else combined(None, claim.requirements)
         selected = frozenset(requirement.key for requirement in selecting)
-        has_efa = claim.resources[EFA] > 0
+        has_efa = claim.resources[EFA] > 0 or node_class.efa_interfaces > 0
         grouping = self._grouping(
             view.without_shortages,
             combined(pool, ()),
@@ -111,9 +132,9 @@ class FleetRequests:
             resolved.images,
             node_class,
             selected,
-            has_efa,
+            has_efa and not node_class.network_interfaces,
         )
-        requested = RequestedNode(own_labels, (*pool.taints, *pool.startup_taints))
+        requested = RequestedNode({**own_labels, **bought}, (*pool.taints, *pool.startup_taints))
         described_labels = FrozenMap({**own_labels, labels.TENANCY: tenancy})
         description = NodeDescription(
             described_labels,
@@ -121,7 +142,7 @@ class FleetRequests:
             sizing_of(as_booted(node_class)),
             has_efa,
             claim.has_inline_pool,
-            _overlaid_capacity(shortlists[capacity_type]),
+            _overlaid_capacity(purchase.types),
         )
         launch_tags = LaunchTags(
             name=claim.name,
@@ -136,20 +157,27 @@ class FleetRequests:
             marks=claim.marks,
             had=had,
         )
-        if not (overrides := split(shortlists[capacity_type], grouping, shared, requested)):
+        if not (overrides := split(purchase.types, grouping, shared, requested)):
             return None
-        strategy = self._strategy(capacity_type, shortlists[capacity_type])
-        if committed:
-            strategy = OnDemandStrategy.PRIORITIZED.value
-        paid_for = committed.instances if committed else 0
-        return FleetRequest(shared, capacity_type, strategy, overrides, subnets, launch_tags, paid_for)
+        capacity_type, strategy = purchase.offering.capacity_type, self._strategy(purchase)
+        return FleetRequest(
+            shared,
+            capacity_type,
+            strategy,
+            overrides,
+            subnets,
+            launch_tags,
+            purchase.turn,
+            purchase.instances,
+        )
 
-    def _strategy(self, capacity_type: str, types: Sequence[InstanceType]) -> str:
+    def _strategy(self, purchase: Purchase) -> str:
         """EC2 knows only its own prices, so overlaid and negotiated ones have to reach it as priorities."""
+        types, capacity_type = purchase.types, purchase.offering.capacity_type
         spot, on_demand = self._settings.spot_strategy, self._settings.on_demand_strategy
         if any(offering.price_is_overlaid for offered in types for offering in offered.offerings):
             spot, on_demand = SpotStrategy.CAPACITY_OPTIMIZED_PRIORITIZED, OnDemandStrategy.PRIORITIZED
-        if any(offered.name in self._settings.price_overrides for offered in types):
+        if purchase.is_ordered or any(offered.name in self._settings.price_overrides for offered in types):
             on_demand = OnDemandStrategy.PRIORITIZED
         return spot.value if capacity_type == labels.SPOT else on_demand.value
 

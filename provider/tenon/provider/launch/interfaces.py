@@ -8,7 +8,7 @@ from tenon.model.quantity import EFA, Resources
 
 def addressable(types: list[InstanceType], node_class: NodeClass, resources: Resources) -> list[InstanceType]:
     """A claim for EFA gets all of a type's interfaces, and EC2 gives a public address only with one."""
-    if not (node_class.associate_public_ip_address and resources[EFA]):
+    if not (node_class.associate_public_ip_address and resources[EFA]) or node_class.network_interfaces:
         return types
     kept = [instance_type for instance_type in types if instance_type.capacity[EFA] <= 1]
     if types and not kept:

@@ -86,7 +86,8 @@ class Launcher:
             return replayed(claim, records)
         while attempts.number <= max(record.attempt for record in records):
             attempts.advance()
-        call.tried = {labels.SPOT, *(record.instance.capacity_type for record in records)}
+        if bought := {record.instance.capacity_type for record in records} - {labels.RESERVED}:
+            call.tried = {labels.SPOT, *bought}
         return None
 
     def _settled(self, call: _Call) -> list[Record]:
@@ -148,7 +149,7 @@ class Launcher:
         if not request.has_other_subnet(meaning.full_subnets(request, failures)):
             call.tried.add(request.turn)
         # After any other fault, on-demand would fail alike.
-        return not failures or any(map(meaning.is_shortage, failures))
+        return not failures or bool(request.shared.reservation) or any(map(meaning.is_shortage, failures))
 
     def _pass_spent_token(self, call: _Call, request: FleetRequest) -> bool:
         attempts, had = call.attempts, request.launch_tags.had

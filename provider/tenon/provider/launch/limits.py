@@ -15,8 +15,6 @@ from tenon.model.quantity import format_amount
 from tenon.provider.instances.inventory import Inventory
 from tenon.provider.launch.settling import Settling
 
-Shortlists = dict[str, list[InstanceType]]
-
 
 class _Reservation(NamedTuple):
     """Room for those of a claim's instances that are not in the inventory."""
@@ -45,11 +43,12 @@ class Limits:
         pool: NodePool,
         count: int,
         types: Sequence[InstanceType],
-        choose: Callable[[Sequence[InstanceType]], Shortlists],
-    ) -> Shortlists:
+        choose: Callable[[Sequence[InstanceType]], Sequence[InstanceType]],
+    ) -> None:
         """Choose among the types of which `count` more fit the limits, and hold room until `release`."""
         if not pool.limits or not types:
-            return choose(types)
+            choose(types)
+            return
         if self._settling.may_hide_instances(pool.name):
             if not _within(types, count, visible := self._headroom(pool)):
                 raise _limit_exceeded(pool, visible, count, types)
@@ -63,14 +62,13 @@ class Limits:
                 settled = self._headroom(pool, doubted)
                 if not (fitting := _within(types, count, settled)):
                     raise _limit_exceeded(pool, settled, count, types)
-                chosen = choose(fitting)
-                offered = [instance_type for shortlist in chosen.values() for instance_type in shortlist]
+                offered = list(choose(fitting))
                 # A reservation is for the largest type, so most of it comes back. Waiting for that neither
                 # refuses a claim that fits nor narrows it to dearer types.
                 if _within(offered, count, self._headroom(pool, doubted, self._active)) == offered:
                     capacity = largest(instance_type.capacity for instance_type in offered)
                     self._active[claim.name] = _Reservation(pool.name, capacity, claim.count)
-                    return chosen
+                    return
                 deadlines.check()
                 self._changed.wait(deadlines.POLL_SECONDS * 10)
 

@@ -9,7 +9,7 @@ from tenon.model.errors import TenonError, Unavailable
 from tenon.model.instances import Claim
 from tenon.provider.aws import errors
 from tenon.provider.aws.clients import Clients
-from tenon.provider.catalog.unavailable import UnavailableOfferings
+from tenon.provider.catalog.catalog import Catalog
 from tenon.provider.instances.inventory import Inventory
 from tenon.provider.instances.records import Records
 from tenon.provider.launch import fleet
@@ -38,7 +38,7 @@ class FleetSender:
     templates: Templates
     limits: Limits
     subnets: SubnetChooser
-    unavailable: UnavailableOfferings
+    catalog: Catalog
 
     def send(self, claim: Claim, attempts: Attempts, request: FleetRequest) -> Sequence[Failure]:
         """Return why the fleet fell short, if it did."""
@@ -56,7 +56,7 @@ class FleetSender:
             return self._refused(claim, attempts, request, error)
         # A repeat may get the first request's answer, which is too old to close an offering for.
         if not is_repeat:
-            remember_shortages(request, outcome.failures, self.unavailable)
+            remember_shortages(request, outcome.failures, self.catalog)
         if any(failure.code in errors.THROTTLED for failure in outcome.failures):
             self.clients.pacing.of("CreateFleet").note_throttle(sent_at)
         self._take_in(claim, attempts, request, numbered, outcome)
@@ -87,7 +87,7 @@ class FleetSender:
         if not (is_shortage(failure) or is_passing(failure)):
             raise error
         if is_shortage(failure) and request.capacity_type == labels.SPOT:
-            self.unavailable.mark_capacity_type(labels.SPOT)
+            self.catalog.unavailable.mark_capacity_type(labels.SPOT)
         return [failure]
 
     def _take_in(
@@ -104,6 +104,7 @@ class FleetSender:
                 numbered.launch_tags,
                 launched.pool,
                 launched.image_id,
+                request.shared.bought,
                 id=launched.instance_id,
                 state="pending",
                 launched_at=self.clock.now(),

@@ -3,6 +3,7 @@
 import base64
 from typing import Any
 
+from tenon.model import labels
 from tenon.model.manifests import BlockDevice
 from tenon.provider.aws.filters import tag_list
 from tenon.provider.instances.tags import owner_tags
@@ -26,7 +27,8 @@ def template_data(template_spec: LaunchTemplateSpec) -> dict[str, Any]:
         BlockDeviceMappings=[_block_device(device) for device in node_class.block_devices],
         NetworkInterfaces=_interfaces(template_spec),
         Monitoring={"Enabled": node_class.detailed_monitoring},
-        Placement={"Tenancy": shared.tenancy} if shared.tenancy != "default" else None,
+        Placement=_placement(shared) or None,
+        **_reservation(shared),
         CpuOptions={"NestedVirtualization": nested} if nested else None,
         EnclaveOptions={"Enabled": True} if node_class.enclaves_enabled else None,
         MetadataOptions={
@@ -43,6 +45,30 @@ def template_data(template_spec: LaunchTemplateSpec) -> dict[str, Any]:
 
 def _given(**fields: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value not in (None, "", [])}
+
+
+def _placement(shared: SharedTemplateSpec) -> dict[str, Any]:
+    partition = shared.bought.get(labels.PARTITION)
+    return _given(
+        Tenancy=None if shared.tenancy == labels.SHARED else shared.tenancy,
+        GroupId=shared.bought.get(labels.PLACEMENT_GROUP_ID),
+        PartitionNumber=partition and int(partition),
+    )
+
+
+def _reservation(shared: SharedTemplateSpec) -> dict[str, Any]:
+    if reservation := shared.reservation:
+        return {
+            "CapacityReservationSpecification": {
+                "CapacityReservationPreference": "capacity-reservations-only",
+                "CapacityReservationTarget": {"CapacityReservationId": reservation.id},
+            },
+            "InstanceMarketOptions": _given(MarketType=reservation.kind.value) or None,
+        }
+    # Where Tenon counts the slots, no instance may slip into one. Else EC2's default lets open ones match.
+    if shared.node_class.capacity_reservation_selector_terms:
+        return {"CapacityReservationSpecification": {"CapacityReservationPreference": "none"}}
+    return {}
 
 
 def _block_device(device: BlockDevice) -> dict[str, Any]:
@@ -68,9 +94,8 @@ def _interfaces(template_spec: LaunchTemplateSpec) -> list[dict[str, Any]]:
     shared, node_class = template_spec.shared, template_spec.shared.node_class
     ipv6, prefixes = shared.cluster.is_ipv6, node_class.ip_prefix_count or None
     tracking = node_class.connection_tracking
-    on_all = _given(
-        Groups=list(shared.security_groups),
-        DeleteOnTermination=True,
+    on_all = {"Groups": list(shared.security_groups), "DeleteOnTermination": True}
+    with_addresses = on_all | _given(
         InterfaceType="efa" if template_spec.efa_count else None,
         ConnectionTrackingSpecification=tracking
         and _given(
@@ -79,7 +104,15 @@ def _interfaces(template_spec: LaunchTemplateSpec) -> list[dict[str, Any]]:
             UdpTimeout=tracking.udp_timeout,
         ),
     )
-    further = [{"NetworkCardIndex": card, "DeviceIndex": 1} for card in range(1, template_spec.efa_count)]
+    further = [
+        with_addresses | {"NetworkCardIndex": card, "DeviceIndex": 1}
+        for card in range(1, template_spec.efa_count)
+    ]
+    for own in node_class.network_interfaces[1:]:
+        place = {"NetworkCardIndex": own.network_card_index, "DeviceIndex": own.device_index}
+        further.append(
+            (on_all if own.is_efa else with_addresses) | place | {"InterfaceType": own.interface_type}
+        )
     primary = _given(
         DeviceIndex=0,
         # With several interfaces EC2 gives no public address, and objects to the field.
@@ -89,4 +122,4 @@ def _interfaces(template_spec: LaunchTemplateSpec) -> list[dict[str, Any]]:
         Ipv4PrefixCount=None if ipv6 else prefixes,
         Ipv6PrefixCount=prefixes if ipv6 else None,
     )
-    return [on_all | own for own in (primary, *further)]
+    return [with_addresses | primary, *further]

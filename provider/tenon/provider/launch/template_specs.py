@@ -2,17 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tenon.model import labels
 from tenon.model.cluster import Cluster
-from tenon.model.frozen import FrozenMap
+from tenon.model.frozen import FrozenMap, Labels
 from tenon.model.instance_types import InstanceType, Offering
 from tenon.model.manifests import NodeClass
 from tenon.model.pools.matching import narrowed
 from tenon.model.quantity import EFA, PODS
 from tenon.model.requirements import Requirement
+from tenon.model.reservations import CapacityReservation
 from tenon.model.taints import Taint
 from tenon.provider.catalog.capacity import uses_raid0
 from tenon.provider.catalog.region import Region
@@ -34,6 +35,9 @@ class SharedTemplateSpec:
     security_groups: tuple[str, ...]
     instance_profile: str
     tenancy: str
+    # The labels that name the reservation, the placement group and the partition.
+    bought: Labels = field(default_factory=FrozenMap)
+    reservation: CapacityReservation | None = None
 
 
 @dataclass(frozen=True, slots=True)

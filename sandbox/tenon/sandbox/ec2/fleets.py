@@ -9,6 +9,7 @@ from tenon.sandbox.ec2 import tags
 from tenon.sandbox.ec2.catalog import Ec2Catalog
 from tenon.sandbox.ec2.launcher import Ec2CapacityPool, Ec2Launcher
 from tenon.sandbox.ec2.network import Vpc
+from tenon.sandbox.ec2.reservations import BLOCK, INTERRUPTIBLE
 from tenon.sandbox.ec2.templates import Ec2LaunchTemplates
 from tenon.sandbox.ec2.tokens import Tokens
 from tenon.sandbox.faults import Faults
@@ -17,6 +18,8 @@ from tenon.sandbox.wire.messages import ReplyLost
 
 _MOST_CONFIGS = 50
 _MOST_INSTANCES = 10_000
+# The market type that the templates of such a fleet must name.
+_MARKETS = {BLOCK: BLOCK, "reserved-capacity": INTERRUPTIBLE}
 _STRATEGIES = {
     "on-demand": ("OnDemandOptions", {"lowest-price", "prioritized"}),
     "spot": (
@@ -114,6 +117,7 @@ class Fleets:
         pools = [pool for config in configs for pool in self._pools_of(config, capacity_type)]
         if len({pool.key for pool in pools}) < len(pools):
             raise AwsError("InvalidFleetConfig", "The fleet configuration contains duplicate instance pools.")
+        _check_market(params, capacity_type, pools)
         return pools
 
     def _pools_of(self, config: Record, capacity_type: str) -> Iterator[Ec2CapacityPool]:
@@ -142,13 +146,33 @@ def _counts(target: Record) -> dict[str, int]:
     }
     default = target.get("DefaultTargetCapacityType")
     rest = total - sum(counts.values())
+    if default in _MARKETS:
+        counts[default] = 0
     if not 0 < total <= _MOST_INSTANCES or min(rest, *counts.values()) < 0 or default not in counts:
         raise AwsError("InvalidTargetCapacitySpecification", "The target capacity is not valid.")
     counts[default] += rest
     return counts
 
 
+def _check_market(params: Record, capacity_type: str, pools: list[Ec2CapacityPool]) -> None:
+    data = [pool.template.data for pool in pools]
+    markets = {own.get("InstanceMarketOptions", {}).get("MarketType") for own in data} - {"spot", "on-demand"}
+    targets = {str(own.get("CapacityReservationSpecification")) for own in data}
+    kinds = params.get("ReservedCapacityOptions", {}).get("ReservationTypes", ())
+    problems = {
+        "The templates' market type does not suit the fleet": markets - {_MARKETS.get(capacity_type)},
+        "A fleet takes one Capacity Block": capacity_type == BLOCK and len(targets) > 1,
+        "A Capacity Block takes no on-demand options": capacity_type == BLOCK and "OnDemandOptions" in params,
+        "ReservedCapacityOptions go with reserved capacity": (capacity_type == "reserved-capacity")
+        != bool(kinds),
+    }
+    if problem := next((problem for problem, is_so in problems.items() if is_so), None):
+        raise AwsError("InvalidFleetConfig", f"{problem}.")
+
+
 def _strategy(params: Record, capacity_type: str) -> str:
+    if capacity_type in _MARKETS:
+        return "lowest-price"
     options, known = _STRATEGIES[capacity_type]
     strategy: str = params.get(options, {}).get("AllocationStrategy", "lowest-price")
     if strategy not in known:
@@ -164,5 +188,5 @@ def _entry(pool: Ec2CapacityPool) -> Record:
             "LaunchTemplateSpecification": specification,
             "Overrides": pool.override,
         },
-        "Lifecycle": pool.capacity_type,
+        "Lifecycle": _MARKETS.get(pool.capacity_type, pool.capacity_type),
     }

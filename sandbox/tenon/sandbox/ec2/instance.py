@@ -1,7 +1,7 @@
 """An EC2 instance's state, and its DescribeInstances record."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from tenon.sandbox import seed
@@ -44,6 +44,18 @@ class Ec2Instance:
     launched_at: datetime
     node_fault: NodeFault | None
     state_reason: str = ""  # The code that says why it stopped or was terminated.
+    placement: Record = field(default_factory=dict)
+    reservation_id: str = ""  # Of the one that it now runs in.
+
+    @property
+    def market(self) -> str:
+        """Its InstanceLifecycle. Empty for one on demand, or in an ordinary reservation."""
+        named = self.template_data.get("InstanceMarketOptions", {}).get("MarketType", "")
+        return "spot" if self.capacity_type == "spot" else str(named).replace("on-demand", "")
+
+    @property
+    def is_windows(self) -> bool:
+        return self.image_name.startswith("Windows")
 
     @property
     def provider_id(self) -> str:
@@ -72,7 +84,7 @@ class Ec2Instance:
             "State": state_record(self.state),
             "LaunchTime": self.launched_at,
             "ClientToken": self.client_token,
-            "Placement": {"AvailabilityZone": self.zone, "Tenancy": "default", **data.get("Placement", {})},
+            "Placement": {"AvailabilityZone": self.zone, "Tenancy": "default", **self.placement},
             "Tags": tags.to_list(self.tags),
             "EnclaveOptions": {"Enabled": self.enclaves},
             "CpuOptions": {
@@ -86,8 +98,14 @@ class Ec2Instance:
             "SecurityGroups": [],
             **details.platform(self.launched_at),
         }
-        if self.capacity_type == "spot":
-            record |= {"InstanceLifecycle": "spot", "SpotInstanceRequestId": f"sir-{self.id[-8:]}"}
+        if self.market:
+            record["InstanceLifecycle"] = self.market
+        if self.market == "spot":
+            record["SpotInstanceRequestId"] = f"sir-{self.id[-8:]}"
+        if wanted := data.get("CapacityReservationSpecification"):
+            record["CapacityReservationSpecification"] = wanted
+        if self.reservation_id and self.state == "running":
+            record["CapacityReservationId"] = self.reservation_id
         if code := self.state_reason:
             words = _STATE_REASONS.get(code, "The instance could not be launched")
             record["StateReason"] = {"Code": code, "Message": f"{code}: {words}"}

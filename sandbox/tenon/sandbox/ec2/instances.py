@@ -24,13 +24,14 @@ _FIELDS: Fields[Ec2Instance] = {
     "instance-id": lambda instance: instance.id,
     "instance-state-name": lambda instance: instance.state,
     "instance-type": lambda instance: instance.instance_type,
-    "instance-lifecycle": lambda instance: "spot" if instance.capacity_type == "spot" else None,
+    "instance-lifecycle": lambda instance: instance.market or None,
     "availability-zone": lambda instance: instance.zone,
     "client-token": lambda instance: instance.client_token,
     "iam-instance-profile.arn": lambda instance: (
         profile_arn(instance.instance_profile) if instance.instance_profile else None
     ),
     "image-id": lambda instance: instance.image_id,
+    "placement-group-name": lambda instance: instance.placement.get("GroupName"),
     "private-dns-name": lambda instance: instance.private_dns_name,
     "subnet-id": lambda instance: instance.subnet_id,
 }
@@ -64,6 +65,8 @@ class Ec2Instances:
         self._slots: dict[str, _Slot] = {}
         self._serial = itertools.count()
         self._terminated = deque[_Slot]()
+        # Each catches up with the clock, so that nothing needs a timer.
+        self.before_reads: list[Callable[[], None]] = []
 
     def add(self, instance: Ec2Instance, subnet: Ec2Subnet) -> None:
         self._forget_old()
@@ -81,6 +84,12 @@ class Ec2Instances:
             return [slot.instance for slot in self._named(ids)]
         return [instance for instance in self.all() if self._shows(instance.id)]
 
+    def matching(self, test: Callable[[Ec2Instance], bool]) -> list[Ec2Instance]:
+        return [slot.instance for slot in self._slots.values() if test(slot.instance)]
+
+    def update(self, instance: Ec2Instance) -> None:
+        self._slots[instance.id].instance = instance
+
     def taggable(self, instance_id: str) -> _Slot:
         return self._named([instance_id])[0]
 
@@ -96,10 +105,11 @@ class Ec2Instances:
             self._terminated.append(slot)
         return True
 
-    def fail_launch(self, instance_id: str, reason: str) -> None:
-        self.halt(instance_id, "terminated", reason)
-        self._announce(instance_id, "shutting-down")
-        self._announce(instance_id, "terminated")
+    def end(self, instance_id: str, reason: str) -> None:
+        """As EC2 does of its own accord."""
+        if self.halt(instance_id, "terminated", reason):
+            self._announce(instance_id, "shutting-down")
+            self._announce(instance_id, "terminated")
 
     @action
     def describe_instances(self, params: Record) -> Record:
@@ -163,6 +173,8 @@ class Ec2Instances:
         return slot is not None and self._consistency.shows(slot.visible_from)
 
     def _forget_old(self) -> None:
+        for catch_up in self.before_reads:
+            catch_up()
         cutoff = self._clock.monotonic() - TERMINATED_SHOWN_SECONDS
         gone = self._terminated
         while gone and (gone[0].terminated_at < cutoff or len(gone) > _MOST_TERMINATED_SHOWN):

@@ -3,13 +3,16 @@
 import re
 import secrets
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tenon.sandbox.ec2 import hardware, tags
 from tenon.sandbox.ec2.images import Ec2Image, Ec2Images
 from tenon.sandbox.ec2.instance import Ec2Instance
 from tenon.sandbox.ec2.instances import Ec2Instances
+from tenon.sandbox.ec2.interfaces import check_interfaces
 from tenon.sandbox.ec2.network import Ec2Subnet, Vpc
+from tenon.sandbox.ec2.placement_groups import Ec2PlacementGroups
+from tenon.sandbox.ec2.reservations import Ec2Reservations
 from tenon.sandbox.ec2.templates import Ec2LaunchTemplate, unsaved_template
 from tenon.sandbox.faults import Faults
 from tenon.sandbox.service import AwsError, Record, TimeSource, action
@@ -38,6 +41,8 @@ class Ec2Launcher:
     network: Vpc
     images: Ec2Images
     instances: Ec2Instances
+    reservations: Ec2Reservations
+    placement_groups: Ec2PlacementGroups
     iam: Iam
     faults: Faults
     clock: TimeSource
@@ -64,12 +69,15 @@ class Ec2Launcher:
             raise AwsError("MissingParameter", "The request must contain the parameter ImageId.")
         image = self.images.image(image_id)
         _check_hardware(pool, image)
-        _check_interfaces(template.data)
+        check_interfaces(
+            template.data.get("NetworkInterfaces", ()), hardware.instance_types()[pool.instance_type]
+        )
+        asked = template.data.get("Placement", {})
+        placement = self.placement_groups.placement_for(asked, pool.instance_type, subnet.zone)
         groups = self._security_groups(template.data, subnet)
         profile = self._instance_profile(template.data)
         labels = tags.merged(template.instance_tags, call_tags)
         _check_metadata_tags(template.data, labels)
-        self._take_room(pool)
         if template.id:
             labels |= {"aws:ec2launchtemplate:id": template.id, "aws:ec2launchtemplate:version": "1"}
         instance = Ec2Instance(
@@ -84,7 +92,7 @@ class Ec2Launcher:
             architecture=image.architecture,
             vpc_id=subnet.vpc,
             subnet_id=subnet.id,
-            private_ip=subnet.take_address(),
+            private_ip="",
             security_groups=groups,
             instance_profile=profile,
             user_data=template.user_data,
@@ -93,10 +101,14 @@ class Ec2Launcher:
             client_token=token,
             launched_at=self.clock.now(),
             node_fault=self.faults.node_fault(),
+            placement=placement,
         )
+        reservation_id = self.reservations.slot_for(instance)
+        self._take_room(pool, is_reserved=bool(reservation_id))
+        instance = replace(instance, private_ip=subnet.take_address(), reservation_id=reservation_id)
         self.instances.add(instance, subnet)
         if fault := self.faults.launch_fault():
-            self.instances.fail_launch(instance.id, fault.code)
+            self.instances.end(instance.id, fault.code)
         return instance
 
     def _security_groups(self, data: Record, subnet: Ec2Subnet) -> dict[str, str]:
@@ -129,7 +141,7 @@ class Ec2Launcher:
             raise AwsError("InvalidParameterValue", message)
         return name
 
-    def _take_room(self, pool: Ec2CapacityPool) -> None:
+    def _take_room(self, pool: Ec2CapacityPool, *, is_reserved: bool) -> None:
         if pool.capacity_type == "spot" and not self.iam.has_spot_role():
             raise AwsError(
                 "AuthFailure.ServiceLinkedRoleCreationNotPermitted",
@@ -137,7 +149,7 @@ class Ec2Launcher:
             )
         if not pool.subnet.free_addresses:
             raise AwsError("InsufficientFreeAddressesInSubnet", f"{pool.subnet.id} has no free address.")
-        if fault := self.faults.take_capacity(*pool.key):
+        if not is_reserved and (fault := self.faults.take_capacity(*pool.key)):
             shortage = "There is no {2} capacity for {0} in {1}.".format(*pool.key)
             raise AwsError(fault.code, fault.message or shortage)
 
@@ -150,7 +162,7 @@ def _check_hardware(pool: Ec2CapacityPool, image: Ec2Image) -> None:
         raise AwsError("InvalidParameterValue", f"The instance type '{name}' does not exist.")
     if (name, zone) not in hardware.offerings():
         raise AwsError("Unsupported", f"The instance type {name} is not supported in {zone}.")
-    if capacity_type not in record["SupportedUsageClasses"]:
+    if capacity_type not in (*record["SupportedUsageClasses"], "reserved-capacity"):
         raise AwsError("Unsupported", f"The instance type {name} is not offered as {capacity_type}.")
     if image.architecture not in hardware.architectures(record):
         raise AwsError(
@@ -166,15 +178,6 @@ def _check_hardware(pool: Ec2CapacityPool, image: Ec2Image) -> None:
     if nested and "nested-virtualization" not in hardware.features(record):
         raise AwsError(
             "UnsupportedOperation", f"The instance type {name} does not support nested virtualization."
-        )
-
-
-def _check_interfaces(data: Record) -> None:
-    interfaces = data.get("NetworkInterfaces", ())
-    if len(interfaces) > 1 and any(interface.get("AssociatePublicIpAddress") for interface in interfaces):
-        raise AwsError(
-            "InvalidParameterCombination",
-            "The associatePublicIPAddress parameter cannot be given with multiple network interfaces.",
         )
 
 

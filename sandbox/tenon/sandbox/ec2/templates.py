@@ -24,6 +24,9 @@ _CHOICES = {
     ("MetadataOptions", "InstanceMetadataTags"): _SWITCH,
     ("MetadataOptions", "HttpTokens"): ("required", "optional"),
     ("MetadataOptions", "HttpPutResponseHopLimit"): range(1, 65),
+    ("CapacityReservationSpecification", "CapacityReservationPreference"): (
+        *("open", "none", "capacity-reservations-only"),
+    ),
     ("Placement", "Tenancy"): ("default", "dedicated", "host"),
 }
 _TAGGABLE = ("instance", "volume", "network-interface", "spot-instances-request")

@@ -11,7 +11,7 @@ from tenon.sandbox.service import Record, action, page_size, paged, stable_id
 
 _COMMON = {
     "servicecode": "AmazonEC2",
-    "operatingSystem": "Linux",
+    "licenseModel": "No License required",
     "preInstalledSw": "NA",
     "capacitystatus": "Used",
     "marketoption": "OnDemand",
@@ -25,6 +25,8 @@ _METAL = {"tenancy": "Dedicated", "productFamily": "Compute Instance (bare metal
 class Pricing:
     def __init__(self, prices: Mapping[str, float]) -> None:
         self._prices = prices
+        # By operating system and tenancy, as the API spells them. Only tests have any.
+        self.other_prices: dict[tuple[str, str], Mapping[str, float]] = {}
 
     @action
     def get_products(self, params: Record) -> Record:
@@ -42,9 +44,11 @@ class Pricing:
         types = hardware.instance_types()
         products = [
             {"instanceType": name, "regionCode": region, **_COMMON}
-            | (_METAL if types[name]["BareMetal"] else _VIRTUAL)
+            | (_METAL if types[name]["BareMetal"] else _VIRTUAL | {"tenancy": tenancy})
+            | {"operatingSystem": system, "price": f"{price:.10f}"}
             for region in _CURRENCIES
-            for name in self._prices
+            for (system, tenancy), prices in ({("Linux", "Shared"): self._prices} | self.other_prices).items()
+            for name, price in prices.items()
             if name in types
         ]
         return [
@@ -58,7 +62,7 @@ class Pricing:
         rest = dict(attributes)
         family = rest.pop("productFamily")
         currency = _CURRENCIES[attributes["regionCode"]]
-        dimension = {"unit": "Hrs", "pricePerUnit": {currency: f"{self._prices[name]:.10f}"}}
+        dimension = {"unit": "Hrs", "pricePerUnit": {currency: rest.pop("price")}}
         item = {
             "serviceCode": "AmazonEC2",
             "product": {"sku": sku, "productFamily": family, "attributes": rest},

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from math import fsum
 
+from tenon.model import labels
 from tenon.model.commitments.coverage import greatest_discount
 from tenon.model.commitments.kinds import Commitments
 from tenon.model.disruption.holds import Hold
@@ -83,17 +84,28 @@ def billed_nodes(occupancy: Occupancy, prices: PriceList) -> list[BilledNode]:
     for name, template in occupancy.problem.pending:
         residents[occupancy.homes.get(name)].append(template)
     for node in occupancy.problem.nodes:
-        *names, offering, usage = prices.priced(node)
+        *names, offering, usage, reservation = prices.priced(node)
         price = (offering.price_per_hour, offering.price_is_estimate) if offering else (0, False)
         found.append(
             BilledNode._make(
-                (*names, *price, node.allocatable, node.pods, residents[node.name], bool(offering), usage)
+                (
+                    *names,
+                    *price,
+                    node.allocatable,
+                    node.pods,
+                    residents[node.name],
+                    bool(offering),
+                    usage,
+                    reservation,
+                )
             )
         )
     return with_commitments(found, prices.commitments)
 
 
 def _usual_price(node: BilledNode) -> float:
+    if node.reservation:
+        return 0  # It is paid for whether it runs or not.
     return node.usage.price_per_hour if node.usage else node.price_per_hour
 
 
@@ -162,4 +174,5 @@ def _billed(problem: Problem, node: PlannedNode) -> BilledNode:
         daemons,
         (),
         usage=usage_of_planned(node),
+        reservation=node.labels.get(labels.RESERVATION_ID, ""),
     )

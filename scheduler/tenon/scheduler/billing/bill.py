@@ -1,7 +1,7 @@
 """Splits what the nodes cost by pool, capacity type and namespace, and says how much of it is idle."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import fsum
 from typing import NamedTuple
@@ -37,6 +37,8 @@ class BilledNode(NamedTuple):
     is_priced: bool = True
     # None if no commitment could cover it.
     usage: Usage | None = None
+    # The capacity reservation that it runs in, whose price it shares. Else empty.
+    reservation: str = ""
 
 
 @dataclass(slots=True)
@@ -60,19 +62,31 @@ class Bill:
 
 def with_commitments(nodes: Sequence[BilledNode], commitments: Commitments) -> list[BilledNode]:
     """Each at its true price, given the others. Nodes that are alike share their coverage evenly."""
-    prices = _coverage(nodes, commitments).prices if commitments else {}
+    if not commitments:
+        return list(nodes)
+    coverage = _coverage(nodes, commitments)
+
+    def price(node: BilledNode) -> float:
+        if node.usage:
+            return coverage.prices[node.usage]
+        return coverage.slot_prices.get(node.reservation, node.price_per_hour)
+
     return [
-        node._replace(price_per_hour=prices[node.usage]) if prices and node.usage else node for node in nodes
+        node._replace(price_per_hour=price(node)) if node.usage or node.reservation else node
+        for node in nodes
     ]
 
 
 def true_price(nodes: Sequence[BilledNode], commitments: Commitments) -> float:
     """With the commitments in full."""
-    return fsum((_coverage(nodes, commitments).per_hour, *(n.price_per_hour for n in nodes if not n.usage)))
+    coverage = _coverage(nodes, commitments)
+    apart = (node for node in nodes if not node.usage and node.reservation not in coverage.slot_prices)
+    return fsum((coverage.per_hour, *(node.price_per_hour for node in apart)))
 
 
-def _coverage(nodes: Iterable[BilledNode], commitments: Commitments) -> Coverage:
-    return cover(commitments, Counter(node.usage for node in nodes if node.usage))
+def _coverage(nodes: Sequence[BilledNode], commitments: Commitments) -> Coverage:
+    usages = Counter(node.usage for node in nodes if node.usage)
+    return cover(commitments, usages, Counter(node.reservation for node in nodes))
 
 
 def requested(pods: Sequence[PodTemplate]) -> Resources:

@@ -18,6 +18,7 @@ _USUAL_CATEGORIES = ("c", "m", "r")
 # Of these, every group gets the value that its nodes have.
 _KEPT = (labels.ARCH, labels.GPU_NAME, labels.ACCELERATOR_NAME)
 _OLDEST_GENERATION = 5
+_DEDICATED = Requirement.one_of(labels.TENANCY, labels.DEDICATED)
 # Taints under these come and go.
 _PASSING = ("node.kubernetes.io", "node.cloudprovider.kubernetes.io", "karpenter.sh", "tenon.sh")
 _AUTOSCALER = "ClusterAutoscaler"
@@ -34,7 +35,13 @@ def implied_pools(
         if (kind := prices.type_of(priced)) and current_labels(node.labels).get(
             labels.OS, "linux"
         ) == "linux":
-            key = (priced.pool, priced.capacity_type, _lasting(node), *map(kind.labels.get, _KEPT))
+            key = (
+                priced.pool,
+                priced.capacity_type,
+                _lasting(node),
+                node.labels.get(labels.TENANCY),
+                *map(kind.labels.get, _KEPT),
+            )
             groups[key].append((node, priced, kind))
     seen = Counter[str]()
     for members in groups.values():
@@ -59,6 +66,8 @@ def _pool(name: str, members: Sequence[_Member]) -> NodePool:
     has_device = any(key in kind.labels for key in _KEPT[1:])
     requirements = (
         Requirement.one_of(labels.CAPACITY_TYPE, priced.capacity_type),
+        Requirement(labels.OS, Operator.NOT_IN, ("windows",)),
+        *([_DEDICATED] if _DEDICATED.matches(node.labels) else ()),
         *(Requirement.one_of(key, kind.labels[key]) for key in _KEPT if key in kind.labels),
         *([Requirement.one_of(labels.ZONE, *zones)] if zones else ()),
         *(() if has_device else [Requirement.one_of(labels.CATEGORY, *categories)]),

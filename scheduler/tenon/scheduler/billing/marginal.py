@@ -7,12 +7,13 @@ from math import fsum
 
 from tenon.model import labels
 from tenon.model.commitments.coverage import Room, cover, greatest_discount
-from tenon.model.commitments.kinds import Commitments, Usage, usage_of
+from tenon.model.commitments.kinds import Commitments, Usage, usage_of, usage_of_offering
 from tenon.model.instance_types import InstanceType, Offering
 from tenon.scheduler.billing.nodes import PriceList
+from tenon.scheduler.billing.reservations import with_unused_noted
+from tenon.scheduler.one_zone import solve_within_zones
 from tenon.scheduler.plan import Alternative, Plan, PlannedNode
 from tenon.scheduler.problem import Problem
-from tenon.scheduler.solve import solve
 
 # A covered offering is planned at this share of its price: below any spot price, yet not so free that a
 # larger node than is needed would do as well.
@@ -24,10 +25,10 @@ _Report = Callable[[int, int], None] | None
 def solve_at_the_margin(problem: Problem, progress: _Report = None) -> Plan:
     """As `solve`, but each node's price is what it adds to the true bill, after the nodes before it."""
     if not (commitments := next((own.commitments for own in problem.pools), ())):
-        return solve(problem, progress)
+        return with_unused_noted(solve_within_zones(problem, progress), problem.pools)
     catalog = [kind for own in problem.pools for kind in own.instance_types]
-    margin = Margin(problem, PriceList(problem.pools, catalog, commitments))
-    return margin.repriced(margin.solve(problem, progress))
+    margin = Margin(problem, PriceList(problem.pools, catalog, commitments, problem.nodes))
+    return with_unused_noted(margin.repriced(margin.solve(problem, progress)), problem.pools)
 
 
 def usage_of_planned(node: PlannedNode) -> Usage | None:
@@ -47,7 +48,7 @@ class Margin:
             for own in self._pools
             for kind in own.instance_types
             for offering in kind.offerings
-            if (usage := _usage(kind, offering))
+            if (usage := usage_of_offering(kind, offering))
         }
 
     def solve(self, problem: Problem, progress: _Report = None) -> Plan:
@@ -56,7 +57,7 @@ class Margin:
         The solver knows nothing of room that several types share. So one plan shows which covered nodes the
         pods want, the room is dealt out to those, and a last plan may have only so many.
         """
-        plain, room = solve(problem, progress), self._room(Counter())
+        plain, room = solve_within_zones(problem, progress), self._room(Counter())
         covered = dict.fromkeys(usage for usage in self._usages.values() if room.instances(usage) >= 1)
         if not (plain.nodes and covered):
             return plain
@@ -118,7 +119,7 @@ class Margin:
 
         def offerings(kind: InstanceType) -> Iterator[Offering]:
             for own in kind.offerings:
-                if own.available and (usage := _usage(kind, own)) and usage in counts:
+                if own.available and (usage := usage_of_offering(kind, own)) and usage in counts:
                     yield replace(own, price_per_hour=own.price_per_hour * _TOKEN_SHARE, count=counts[usage])
                     if counts[usage] is None:
                         continue
@@ -128,7 +129,7 @@ class Margin:
         for key, kinds in catalogs.items():
             catalogs[key] = tuple(kind.with_offerings(tuple(offerings(kind))) for kind in kinds)
         pools = tuple(replace(own, instance_types=catalogs[id(own.instance_types)]) for own in problem.pools)
-        plan = solve(replace(problem, pools=pools), progress)
+        plan = solve_within_zones(replace(problem, pools=pools), progress)
         return replace(plan, nodes=tuple(map(self._at_usual_prices, plan.nodes)))
 
     def _at_usual_prices(self, node: PlannedNode) -> PlannedNode:
@@ -142,7 +143,3 @@ class Margin:
             price_per_hour=usual(node.instance_type, node.price_per_hour),
             alternatives=tuple(sorted(others, key=lambda other: other.price_per_hour)),
         )
-
-
-def _usage(kind: InstanceType, offering: Offering) -> Usage | None:
-    return usage_of(kind.name, offering.zone, offering.capacity_type, offering.price_per_hour, kind.labels)

@@ -1,7 +1,7 @@
 """The replacement of a node whose pods are not known: the cheapest allowed type that is as large."""
 
 from tenon.model import labels
-from tenon.model.commitments.kinds import usage_of
+from tenon.model.commitments.kinds import usage_of_offering
 from tenon.model.instance_types import InstanceType
 from tenon.model.pools.candidates import available
 from tenon.model.pools.matching import combined, narrowed
@@ -17,7 +17,7 @@ class LikeForLike:
         self._found: dict[tuple[str, str, str], BilledNode | None] = {}
 
     def replacement(self, node: BilledNode, kind: InstanceType) -> BilledNode | None:
-        key = (kind.name, node.zone, node.capacity_type)
+        key = (kind.name, node.zone, node.reservation or node.capacity_type)
         if key not in self._found:
             self._found[key] = self._cheapest(node, kind)
         found = self._found[key]
@@ -29,6 +29,8 @@ class LikeForLike:
             for kind in self._types
             if kind.capacity[CPU] >= old.capacity[CPU] and _memory(kind) >= _memory(old)
             for offering in kind.offerings
+            # Slots are counted, so only a node that has one is given one.
+            if not offering.is_prepaid or offering.count_of == node.reservation
         ]
         if not choices:
             return None
@@ -49,9 +51,8 @@ class LikeForLike:
             price_per_hour=offering.price_per_hour,
             price_is_estimate=offering.price_is_estimate,
             allocatable=kind.allocatable,
-            usage=usage_of(
-                kind.name, offering.zone, offering.capacity_type, offering.price_per_hour, kind.labels
-            ),
+            usage=usage_of_offering(kind, offering),
+            reservation=offering.count_of if offering.is_prepaid else "",
         )
 
 

@@ -1,17 +1,16 @@
 """The offers that the pools' `limits` and the offerings' counts still allow."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from copy import copy
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tenon.model import labels
-from tenon.model.frozen import Labels
 from tenon.model.pools.limits import Capacity, Headroom, charge
 from tenon.model.quantity import format_amount
 from tenon.scheduler.problem import ExistingNode, Problem
-from tenon.scheduler.targets.masks import Mask, ThresholdIndex, grouped, lowest, members, union
+from tenon.scheduler.targets.masks import Mask, ThresholdIndex, grouped, members, union
 from tenon.scheduler.targets.offer_table import OfferTable
 from tenon.scheduler.targets.offers import Offer
 
@@ -30,7 +29,8 @@ class Budget:
         # Several pools may offer one offering, and then share its count.
         self._offers_of = grouped(_counted_offering(offer) for offer in offer_table.offers)
         self._counts = {
-            key: offer_table.offers[lowest(mask)].offering.count or 0 for key, mask in self._offers_of.items()
+            key: max(offer_table.offers[position].offering.count or 0 for position in members(mask).tolist())
+            for key, mask in self._offers_of.items()
         }
         # The offers whose offering has a count, and those of which the whole count is spent.
         self.counted = union(self._offers_of.values())
@@ -84,7 +84,10 @@ class Budget:
 
     def allowing(self, offer: Offer, nodes: int) -> Mask:
         """The offers that could replace this one, were each of its pool's `nodes` to grow as much."""
-        mask = self._offer_table.available & ~self.counted
+        # One that draws on the same count takes no more of it.
+        mask = self._offer_table.available & (
+            ~self.counted | self._offers_of.get(_counted_offering(offer) or (), 0)
+        )
         if headroom := self.headroom.get(offer.pool.name):
             share = {
                 name: charge(offer.type.capacity, name) + left // nodes
@@ -125,8 +128,9 @@ def _charges(offers: list[Offer], resource: str) -> NDArray[np.int64]:
     return np.array([by_type[id(offer.type)] for offer in offers], np.int64)
 
 
-def _counted_offering(offer: Offer) -> tuple[str, Labels] | None:
-    return None if offer.offering.count is None else (offer.type.name, offer.offering.labels)
+def _counted_offering(offer: Offer) -> Hashable | None:
+    own = offer.offering
+    return None if own.count is None else own.count_of or (offer.type.name, own.labels)
 
 
 def _capacities(problem: Problem, pool: str) -> list[Capacity]:

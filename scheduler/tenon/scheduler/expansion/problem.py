@@ -33,7 +33,7 @@ class Option:
     is_pinned: bool = False
     # The nodes that the group has. Between equal zones, the emptier one wins.
     size: int = 0
-    # How many more of its nodes the commitments pay for.
+    # How many more of its nodes a reservation or the commitments pay for.
     paid_for: int = 0
 
 

@@ -27,7 +27,7 @@ class Overflow(Generic[T]):
         self._offer_table, self.budget = offer_table, budget
         entries = list(waiting.items())
         self.waiting = dict(entries[index] for index in scattered(len(entries)))
-        self._batch = 2 * len(waiting) // len(budget.headroom) + 1
+        self._batch = 2 * len(waiting) // max(1, len(budget.headroom)) + 1
         self.bought: list[tuple[Purchase, list[T]]] = []
 
     def run(self, tick: Callable[[int], None]) -> None:
@@ -60,9 +60,9 @@ class Overflow(Generic[T]):
             if offer_table.pools.get(pool, 0) & tier
         ]
         axis, name = next(
-            ((a, n) for a, n in enumerate((CPU, MEMORY)) if all(n in each for each in left)), (0, "")
+            ((a, n) for a, n in enumerate((CPU, MEMORY)) if left and all(n in each for each in left)), (0, "")
         )
-        wanted = _CHOICE * sum(each[name] for each in left) if name and left else 0
+        wanted = _CHOICE * sum(each[name] for each in left) if name else 0
         batch, verdicts = [], dict[tuple[object, int], bool]()
         for owner, item in self.waiting.items():
             if (key := (item.size, id(item.offers))) not in verdicts:

@@ -41,7 +41,7 @@ class Substitutes:
                 if (other := offer_table.offers[twin]).price == offer.price
                 and _without_zone(other.place) == _without_zone(offer.place)
                 # The packer has counted what is left of an offering, and would not see this node.
-                and (twin == position or other.offering.count is None)
+                and (twin == position or (other.offering.count is None and not other.offering.one_zone_of))
                 and offer_table.rooms[twin] == offer_table.rooms[position]
                 # Another zone may lack the types that meet minValues.
                 and (twin == position or not offer_table.min_values.governed >> twin & 1)

@@ -11,7 +11,7 @@ from tenon.scheduler.compiled import CompiledProblem, PodClass
 from tenon.scheduler.constraints.anti_affinity import Avoidance
 from tenon.scheduler.constraints.tallies import Tally
 from tenon.scheduler.packing.chooser import undominated
-from tenon.scheduler.packing.cover import Cover, Floats
+from tenon.scheduler.packing.cover import Cover, Floats, Indices
 from tenon.scheduler.placing.state import SimulatedCluster
 from tenon.scheduler.targets.masks import Mask, members, split, union
 
@@ -40,7 +40,7 @@ def lower_bound(
 
     Each group of pods must be covered by the offers that suit it. Weights, limits, preferences, spread and
     affinity are ignored, which can only lower the figure. The `optional` nodes' room is not free, but
-    can be had for the price given.
+    can be had for the price given, as a reservation's slots can for nothing.
     """
     groups = _groups(compiled, placed)
     totals = {
@@ -75,13 +75,19 @@ def lower_bound(
             supplies[-1][paid] = np.minimum(np.column_stack([free[paid], np.ones(len(paid))]), demand)
     if not blocks:
         return 0.0
-    worth, demand = _worth(compiled, blocks), np.concatenate([demand for _, demand in blocks])
+    slots = _slots(compiled)
+    worth = _worth(compiled, blocks, ~union(slots))
+    demand = np.concatenate([demand for _, demand in blocks])
+    demand_met = sum(
+        count * float((worth @ _supply(compiled, blocks, members(offers))).max())
+        for offers, count in slots.items()
+    )
     # Where an optional node is a better buy than any offer, what it gains is taken off. Any share of these
     # worths gives a true bound, so the best is taken.
     shares = np.linspace(1, 0, _SHARES if optional else 1)
     prices = np.array([optional.get(node.name, 0) for node in compiled.existing])
     gains = np.maximum(np.outer(shares, np.hstack(supplies) @ worth) - prices, 0).sum(axis=1)
-    return float((shares * (worth @ demand) - gains).max()) * _ROUNDING
+    return max(0, float((shares * (worth @ demand - demand_met) - gains).max())) * _ROUNDING
 
 
 def _groups(compiled: CompiledProblem, placed: Mapping[PodClass, int]) -> dict[Mask, _PodSet]:
@@ -110,18 +116,36 @@ def _sizes(group: _PodSet) -> Floats:
     return np.array([pod_class.size for pod_class, _ in group.pod_classes], np.float64)
 
 
-def _worth(compiled: CompiledProblem, blocks: list[tuple[Mask, Floats]]) -> Floats:
+def _slots(compiled: CompiledProblem) -> dict[Mask, int]:
+    """The offers of each capacity reservation, and how many nodes it has room for."""
+    offers, counted = compiled.offer_table.offers, compiled.budget.counted & compiled.offer_table.available
+    masks, counts = defaultdict[str, Mask](int), Counter[str]()
+    for position in members(counted).tolist():
+        if (own := offers[position].offering).is_prepaid:
+            masks[own.count_of] |= 1 << position
+            counts[own.count_of] = max(counts[own.count_of], own.count or 0)
+    return {mask: counts[key] for key, mask in masks.items()}
+
+
+def _supply(compiled: CompiledProblem, blocks: list[tuple[Mask, Floats]], columns: Indices) -> Floats:
+    """What one node of each of these offers gives each block."""
+    rooms = np.vstack([compiled.offer_table.room_table[columns].T, np.ones(len(columns))])
+    supply = np.vstack([rooms * [mask >> offer & 1 for offer in columns.tolist()] for mask, _ in blocks])
+    # Nodes come whole, so room beyond the entire demand is of no use. This matters only to small plans.
+    return np.minimum(supply, np.concatenate([demand for _, demand in blocks])[:, None])
+
+
+def _worth(compiled: CompiledProblem, blocks: list[tuple[Mask, Floats]], among: Mask) -> Floats:
     """What a unit of each block's resources costs in the cheapest fractional set of new nodes."""
-    offer_table = compiled.offer_table
+    offer_table, demand = compiled.offer_table, np.concatenate([demand for _, demand in blocks])
     masks = [offers for offers, _ in blocks]
     # The bound is for the instances alone.
     prices = np.array([offer.offering.price_per_hour for offer in offer_table.offers])
-    parts = (members(part) for part in split(union(masks), masks))
+    if not (parts := [members(part) for part in split(union(masks) & among, masks) if part]):
+        return np.zeros(len(demand))
     columns = np.concatenate(
         [undominated(part[prices[part].argsort(kind="stable")], offer_table.room_table) for part in parts]
     )
-    rooms = np.vstack([offer_table.room_table[columns].T, np.ones(len(columns))])
-    supply = np.vstack([rooms * [mask >> offer & 1 for offer in columns.tolist()] for mask in masks])
-    demand = np.concatenate([demand for _, demand in blocks])
-    # Nodes come whole, so room beyond the entire demand is of no use. This matters only to small plans.
-    return Cover(prices[columns], np.minimum(supply, demand[:, None])).solve(demand)[1]
+    supply = _supply(compiled, blocks, columns)
+    # What only a reservation has costs nothing.
+    return Cover(prices[columns], supply).solve(demand * supply.any(axis=1))[1]

@@ -88,7 +88,7 @@ class NodeReporter:
             others, narrow = self._choose(offer, substitutes)
             self._choices[key] = others, self._with_open_zones(node.offer, narrow, anywhere)
         alternatives, requirements = self._choices[key]
-        if not offer_table.min_values.allowed(substitutes):
+        if not (offer_table.min_values.allowed(substitutes) or offer.offering.is_prepaid):
             self.warnings.append(
                 f"kube-scheduler would also bind a pod to {name} that "
                 f"{offer_table.min_values.explain(substitutes)}; "
@@ -141,6 +141,8 @@ class NodeReporter:
         offer_table, targets = self._offer_table, self._offer_table.targets
         if any(map(is_zone_key, offer_table.min_values.keys(1 << position))):
             return requirements  # They have their choice of zones already.
+        if (own := offer_table.offers[position].offering).one_zone_of or own.count_of:
+            return requirements  # The plan's other nodes count on this one's zone.
         pool = offer_table.pools[offer_table.offers[position].pool.name]
         rest = tuple(requirement for requirement in requirements if requirement.key != labels.ZONE)
         launched = meeting_all(targets, rest) & pool & self._in_same_place(position, in_any_zone=True)

@@ -116,9 +116,11 @@ class Additions:
         return float(self._table.prices[list(addition)].sum())
 
     def _is_allowed(self, addition: Addition) -> bool:
-        budget = self._cluster.budget
+        budget, zones = self._cluster.budget, dict[str, str]()
         for position in addition:
-            if not budget.launchable >> position & 1:
+            own = self._table.offers[position].offering
+            is_apart = own.one_zone_of and zones.setdefault(own.one_zone_of, own.zone) != own.zone
+            if is_apart or not budget.launchable >> position & 1:
                 return False
             budget = budget.after(self._table.offers[position])
         return True
@@ -159,11 +161,31 @@ class Additions:
             usable = part.offers & self._cluster.budget.launchable
             offers = self._table.holding(part.largest, usable) if holds_largest else 0
             offers = offers or self._table.holding(part.usual, usable)
-            if not offers or not (found := buy(self._market.covers(offers), demand, part.least_nodes)):
+            if not offers or not (found := self._within_counts(buy, offers, demand, part.least_nodes)):
                 return None
             bought += ((position, offers) for position in found)
             spare.append((found[0], self._table.room_table[found].sum(axis=0) - demand))
         return self._over_zones(bought)
+
+    def _within_counts(self, buy: _Buy, offers: Mask, demand: Floats, least_nodes: int) -> list[int] | None:
+        """A cover takes no notice of counts. So it keeps what those allow, and the rest is bought anew."""
+        budget, kept = self._cluster.budget, list[int]()
+        while found := buy(self._market.covers(offers), demand, max(0, least_nodes - len(kept))):
+            if not offers & budget.counted:
+                return kept + found
+            for position in sorted(found, key=lambda position: not budget.counted >> position & 1):
+                if budget.used_up >> position & 1:
+                    break
+                kept.append(position)
+                budget = budget.after(self._table.offers[position])
+                demand = np.maximum(demand - self._table.room_table[position], 0)
+            else:
+                return kept
+            if not demand.any() and len(kept) >= least_nodes:
+                return kept
+            if not (offers := offers & ~budget.used_up):
+                break
+        return None
 
     def _one_for_one(self, times: float) -> Addition | None:
         """For each old node, the cheapest that holds so many times its pods."""

@@ -6,7 +6,7 @@ from functools import cache, cached_property
 from math import fsum
 
 from tenon.model.commitments.coverage import Coverage, Room, cover
-from tenon.model.commitments.kinds import Usage, usage_of
+from tenon.model.commitments.kinds import Usage, usage_of_offering
 from tenon.scheduler.savings.terms import NodeTerms, Role, Terms
 from tenon.scheduler.targets.masks import Mask
 from tenon.scheduler.targets.offer_table import OfferTable
@@ -14,8 +14,7 @@ from tenon.scheduler.targets.offers import Offer
 
 
 def usage_of_offer(offer: Offer) -> Usage | None:
-    own = offer.offering
-    return usage_of(offer.type.name, own.zone, own.capacity_type, own.price_per_hour, offer.type.labels)
+    return usage_of_offering(offer.type, offer.offering)
 
 
 class Ledger:

@@ -71,6 +71,8 @@ class Market:
     def _in_any_zone(self, position: int, among: Mask) -> list[int]:
         """The offers that differ from this one by their zone alone, itself included."""
         offers, own = self._table.offers, self._table.offers[position]
+        if own.offering.one_zone_of or own.offering.is_prepaid:
+            return [position]
         for key, value in ((labels.INSTANCE_TYPE, own.type.name), *own.place.items()):
             if key not in labels.ZONE_KEYS:
                 among &= self._table.targets.by_value(key)[value]

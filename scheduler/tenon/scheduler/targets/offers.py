@@ -131,4 +131,5 @@ def _for_sale(types: Iterable[InstanceType], asked: list[Requirement], lost_zone
             for offering in instance_type.offerings:
                 if is_sold(offering) and offering.zone not in lost_zones:
                     found[offering.labels].append((instance_type, offering))
-    return sorted(found.items(), key=lambda pair: list(pair[0].values()))
+    # At an equal price, shared hardware comes first.
+    return sorted(found.items(), key=lambda pair: (labels.DEDICATED in pair[0].values(), *pair[0].values()))

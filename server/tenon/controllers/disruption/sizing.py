@@ -12,7 +12,7 @@ from tenon.model.instances import Instance
 from tenon.model.manifests import NodePool
 from tenon.model.pools.matching import pool_labels
 from tenon.model.quantity import CPU, MEMORY, PODS, Resources
-from tenon.model.requirements import Requirement, all_match
+from tenon.model.requirements import Operator, Requirement, all_match
 from tenon.scheduler.reading.fields import Fields
 from tenon.scheduler.reading.notes import Notes
 from tenon.scheduler.reading.requests import read_requests
@@ -45,12 +45,12 @@ def requirements_for(
     old: Instance, node: Node, pods: Sequence[Pod], pool: NodePool
 ) -> tuple[Requirement, ...]:
     # Nothing says whether the pods' images run on another architecture, or whether they can bear spot.
-    kept = [
-        labels.ARCH,
-        labels.OS,
-        *([labels.CAPACITY_TYPE] if old.capacity_type == labels.ON_DEMAND else []),
-    ]
-    found = {Requirement.one_of(key, old.labels[key]) for key in kept if key in old.labels}
+    found = {
+        Requirement.one_of(key, old.labels[key]) for key in (labels.ARCH, labels.OS) if key in old.labels
+    }
+    if old.capacity_type != labels.SPOT and old.labels.get(labels.RESERVATION_INTERRUPTIBLE) != "true":
+        found.add(Requirement.one_of(labels.CAPACITY_TYPE, labels.ON_DEMAND, labels.RESERVED))
+        found.add(Requirement(labels.RESERVATION_INTERRUPTIBLE, Operator.NOT_IN, ("true",)))
     for pod in pods:
         if not pod.belongs_to_node:
             _check_taints(pod, old, pool)

@@ -24,7 +24,7 @@ def follow_nodes(
     terminate_unregistered: bool,
 ) -> None:
     informer = cluster.nodes.informer
-    new_nodes = NewNodes(cloud, informer, Labeller(cluster.kube, manifests, clock))
+    new_nodes = NewNodes(cloud, cluster.kube, informer, Labeller(cluster.kube, manifests, clock))
     registrations = Registrations(
         cloud,
         cluster.kube,

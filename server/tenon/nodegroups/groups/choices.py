@@ -74,9 +74,11 @@ class Choices:
         found = map(self._group, outlines)
         return sorted(found, key=lambda group: (group.capacity_type, group.shape, group.id))
 
-    def pinned(self, type_name: str) -> list[Group]:
+    def pinned(self, type_name: str, *, dedicated: bool = False, efa: bool = False) -> list[Group]:
         return self.groups(
-            GroupOutline(offered, shape._replace(pinned=type_name), (type_name,))
+            GroupOutline(
+                offered, shape._replace(pinned=type_name, dedicated=dedicated, efa=efa), (type_name,)
+            )
             for offered, shape in self.alone.get(type_name, ())
         )
 
@@ -115,8 +117,15 @@ def _outlines(offers: _Offers, ladder: Ladder | None, accelerated: bool) -> list
     return [
         GroupOutline(offering_labels, shape, tuple(names[shape]))
         for offering_labels, names in offers.items()
-        for shape in (climb(frozenset(names), ladder, accelerated) if ladder else names)
+        for shape in (
+            climb(frozenset(names), ladder, accelerated) if ladder and _is_sold(offering_labels) else names
+        )
     ]
+
+
+def _is_sold(offering_labels: Labels) -> bool:
+    """A reservation is paid for already, so it gets its group whatever its size."""
+    return offering_labels[labels.CAPACITY_TYPE] != labels.RESERVED
 
 
 def _spare(offers: _Offers, view: View, richest: Iterable[GroupOutline]) -> list[list[GroupOutline]]:

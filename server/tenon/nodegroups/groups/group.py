@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tenon.model import labels
 from tenon.model.frozen import FrozenMap, Labels
-from tenon.model.instance_types import InstanceType, selecting
+from tenon.model.instance_types import InstanceType, Offering, selecting
 from tenon.model.instances import GROUP_MARK, Claim, Instance
 from tenon.model.manifests import AmiFamily, Manifests, NodeClass, NodePool
 from tenon.model.manifests.sizing import sizing_of
@@ -117,6 +117,11 @@ class Group:
     def in_stock(self) -> tuple[InstanceType, ...]:
         return tuple(instance_type for instance_type in self.types if instance_type.offerings[0].available)
 
+    @property
+    def offering(self) -> Offering:
+        """That of its cheapest type. Where it has a count, all of the group's share that."""
+        return (self.in_stock or self.types)[0].offerings[0]
+
     @cached_property
     def largest_capacity(self) -> Resources:
         """What a node that is not launched yet counts for against the pool's limits."""
@@ -124,7 +129,7 @@ class Group:
 
     @property
     def price_per_hour(self) -> float:
-        return (self.in_stock or self.types)[0].offerings[0].price_per_hour
+        return self.offering.price_per_hour
 
     @cached_property
     def own_labels(self) -> Labels:
@@ -143,7 +148,9 @@ class Group:
         found = {**shared, **of_offering, **self.origin.labels, **self.own_labels}
         # A node has EFA only if its launch asks for it, and branch interfaces only in some clusters.
         declared = {*self.origin.node_class.extended_resources, *self.types[0].overlaid_capacity}
-        absent = {EFA, _POD_ENI} - (declared & {_POD_ENI})
+        absent = {_POD_ENI} - declared
+        if not (self.shape.efa or self.origin.node_class.efa_interfaces):
+            absent.add(EFA)
         return Template(
             FrozenMap({key: value for key, value in found.items() if self.origin.reaches_node(key)}),
             self.pool.taints,
@@ -178,6 +185,7 @@ class Group:
         return replace(
             base,
             requirements=(*left, *confined),
+            resources=Resources({EFA: 1, **base.resources}) if self.shape.efa else base.resources,
             labels=FrozenMap({**base.labels, **self.own_labels}),
             marks=FrozenMap({**base.marks, GROUP_MARK: self.id}),
         )

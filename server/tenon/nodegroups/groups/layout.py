@@ -5,9 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 
+from tenon.model import labels
 from tenon.model.errors import TenonError
 from tenon.model.instances import GROUP_MARK
 from tenon.model.manifests import Manifests
+from tenon.model.pools.matching import tenancies_allowed
+from tenon.model.requirements import Requirement
 from tenon.nodegroups.groups.choices import Choices, GroupOutline
 from tenon.nodegroups.groups.group import Group, Origin
 from tenon.nodegroups.groups.ladders import SIZES_ANNOTATION
@@ -34,7 +37,7 @@ class Planner:
         # By pool name: its choices, or why its class gave no view.
         self._known: dict[str, Choices | str] = {}
         self._usual = self._layout = Layout()
-        self._pinning, self._pinned = Pinning({}, {}), dict[str, Group]()
+        self._pinning, self._pinned = Pinning({}, {}, self._dedicated), dict[str, Group]()
         # With the inventory's version that they are from.
         self._members: tuple[int, dict[str, str]] = (-1, {})
 
@@ -46,7 +49,11 @@ class Planner:
             self._usual = self._layout = _fitted(known, self._most)
             sound = {name: found for name, found in known.items() if isinstance(found, Choices)}
             sound = {name: found for name, found in sound.items() if name not in self._usual.problems}
-            self._known, self._pinning, self._pinned = known, Pinning(sound, self._usual.groups), {}
+            self._known, self._pinning, self._pinned = (
+                known,
+                Pinning(sound, self._usual.groups, self._dedicated),
+                {},
+            )
         if (pinned := self._pinning.groups(pending, self._member_types())) != self._pinned:
             self._pinned, self._layout = pinned, replace(self._usual, groups=self._usual.groups | pinned)
         return self._layout
@@ -59,6 +66,17 @@ class Planner:
             }
             self._members = version, types
         return self._members[1]
+
+    def _dedicated(self, origin: Origin) -> Choices | None:
+        if tenancies_allowed(origin.requirements) != (labels.SHARED, labels.DEDICATED):
+            return None
+        only = Requirement.one_of(labels.TENANCY, labels.DEDICATED)
+        pool = replace(origin.pool, requirements=(*origin.pool.requirements, only))
+        try:
+            view = self._cloud.view(origin.node_class, pool.requirements)
+        except TenonError:
+            return None  # The pool's usual groups report it.
+        return Choices.of(replace(origin, pool=pool, offering_keys=view.offering_keys), view)
 
     def _choices(self, manifests: Manifests, name: str) -> Choices | str:
         try:

@@ -7,6 +7,7 @@ from typing import Any
 
 from tenon.model import labels
 from tenon.model.documents import Document
+from tenon.model.pools.matching import tenancy_for
 from tenon.model.quantity import CPU, MEMORY, STORAGE, Resources
 from tenon.model.requirements import Requirement, all_match
 from tenon.model.taints import Taint, Toleration
@@ -19,7 +20,7 @@ from tenon.scheduler.reading.rules import read_tolerations
 from tenon.scheduler.reading.selectors import read_node_selector
 
 _OF_ANY_TYPE = {labels.OS, labels.WINDOWS_BUILD, labels.REGION, labels.EBS_ZONE, *labels.ZONE_KEYS}
-_OF_ANY_TYPE |= {labels.CAPACITY_TYPE, labels.NODE_POOL, labels.NODE_CLASS, labels.TENANCY}
+_OF_ANY_TYPE |= {labels.NODE_POOL, labels.NODE_CLASS, *labels.OF_OFFERINGS}
 _TYPE_KEYS = labels.WELL_KNOWN - _OF_ANY_TYPE
 # Every ladder has shapes for each value of the others.
 _UNLADDERED_KEYS = (_TYPE_KEYS - {labels.ARCH, *labels.CAPABILITIES}) | {GPU_LABEL}
@@ -68,6 +69,10 @@ class PodNeeds:
         return bool(self.requests.keys() - {CPU, MEMORY, STORAGE}) or any(
             requirement.key in _UNLADDERED_KEYS for term in self.terms for requirement in term
         )
+
+    @cached_property
+    def needs_dedicated(self) -> bool:
+        return bool(self.terms) and all(tenancy_for(term) == labels.DEDICATED for term in self.terms)
 
     @cached_property
     def type_terms(self) -> Terms:

@@ -5,14 +5,16 @@ restart.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
 from itertools import zip_longest
 
 from tenon.model.frozen import Labels
-from tenon.model.quantity import CPU
+from tenon.model.quantity import CPU, EFA
 from tenon.nodegroups.groups.choices import Choices
-from tenon.nodegroups.groups.group import Group
+from tenon.nodegroups.groups.group import Group, Origin
 from tenon.nodegroups.groups.needs import PodNeeds, meets
+from tenon.nodegroups.groups.shapes import DEDICATED_MARK, EFA_MARK
 
 # Beside --max-node-groups. Those with members do not count.
 MOST_EMPTY = 120
@@ -25,8 +27,14 @@ _FAIR_PRICE = 1.25
 class Pinning:
     """For one set of usual groups. It remembers what it found for the pods that are still pending."""
 
-    def __init__(self, choices: Mapping[str, Choices], usual: Mapping[str, Group]) -> None:
-        self._choices, self._usual = choices, usual
+    def __init__(
+        self,
+        choices: Mapping[str, Choices],
+        usual: Mapping[str, Group],
+        dedicated: Callable[[Origin], Choices | None],
+    ) -> None:
+        """`dedicated` gives a pool's choices on dedicated hardware, if it leaves that to its pods."""
+        self._choices, self._usual, self._dedicated = choices, usual, cache(dedicated)
         self._found: dict[PodNeeds, list[list[Group]]] = {}
 
     def groups(self, pending: Sequence[PodNeeds], members: Mapping[str, str]) -> dict[str, Group]:
@@ -34,8 +42,8 @@ class Pinning:
         kept = {
             group.id: group
             for group_id, type_name in sorted(members.items())
-            if group_id not in self._usual and (choices := self._choices.get(group_id.partition("_")[0]))
-            for group in choices.pinned(type_name)
+            if group_id not in self._usual
+            for group in self._like(group_id, type_name)
             if group.id == group_id
         }
         self._found = {
@@ -48,6 +56,14 @@ class Pinning:
                 if len(kept) < most:
                     kept[group.id] = group
         return kept
+
+    def _like(self, group_id: str, type_name: str) -> list[Group]:
+        pool, _, shape, *_ = f"{group_id}__".split("_")
+        dedicated, efa = (mark in shape.split("-") for mark in (DEDICATED_MARK, EFA_MARK))
+        choices = self._choices.get(pool)
+        if choices and dedicated:
+            choices = self._dedicated(choices.origin)
+        return choices.pinned(type_name, dedicated=dedicated, efa=efa) if choices else []
 
     def _for(self, needs: PodNeeds) -> list[list[Group]]:
         """The groups of its cheapest type wherever it may run, then those of each larger one."""
@@ -68,13 +84,15 @@ class Pinning:
         return [[group for group in step if group] for step in zip_longest(*sizes)]
 
     def _candidates(self, needs: PodNeeds) -> Iterator[Group]:
-        for choices in self._choices.values():
-            if not needs.allows_pool(choices.origin):
+        for usual in self._choices.values():
+            if not needs.allows_pool(usual.origin):
                 continue
+            choices = (self._dedicated(usual.origin) if needs.needs_dedicated else None) or usual
+            efa = needs.requests[EFA] > 0 and not usual.origin.node_class.network_interfaces
             for instance_type in map(choices.view.named, choices.type_names):
                 fits = instance_type.allocatable.holds(needs.requests)
                 if fits and meets(instance_type.labels, needs.type_terms):
-                    pinned = choices.pinned(instance_type.name)
+                    pinned = choices.pinned(instance_type.name, dedicated=choices is not usual, efa=efa)
                     yield from (group for group in pinned if group.in_stock and needs.is_served_by(group))
 
 

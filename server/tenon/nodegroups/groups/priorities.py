@@ -18,10 +18,12 @@ _PLAIN_SHAPE = r"[^_.]+(\.[0-9]*[a-z][^_.]*)?_"
 
 
 def priorities(groups: Iterable[pb.NodeGroup], by_price: bool) -> dict[int, list[str]]:
-    """Regexes on group ids, highest priority first: GPUs last, by pool weight, spot, and perhaps price."""
+    """Regexes on group ids, highest first: GPUs last, by weight, capacity type, and perhaps price."""
     found, priced = defaultdict(set), defaultdict(list)
     for group in (group for group in groups if group.state != pb.NODE_GROUP_STATE_RETIRED):
-        tier = 10 * group.weight + (2 if group.capacity_type == labels.SPOT else 1)
+        tier = (
+            10 * group.weight + len(labels.CAPACITY_TYPES) - labels.CAPACITY_TYPES.index(group.capacity_type)
+        )
         any_shape, plain = tier * _TIER, (tier + _WITHOUT_DEVICES) * _TIER
         # Cluster Autoscaler never picks a group that matches nothing, so later ones need a tier too.
         found[any_shape].add(_regex(group.node_pool, group.capacity_type))

@@ -15,6 +15,8 @@ from tenon.model.quantity import Resources
 from tenon.provider import Hardware, TypeName
 
 _LONGEST_MODEL = 16
+# Parts of a name, which as a label value has 63 characters at most.
+DEDICATED_MARK, EFA_MARK = "ded", "efa"
 
 
 class Shape(NamedTuple):
@@ -37,6 +39,9 @@ class Shape(NamedTuple):
     overlaid: str = ""
     # The name of its one type, in a group that is made for the pods that select it.
     pinned: str = ""
+    # In such a group: what its pods ask for that the pool's other groups lack.
+    dedicated: bool = False
+    efa: bool = False
 
     @classmethod
     @lru_cache(maxsize=8192)  # Every type, twice over.
@@ -81,5 +86,7 @@ class Shape(NamedTuple):
             f"{self.devices}x{self.model}" if self.model else "",
             f"{self.array_gb}d" if self.array_gb else "",
             f"o{self.overlaid}" if self.overlaid else "",
+            DEDICATED_MARK if self.dedicated else "",
+            EFA_MARK if self.efa else "",
         )
         return "-".join(filter(None, parts))

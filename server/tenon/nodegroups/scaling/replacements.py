@@ -27,7 +27,7 @@ def claims_for(
     )
     return [
         _claim(claim, group)
-        for capacity_type in (labels.SPOT, labels.ON_DEMAND)
+        for capacity_type in labels.CAPACITY_TYPES
         for group in [group for group in ranked if group.capacity_type == capacity_type][
             :_TRIES_A_CAPACITY_TYPE
         ]

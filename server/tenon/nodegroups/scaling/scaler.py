@@ -116,6 +116,8 @@ class Scaler:
             group = self._layout.groups[group_id]
             if delta > status.room:
                 limit = "one increase" if status.room == MOST_INSTANCES else "spec.limits"
+                if group.offering.count is not None and delta > group.offering.count - status.coming:
+                    limit = group.offering.count_of or "its placement group"
                 raise LimitExceeded(
                     f"NodePool/{group.pool.name}: {limit}: room for {status.room} of these, not {delta}",
                     details={"nodePool": group.pool.name},

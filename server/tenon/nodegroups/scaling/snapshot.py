@@ -39,7 +39,7 @@ class GroupStatus:
     # What its nodes look like: an instance, if the group is from before the last restart and is retired.
     like: Group | Instance
     state: GroupState = GroupState.RETIRED
-    # How many more nodes the pool's limits allow.
+    # How many more nodes the pool's limits allow, and its reservation or placement group.
     room: int = 0
     staying: list[Instance] = field(default_factory=list)
     leaving: list[Instance] = field(default_factory=list)
@@ -48,6 +48,10 @@ class GroupStatus:
     @property
     def target(self) -> int:
         return len(self.staying) + len(self.placeholders)
+
+    @property
+    def coming(self) -> int:
+        return sum(not placeholder.failure for placeholder in self.placeholders.values())
 
     @property
     def max_size(self) -> int:
@@ -86,11 +90,13 @@ class GroupSnapshot:
         self._instances: dict[str, Instance] = {}
         self._take_instances(instances, doomed, failed, undecided)
         self._take_increases(increases, Counter(instance.name for instance in instances))
-        headroom = self._headroom(instances)
+        headroom, coming = self._headroom(instances), self._coming()
         for group in layout.groups.values():
             status = self._statuses[group.id]
             status.room = headroom[group.pool.name].nodes_that_fit(group.largest_capacity, MOST_INSTANCES)
             status.state = _state(group, status.room, group.id in paused)
+            if (own := group.offering).count is not None:
+                status.room = max(0, min(status.room, own.count - coming[own.count_of]))
         self.listed = [
             status
             for status in self._statuses.values()
@@ -142,10 +148,19 @@ class GroupSnapshot:
         limits = {group.pool.name: group.pool.limits for group in self.layout.groups.values()}
         headroom = {pool: Headroom.of(limits[pool], nodes[pool]) for pool in limits}
         for status in self._statuses.values():
-            coming = sum(not placeholder.failure for placeholder in status.placeholders.values())
-            if coming and isinstance(group := status.like, Group) and group.pool.name in headroom:
-                headroom[group.pool.name] = headroom[group.pool.name].after(group.largest_capacity, coming)
+            if status.coming and isinstance(group := status.like, Group) and group.pool.name in headroom:
+                headroom[group.pool.name] = headroom[group.pool.name].after(
+                    group.largest_capacity, status.coming
+                )
         return headroom
+
+    def _coming(self) -> Counter[str]:
+        """The nodes on their way, by the count that they will draw on."""
+        found = Counter[str]()
+        for status in self._statuses.values():
+            if status.placeholders and isinstance(status.like, Group):
+                found[status.like.offering.count_of] += status.coming
+        return found
 
     def named(self, group_id: str) -> GroupStatus:
         if group_id not in self._statuses:

@@ -44,7 +44,7 @@ class InstanceTypes:
             requirements = combined(None, given)
             # Refuses a mistyped key, which would otherwise select everything.
             pool_labels(None, requirements)
-            view = self._cloud.catalog.plain_view(tenancy_for(requirements), manifests.overlays_for({}))
+            view = self._cloud.catalog.plain_view((tenancy_for(requirements),), manifests.overlays_for({}))
             return self._reply(view, requirements, True)
         pool, node_class = manifests.bind(request.node_pool)
         requirements = combined(pool, given)

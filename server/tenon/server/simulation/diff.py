@@ -28,6 +28,7 @@ from tenon.server.simulation.host import Host
 from tenon.server.simulation.inputs import documents_in, given_objects, namespace_of, running_cluster
 from tenon.server.simulation.locations import locations_of
 from tenon.server.simulation.messages import NeedOffers
+from tenon.server.simulation.platforms import platforms_of
 from tenon.server.simulation.savings import holds_text, node_message, total_price
 from tenon.v1 import scheduler_pb2 as pb
 
@@ -90,8 +91,10 @@ def _read(
     stand_ins, locations = fleet.stand_ins(), locations_of(edits.running)
 
     progress("Loading instance types", 0, 0)
-    (*old_pools, old_catalog), _ = resolve(NeedOffers(Manifests(), old, locations, True, is_whole=True))
-    (*new_pools, new_catalog), about = resolve(NeedOffers(Manifests(), new, locations, True, is_whole=True))
+    platforms = platforms_of([*edits.running, *documents])
+    need = NeedOffers(Manifests(), old, locations, with_catalog=True, is_whole=True, platforms=platforms)
+    (*old_pools, old_catalog), _ = resolve(need)
+    (*new_pools, new_catalog), about = resolve(need._replace(given=new))
     warnings = [*live.warnings, *about, *([] if documents else ["the input holds no object"])]
 
     progress("Reading pods", 0, 0)
@@ -114,7 +117,7 @@ def _read(
         # A cluster that had no pool goes on growing its groups.
         groups = [] if old.pools else _groups_beside(pools, nodes, catalog)
         warnings.extend([ASSUMED] if groups else ())
-        prices = PriceList(pools, catalog.instance_types, catalog.commitments)
+        prices = PriceList(pools, catalog.instance_types, catalog.commitments, nodes)
         return Side(read_occupancy(own, [*pools, *groups], notes, kinds), prices)
 
     before, after = side(earlier, old_pools, old_catalog, Notes()), side(later, new_pools, new_catalog, notes)

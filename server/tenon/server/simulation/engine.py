@@ -21,6 +21,7 @@ from tenon.server.simulation.host import Host
 from tenon.server.simulation.inputs import documents_in, given_objects, namespace_of
 from tenon.server.simulation.locations import locations_of
 from tenon.server.simulation.messages import NO_POOL, NeedOffers
+from tenon.server.simulation.platforms import platforms_of
 from tenon.server.simulation.reply import fill_reply
 from tenon.v1 import scheduler_pb2 as pb
 
@@ -101,7 +102,8 @@ def _read(
 
     def pools() -> Iterator[PoolOffer]:
         progress("Loading instance types", 0, 0)
-        offers, about_pools = resolve(NeedOffers(live.manifests, given, locations))
+        platforms = platforms_of([*live.documents, *documents])
+        offers, about_pools = resolve(NeedOffers(live.manifests, given, locations, platforms=platforms))
         warnings.extend(about_pools)
         yield from offers
 

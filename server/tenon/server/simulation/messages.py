@@ -6,6 +6,7 @@ from typing import NamedTuple
 from tenon.model.manifests import Manifests
 from tenon.scheduler.problem import PoolOffer
 from tenon.server.simulation.locations import Locations
+from tenon.server.simulation.platforms import Platforms
 
 # Among the warnings that come with the offers.
 NO_POOL = "there is no NodePool, so only existing nodes are used"
@@ -30,6 +31,7 @@ class NeedOffers(NamedTuple):
     with_catalog: bool = False
     # `given` has every manifest that counts, so a server adds none of its own.
     is_whole: bool = False
+    platforms: Platforms = Platforms()
 
 
 class NeedCluster(NamedTuple):

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
+from tenon.model import labels
 from tenon.model.errors import NodeClassNotReady
-from tenon.model.manifests import Manifests, NodePool
+from tenon.model.manifests import AmiFamily, Manifests, NodePool
 from tenon.model.manifests.defaults import plain_class
 from tenon.model.pools.matching import combined
 from tenon.provider import Cloud
@@ -17,14 +18,15 @@ from tenon.server.inputs.store import with_defaults
 from tenon.server.options.aws import AwsOptions
 from tenon.server.simulation.locations import Locations, geography_for
 from tenon.server.simulation.messages import NO_POOL, NeedOffers
+from tenon.server.simulation.platforms import Platforms
 
 
 def resolve_pools(
-    cloud: Cloud, manifests: Manifests, defaults: Manifests
+    cloud: Cloud, manifests: Manifests, defaults: Manifests, with_dedicated: bool = False
 ) -> tuple[list[PoolOffer], list[str]]:
     """The offers, and warnings about them."""
     manifests = with_defaults(manifests, defaults)
-    offers = [_offer(cloud, manifests, name) for name in manifests.pools]
+    offers = [_offer(cloud, manifests, name, with_dedicated) for name in manifests.pools]
     warnings = [
         f"NodePool {offer.pool.name} can launch nothing: {offer.not_ready}"
         for offer in offers
@@ -35,13 +37,23 @@ def resolve_pools(
     return offers, warnings + warnings_about(manifests)
 
 
-def _offer(cloud: Cloud, manifests: Manifests, name: str) -> PoolOffer:
+def _offer(cloud: Cloud, manifests: Manifests, name: str, with_dedicated: bool) -> PoolOffer:
     pool, node_class = manifests.pools[name], None
     try:
         pool, node_class = manifests.bind(name)
-        return PoolOffer(pool, node_class, cloud.view(node_class, combined(pool, ())).types)
+        view = cloud.view_of_tenancies if with_dedicated else cloud.view
+        return PoolOffer(pool, node_class, view(node_class, combined(pool, ())).types)
     except NodeClassNotReady as error:
         return PoolOffer(pool, node_class, (), str(error))
+
+
+def _whole_catalog(cloud: Cloud, manifests: Manifests, platforms: Platforms) -> PoolOffer:
+    tenancies = (labels.SHARED, labels.DEDICATED) if platforms.has_dedicated else (labels.SHARED,)
+    view_of = partial(cloud.catalog.plain_view, tenancies, manifests.overlays_for({}))
+    types = view_of().types
+    if platforms.has_windows_nodes:
+        types += view_of(AmiFamily.WINDOWS_2022).types
+    return PoolOffer(NodePool("", ""), plain_class(), types)
 
 
 class Clouds:
@@ -57,10 +69,9 @@ class Clouds:
         aws = self.provider_at(need.locations)
         offers, of_pools = list[PoolOffer](), list[str]()
         if manifests.pools or not need.with_catalog:
-            offers, of_pools = resolve_pools(aws.cloud, manifests, aws.defaults)
+            offers, of_pools = resolve_pools(aws.cloud, manifests, aws.defaults, need.platforms.has_dedicated)
         if need.with_catalog:
-            view = aws.cloud.catalog.plain_view(overlays=manifests.overlays_for({}))
-            offers.append(PoolOffer(NodePool("", ""), plain_class(), view.types))
+            offers.append(_whole_catalog(aws.cloud, manifests, need.platforms))
         commitments = aws.cloud.commitments.in_force()
         offers = [replace(offer, commitments=commitments) for offer in offers]
         return offers, of_nodes + of_pools

@@ -23,6 +23,7 @@ from tenon.server.simulation.engine import Progress, ResolvePools
 from tenon.server.simulation.inputs import documents_in, given_objects, namespace_of, running_cluster
 from tenon.server.simulation.locations import locations_of
 from tenon.server.simulation.messages import NeedOffers
+from tenon.server.simulation.platforms import platforms_of
 from tenon.server.simulation.reply import fill_new
 from tenon.v1 import scheduler_pb2 as pb
 
@@ -61,10 +62,12 @@ def _read(
         live.warnings.append("the input has Nodes and no pod, so every node counts as empty")
     holds = read_holds(objects, now)
     progress("Loading instance types", 0, 0)
-    need = NeedOffers(live.manifests, given, locations_of([*live.documents, *documents]), with_catalog=True)
+    everything = [*live.documents, *documents]
+    locations, platforms = locations_of(everything), platforms_of(everything)
+    need = NeedOffers(live.manifests, given, locations, with_catalog=True, platforms=platforms)
     (*pools, catalog), warnings = resolve(need)
     prices, policies = (
-        PriceList(pools, catalog.instance_types, catalog.commitments),
+        PriceList(pools, catalog.instance_types, catalog.commitments, nodes),
         {o.pool.name: o.pool.disruption for o in pools},
     )
     if not pools and nodes:

@@ -23,6 +23,7 @@ from tenon.server.simulation.host import Host
 from tenon.server.simulation.inputs import documents_in, given_objects, namespace_of, running_cluster
 from tenon.server.simulation.locations import locations_of
 from tenon.server.simulation.messages import NeedOffers
+from tenon.server.simulation.platforms import platforms_of
 from tenon.server.simulation.reply import fill_new
 from tenon.v1 import scheduler_pb2 as pb
 
@@ -56,7 +57,14 @@ def explain_pod(
     progress("Loading instance types", 0, 0)
     manifests, locations = facts.manifests(live.manifests).overlaid(given), locations_of(everything)
     (*pools, catalog), warnings = resolve(
-        NeedOffers(Manifests(), manifests, locations, with_catalog=True, is_whole=True)
+        NeedOffers(
+            Manifests(),
+            manifests,
+            locations,
+            with_catalog=True,
+            is_whole=True,
+            platforms=platforms_of(everything),
+        )
     )
     kinds = tuple(documents_in(request.workload_kinds, "workloadKinds"))
     question = Question(namespace, options=Options(free_placement=True), workload_kinds=kinds)

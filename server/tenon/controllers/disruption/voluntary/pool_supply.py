@@ -5,9 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from tenon.controllers.disruption.voluntary.step import StepLaunch
+from tenon.model import labels
 from tenon.model.errors import TenonError
 from tenon.model.instances import Claim
 from tenon.model.manifests import Manifests
+from tenon.model.quantity import EFA, Resources
 from tenon.provider import Cloud
 from tenon.scheduler.plan import PlannedNode
 from tenon.scheduler.problem import PoolOffer
@@ -20,16 +22,18 @@ class PoolSupply:
 
     def offers(self) -> list[PoolOffer]:
         found, manifests = [], self.manifests()
+        running = self.cloud.inventory.live()
+        dedicated = {own.node_pool for own in running if own.labels.get(labels.TENANCY) == labels.DEDICATED}
         for name in manifests.pools:
             with suppress(TenonError):  # A faulty class offers nothing.
                 pool, node_class = manifests.bind(name)
-                found.append(
-                    PoolOffer(pool, node_class, self.cloud.view(node_class, pool.requirements).types)
-                )
+                view = self.cloud.view_of_tenancies if name in dedicated else self.cloud.view
+                found.append(PoolOffer(pool, node_class, view(node_class, pool.requirements).types))
         return found
 
     def launch_for(self, node: PlannedNode, most_price: float) -> StepLaunch:
-        return StepLaunch(node_pool=node.node_pool, requirements=node.requirements)
+        return StepLaunch(node_pool=node.node_pool, requirements=node.requirements, efa=node.resources[EFA])
 
     def claim(self, name: str, launch: StepLaunch) -> tuple[Claim, Manifests]:
-        return Claim(name, launch.node_pool, launch.requirements, count=launch.count), self.manifests()
+        resources = Resources({EFA: launch.efa}).without_zeros()
+        return Claim(name, launch.node_pool, launch.requirements, resources, launch.count), self.manifests()

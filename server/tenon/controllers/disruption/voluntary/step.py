@@ -22,6 +22,8 @@ class StepLaunch(BaseModel, frozen=True):
     # Empty for nodes that join none.
     node_group: str = ""
     requirements: tuple[Requirement, ...] = ()
+    # A node has EFA interfaces only if its launch asks for them.
+    efa: int = 0
     count: Annotated[int, Field(ge=1, le=MOST_INSTANCES)] = 1
 
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from tenon.controllers.disruption.voluntary.survey import PoolNode
 from tenon.model.commitments.kinds import usage_of
 from tenon.model.errors import TenonError
+from tenon.model.instance_types import pricing_offering
 from tenon.model.manifests import Manifests
 from tenon.provider import Cloud
 from tenon.scheduler.savings.terms import NodeTerms, Role
@@ -42,11 +43,10 @@ def node_terms(
 
 
 def hourly_price(cloud: Cloud, manifests: Callable[[], Manifests], node: PoolNode) -> float:
-    """0 if it is not known, so that no saving is claimed for the node."""
+    """0 if it is not known or is paid anyway, so that no saving is claimed for the node."""
     instance = node.instance
     with suppress(TenonError, KeyError):
-        pool, node_class = manifests().bind(instance.node_pool)
-        for offering in cloud.view(node_class, pool.requirements).named(instance.instance_type).offerings:
-            if (offering.zone, offering.capacity_type) == (instance.zone, instance.capacity_type):
-                return offering.price_per_hour
+        kind = cloud.view_for(instance, manifests().bind(instance.node_pool)[1]).named(instance.instance_type)
+        if not instance.reservation_id and (offering := pricing_offering([kind], instance.labels)):
+            return offering.price_per_hour
     return 0

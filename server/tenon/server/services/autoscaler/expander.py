@@ -46,11 +46,9 @@ class ExpanderService(Service):
             offered += 1
             if (group := groups.get(given.nodeGroupId)) and given.nodeCount > 0:
                 held = pods.positions(given.podBytes or given.pod)
-                size, paid_for = (
-                    snapshot.named(group.id).target,
-                    self._commitments.paid_for(room, group.in_stock),
-                )
-                options.append(_option(group, given.nodeCount, held, size, paid_for))
+                status, is_prepaid = snapshot.named(group.id), group.offering.is_prepaid
+                paid_for = status.room if is_prepaid else self._commitments.paid_for(room, group.in_stock)
+                options.append(_option(group, given.nodeCount, held, status.target, paid_for))
         if not offered:
             raise InvalidInput("there is none to choose from", field="options")
         if not options:
