@@ -52,7 +52,9 @@ Resources:
       State: ENABLED
       EventPattern:
         source: [aws.ec2]
-        detail-type: [EC2 Spot Instance Interruption Warning]
+        detail-type:
+          - EC2 Spot Instance Interruption Warning
+          - EC2 Capacity Reservation Instance Interruption Warning
       Targets: [{Id: tenon, Arn: !GetAtt Queue.Arn}]
 
   RebalanceRule:

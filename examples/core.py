@@ -13,7 +13,9 @@ import grpc
 from tenon.v1 import cloud_provider_pb2 as pb
 from tenon.v1 import cloud_provider_pb2_grpc, common_pb2
 
-tenon = cloud_provider_pb2_grpc.CloudProviderServiceStub(grpc.insecure_channel(sys.argv[1]))
+# A catalog is larger than gRPC takes by default.
+channel = grpc.insecure_channel(sys.argv[1], [("grpc.max_receive_message_length", 64 << 20)])
+tenon = cloud_provider_pb2_grpc.CloudProviderServiceStub(channel)
 
 
 def patiently(method, request):

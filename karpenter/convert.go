@@ -85,6 +85,7 @@ func instanceTypes(own []*tenonv1.InstanceType, description *tenonv1.DescribePro
 			}
 			converted.Offerings = append(converted.Offerings, &cloudprovider.Offering{
 				Requirements: shared[key], Price: offering.PricePerHour, Available: offering.Available,
+				ReservationCapacity: int(offering.GetCount()),
 			})
 			for label, value := range offering.Labels {
 				values[label] = append(values[label], value)

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/config"
 	"sigs.k8s.io/karpenter/pkg/apis"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 	"sigs.k8s.io/karpenter/pkg/cloudprovider/metrics"
 	"sigs.k8s.io/karpenter/pkg/controllers"
 	"sigs.k8s.io/karpenter/pkg/controllers/state"
@@ -44,6 +45,8 @@ func main() {
 	description := describe(client)
 	// The operator reads these as it is made.
 	v1.WellKnownLabels.Insert(description.WellKnownLabels...)
+	cloudprovider.ReservationIDLabel = description.ReservationLabels[0]
+	cloudprovider.ReservedCapacityLabels.Insert(description.ReservationLabels...)
 	for alias, key := range description.LabelAliases {
 		v1.NormalizedLabels[alias] = key
 	}

@@ -32,6 +32,8 @@ const (
 	InterruptionKind_INTERRUPTION_KIND_STATE_CHANGE             InterruptionKind = 4
 	// The instance is unreachable, so its pods may never exit. Delete it without waiting for them.
 	InterruptionKind_INTERRUPTION_KIND_STATUS_CHECK_FAILED InterruptionKind = 5
+	// Its Capacity Block is about to end, or its interruptible reservation is being reclaimed.
+	InterruptionKind_INTERRUPTION_KIND_RESERVATION_ENDING InterruptionKind = 6
 )
 
 // Enum value maps for InterruptionKind.
@@ -43,6 +45,7 @@ var (
 		3: "INTERRUPTION_KIND_SCHEDULED_CHANGE",
 		4: "INTERRUPTION_KIND_STATE_CHANGE",
 		5: "INTERRUPTION_KIND_STATUS_CHECK_FAILED",
+		6: "INTERRUPTION_KIND_RESERVATION_ENDING",
 	}
 	InterruptionKind_value = map[string]int32{
 		"INTERRUPTION_KIND_UNSPECIFIED":              0,
@@ -51,6 +54,7 @@ var (
 		"INTERRUPTION_KIND_SCHEDULED_CHANGE":         3,
 		"INTERRUPTION_KIND_STATE_CHANGE":             4,
 		"INTERRUPTION_KIND_STATUS_CHECK_FAILED":      5,
+		"INTERRUPTION_KIND_RESERVATION_ENDING":       6,
 	}
 )
 
@@ -178,9 +182,11 @@ type DescribeProviderResponse struct {
 	LabelAliases   map[string]string `protobuf:"bytes,3,rep,name=label_aliases,json=labelAliases,proto3" json:"label_aliases,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	RepairPolicies []*RepairPolicy   `protobuf:"bytes,4,rep,name=repair_policies,json=repairPolicies,proto3" json:"repair_policies,omitempty"`
 	// False on a standby and on a read-only server, which launch and end nothing.
-	IsLeader      bool `protobuf:"varint,5,opt,name=is_leader,json=isLeader,proto3" json:"is_leader,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	IsLeader bool `protobuf:"varint,5,opt,name=is_leader,json=isLeader,proto3" json:"is_leader,omitempty"`
+	// The keys that a node has while it runs in a capacity reservation. The first names the reservation.
+	ReservationLabels []string `protobuf:"bytes,6,rep,name=reservation_labels,json=reservationLabels,proto3" json:"reservation_labels,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *DescribeProviderResponse) Reset() {
@@ -246,6 +252,13 @@ func (x *DescribeProviderResponse) GetIsLeader() bool {
 		return x.IsLeader
 	}
 	return false
+}
+
+func (x *DescribeProviderResponse) GetReservationLabels() []string {
+	if x != nil {
+		return x.ReservationLabels
+	}
+	return nil
 }
 
 // A Node whose condition has had this status for this long should be replaced.
@@ -363,8 +376,10 @@ type GetNodeClassResponse struct {
 	SecurityGroupIds []string                          `protobuf:"bytes,4,rep,name=security_group_ids,json=securityGroupIds,proto3" json:"security_group_ids,omitempty"`
 	Images           []*GetNodeClassResponse_Image     `protobuf:"bytes,5,rep,name=images,proto3" json:"images,omitempty"`
 	InstanceProfile  string                            `protobuf:"bytes,6,opt,name=instance_profile,json=instanceProfile,proto3" json:"instance_profile,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// The active ones.
+	CapacityReservationIds []string `protobuf:"bytes,7,rep,name=capacity_reservation_ids,json=capacityReservationIds,proto3" json:"capacity_reservation_ids,omitempty"`
+	unknownFields          protoimpl.UnknownFields
+	sizeCache              protoimpl.SizeCache
 }
 
 func (x *GetNodeClassResponse) Reset() {
@@ -439,6 +454,13 @@ func (x *GetNodeClassResponse) GetInstanceProfile() string {
 	return ""
 }
 
+func (x *GetNodeClassResponse) GetCapacityReservationIds() []string {
+	if x != nil {
+		return x.CapacityReservationIds
+	}
+	return nil
+}
+
 type GetInstanceTypesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Empty for the whole catalog, as a plain AL2023 class sees it in every zone that has a subnet.
@@ -449,8 +471,8 @@ type GetInstanceTypesRequest struct {
 	// Also list the types that the pool's class cannot launch, each with the reason.
 	IncludeUnsuitable bool `protobuf:"varint,4,opt,name=include_unsuitable,json=includeUnsuitable,proto3" json:"include_unsuitable,omitempty"`
 	// Asks for this class's whole catalog, so that any of its nodes can be priced. An unsuitable type has only
-	// unavailable offerings. `node_pool` then narrows nothing, and may be unknown; a known one's labels choose
-	// the NodeOverlays, and its requirements the tenancy.
+	// unavailable offerings, and each tenancy has its own. `node_pool` then narrows nothing, and may be unknown;
+	// a known one's labels choose the NodeOverlays.
 	NodeClass string `protobuf:"bytes,5,opt,name=node_class,json=nodeClass,proto3" json:"node_class,omitempty"`
 	// With `node_class`: the etags of the catalogs that the caller has.
 	KnownEtags    []string `protobuf:"bytes,6,rep,name=known_etags,json=knownEtags,proto3" json:"known_etags,omitempty"`
@@ -708,8 +730,12 @@ type Offering struct {
 	// The price was worked out from the hardware, for want of a real one.
 	PriceIsEstimate bool   `protobuf:"varint,5,opt,name=price_is_estimate,json=priceIsEstimate,proto3" json:"price_is_estimate,omitempty"`
 	ZoneId          string `protobuf:"bytes,6,opt,name=zone_id,json=zoneId,proto3" json:"zone_id,omitempty"`
-	// Only in a class's catalog: all that a node bought this way has beside its type's labels.
-	Labels        map[string]string `protobuf:"bytes,7,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// All that a node bought this way has beside its type's labels. Outside a class's catalog, it is left out
+	// where the fields above say the same.
+	Labels map[string]string `protobuf:"bytes,7,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// How many more can be launched, in a reservation or a spread placement group. Offerings of one reservation
+	// share the count, as do those of one group and zone.
+	Count         *int32 `protobuf:"varint,8,opt,name=count,proto3,oneof" json:"count,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -791,6 +817,13 @@ func (x *Offering) GetLabels() map[string]string {
 		return x.Labels
 	}
 	return nil
+}
+
+func (x *Offering) GetCount() int32 {
+	if x != nil && x.Count != nil {
+		return *x.Count
+	}
+	return 0
 }
 
 type CreateRequest struct {
@@ -2508,13 +2541,14 @@ var File_tenon_v1_cloud_provider_proto protoreflect.FileDescriptor
 const file_tenon_v1_cloud_provider_proto_rawDesc = "" +
 	"\n" +
 	"\x1dtenon/v1/cloud_provider.proto\x12\btenon.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15tenon/v1/common.proto\"\x19\n" +
-	"\x17DescribeProviderRequest\"\xe9\x02\n" +
+	"\x17DescribeProviderRequest\"\x98\x03\n" +
 	"\x18DescribeProviderResponse\x12*\n" +
 	"\x11well_known_labels\x18\x01 \x03(\tR\x0fwellKnownLabels\x12'\n" +
 	"\x0foffering_labels\x18\x02 \x03(\tR\x0eofferingLabels\x12Y\n" +
 	"\rlabel_aliases\x18\x03 \x03(\v24.tenon.v1.DescribeProviderResponse.LabelAliasesEntryR\flabelAliases\x12?\n" +
 	"\x0frepair_policies\x18\x04 \x03(\v2\x16.tenon.v1.RepairPolicyR\x0erepairPolicies\x12\x1b\n" +
-	"\tis_leader\x18\x05 \x01(\bR\bisLeader\x1a?\n" +
+	"\tis_leader\x18\x05 \x01(\bR\bisLeader\x12-\n" +
+	"\x12reservation_labels\x18\x06 \x03(\tR\x11reservationLabels\x1a?\n" +
 	"\x11LabelAliasesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8f\x01\n" +
@@ -2523,7 +2557,7 @@ const file_tenon_v1_cloud_provider_proto_rawDesc = "" +
 	"\x10condition_status\x18\x02 \x01(\tR\x0fconditionStatus\x12-\n" +
 	"\x12toleration_seconds\x18\x03 \x01(\x05R\x11tolerationSeconds\")\n" +
 	"\x13GetNodeClassRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"\xad\x04\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\xe7\x04\n" +
 	"\x14GetNodeClassResponse\x12\x14\n" +
 	"\x05ready\x18\x01 \x01(\bR\x05ready\x12H\n" +
 	"\n" +
@@ -2532,7 +2566,8 @@ const file_tenon_v1_cloud_provider_proto_rawDesc = "" +
 	"\asubnets\x18\x03 \x03(\v2%.tenon.v1.GetNodeClassResponse.SubnetR\asubnets\x12,\n" +
 	"\x12security_group_ids\x18\x04 \x03(\tR\x10securityGroupIds\x12<\n" +
 	"\x06images\x18\x05 \x03(\v2$.tenon.v1.GetNodeClassResponse.ImageR\x06images\x12)\n" +
-	"\x10instance_profile\x18\x06 \x01(\tR\x0finstanceProfile\x1ai\n" +
+	"\x10instance_profile\x18\x06 \x01(\tR\x0finstanceProfile\x128\n" +
+	"\x18capacity_reservation_ids\x18\a \x03(\tR\x16capacityReservationIds\x1ai\n" +
 	"\tCondition\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\tR\x04type\x12\x16\n" +
 	"\x06status\x18\x02 \x01(\tR\x06status\x12\x16\n" +
@@ -2580,7 +2615,7 @@ const file_tenon_v1_cloud_provider_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
 	"\rOverheadEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xbf\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe4\x02\n" +
 	"\bOffering\x12\x12\n" +
 	"\x04zone\x18\x01 \x01(\tR\x04zone\x12#\n" +
 	"\rcapacity_type\x18\x02 \x01(\tR\fcapacityType\x12$\n" +
@@ -2588,10 +2623,12 @@ const file_tenon_v1_cloud_provider_proto_rawDesc = "" +
 	"\tavailable\x18\x04 \x01(\bR\tavailable\x12*\n" +
 	"\x11price_is_estimate\x18\x05 \x01(\bR\x0fpriceIsEstimate\x12\x17\n" +
 	"\azone_id\x18\x06 \x01(\tR\x06zoneId\x126\n" +
-	"\x06labels\x18\a \x03(\v2\x1e.tenon.v1.Offering.LabelsEntryR\x06labels\x1a9\n" +
+	"\x06labels\x18\a \x03(\v2\x1e.tenon.v1.Offering.LabelsEntryR\x06labels\x12\x19\n" +
+	"\x05count\x18\b \x01(\x05H\x00R\x05count\x88\x01\x01\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe7\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\b\n" +
+	"\x06_count\"\xe7\x02\n" +
 	"\rCreateRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1b\n" +
 	"\tnode_pool\x18\x02 \x01(\tR\bnodePool\x129\n" +
@@ -2729,14 +2766,15 @@ const file_tenon_v1_cloud_provider_proto_rawDesc = "" +
 	"\rinterruptions\x18\x01 \x03(\v2\x16.tenon.v1.InterruptionR\rinterruptions\"+\n" +
 	"\x17AckInterruptionsRequest\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\tR\x03ids\"\x1a\n" +
-	"\x18AckInterruptionsResponse*\x85\x02\n" +
+	"\x18AckInterruptionsResponse*\xaf\x02\n" +
 	"\x10InterruptionKind\x12!\n" +
 	"\x1dINTERRUPTION_KIND_UNSPECIFIED\x10\x00\x12'\n" +
 	"#INTERRUPTION_KIND_SPOT_INTERRUPTION\x10\x01\x12.\n" +
 	"*INTERRUPTION_KIND_REBALANCE_RECOMMENDATION\x10\x02\x12&\n" +
 	"\"INTERRUPTION_KIND_SCHEDULED_CHANGE\x10\x03\x12\"\n" +
 	"\x1eINTERRUPTION_KIND_STATE_CHANGE\x10\x04\x12)\n" +
-	"%INTERRUPTION_KIND_STATUS_CHECK_FAILED\x10\x05*y\n" +
+	"%INTERRUPTION_KIND_STATUS_CHECK_FAILED\x10\x05\x12(\n" +
+	"$INTERRUPTION_KIND_RESERVATION_ENDING\x10\x06*y\n" +
 	"\x12InterruptionAction\x12#\n" +
 	"\x1fINTERRUPTION_ACTION_UNSPECIFIED\x10\x00\x12\x1d\n" +
 	"\x19INTERRUPTION_ACTION_DRAIN\x10\x01\x12\x1f\n" +
@@ -2901,6 +2939,7 @@ func file_tenon_v1_cloud_provider_proto_init() {
 		return
 	}
 	file_tenon_v1_common_proto_init()
+	file_tenon_v1_cloud_provider_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -3,11 +3,13 @@
 import subprocess
 import sys
 
+import grpc
 import pytest
 
 from tenon.model import labels
 from tenon.model.quantity import Resources
 from tenon.v1 import cloud_provider_pb2 as pb
+from tenon.v1.cloud_provider_pb2_grpc import CloudProviderServiceStub
 from tenon.v1.common_pb2 import Requirement, Taint
 from tests.support.manifests import as_text, class_manifest, overlay_manifest, pool_manifest, requirement
 from tests.support.server import ROOT, refusal, running_server
@@ -37,7 +39,9 @@ def create(name, *requirements, uid="u1", node_class="default", **claim):
 
 
 def catalog(server, name, **fields):
-    return server.provider.GetInstanceTypes(pb.GetInstanceTypesRequest(node_class=name, **fields))
+    with grpc.insecure_channel(server.address, [("grpc.max_receive_message_length", -1)]) as channel:
+        request = pb.GetInstanceTypesRequest(node_class=name, **fields)
+        return CloudProviderServiceStub(channel).GetInstanceTypes(request)
 
 
 def test_a_claim_has_its_own_labels_and_taints_and_no_pools_limits(server):
@@ -111,7 +115,8 @@ def test_overhead_leaves_hugepages_to_the_core(server):
     assert capacity - overhead - Resources({"memory": 1 << 30}) == allocatable
     description = server.provider.DescribeProvider(pb.DescribeProviderRequest())
     assert kind.labels.keys() | kind.offerings[0].labels.keys() <= set(description.well_known_labels)
-    assert set(kind.offerings[0].labels) == set(description.offering_labels)
+    assert set(kind.offerings[0].labels) <= set(description.offering_labels)
+    assert {own.labels[labels.TENANCY] for own in kind.offerings} == {"default", "dedicated"}
 
 
 def test_the_example_core_runs():

@@ -18,6 +18,7 @@ class InterruptionKind(StrEnum):
     SCHEDULED_CHANGE = "scheduled-change"
     STATE_CHANGE = "state-change"
     STATUS_CHECK_FAILED = "status-check-failed"
+    RESERVATION_ENDING = "reservation-ending"
 
     @property
     def is_urgent(self) -> bool:
@@ -26,7 +27,8 @@ class InterruptionKind(StrEnum):
 
     @property
     def warns_of_pool(self) -> bool:
-        return self in (InterruptionKind.SPOT_INTERRUPTION, InterruptionKind.REBALANCE_RECOMMENDATION)
+        of_spot = (InterruptionKind.SPOT_INTERRUPTION, InterruptionKind.REBALANCE_RECOMMENDATION)
+        return self in (*of_spot, InterruptionKind.RESERVATION_ENDING)
 
 
 @dataclass(frozen=True, slots=True)

@@ -34,6 +34,8 @@ class _InterruptionKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Inte
     INTERRUPTION_KIND_STATE_CHANGE: _InterruptionKind.ValueType  # 4
     INTERRUPTION_KIND_STATUS_CHECK_FAILED: _InterruptionKind.ValueType  # 5
     """The instance is unreachable, so its pods may never exit. Delete it without waiting for them."""
+    INTERRUPTION_KIND_RESERVATION_ENDING: _InterruptionKind.ValueType  # 6
+    """Its Capacity Block is about to end, or its interruptible reservation is being reclaimed."""
 
 class InterruptionKind(_InterruptionKind, metaclass=_InterruptionKindEnumTypeWrapper): ...
 
@@ -44,6 +46,8 @@ INTERRUPTION_KIND_SCHEDULED_CHANGE: InterruptionKind.ValueType  # 3
 INTERRUPTION_KIND_STATE_CHANGE: InterruptionKind.ValueType  # 4
 INTERRUPTION_KIND_STATUS_CHECK_FAILED: InterruptionKind.ValueType  # 5
 """The instance is unreachable, so its pods may never exit. Delete it without waiting for them."""
+INTERRUPTION_KIND_RESERVATION_ENDING: InterruptionKind.ValueType  # 6
+"""Its Capacity Block is about to end, or its interruptible reservation is being reclaimed."""
 Global___InterruptionKind: _TypeAlias = InterruptionKind  # noqa: Y015
 
 class _InterruptionAction:
@@ -111,6 +115,7 @@ class DescribeProviderResponse(_message.Message):
     LABEL_ALIASES_FIELD_NUMBER: _builtins.int
     REPAIR_POLICIES_FIELD_NUMBER: _builtins.int
     IS_LEADER_FIELD_NUMBER: _builtins.int
+    RESERVATION_LABELS_FIELD_NUMBER: _builtins.int
     is_leader: _builtins.bool
     """False on a standby and on a read-only server, which launch and end nothing."""
     @_builtins.property
@@ -127,6 +132,10 @@ class DescribeProviderResponse(_message.Message):
 
     @_builtins.property
     def repair_policies(self) -> _containers.RepeatedCompositeFieldContainer[Global___RepairPolicy]: ...
+    @_builtins.property
+    def reservation_labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The keys that a node has while it runs in a capacity reservation. The first names the reservation."""
+
     def __init__(
         self,
         *,
@@ -135,10 +144,11 @@ class DescribeProviderResponse(_message.Message):
         label_aliases: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         repair_policies: _abc.Iterable[Global___RepairPolicy] | None = ...,
         is_leader: _builtins.bool = ...,
+        reservation_labels: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["is_leader", b"is_leader", "label_aliases", b"label_aliases", "offering_labels", b"offering_labels", "repair_policies", b"repair_policies", "well_known_labels", b"well_known_labels"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["is_leader", b"is_leader", "label_aliases", b"label_aliases", "offering_labels", b"offering_labels", "repair_policies", b"repair_policies", "reservation_labels", b"reservation_labels", "well_known_labels", b"well_known_labels"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -271,6 +281,7 @@ class GetNodeClassResponse(_message.Message):
     SECURITY_GROUP_IDS_FIELD_NUMBER: _builtins.int
     IMAGES_FIELD_NUMBER: _builtins.int
     INSTANCE_PROFILE_FIELD_NUMBER: _builtins.int
+    CAPACITY_RESERVATION_IDS_FIELD_NUMBER: _builtins.int
     ready: _builtins.bool
     instance_profile: _builtins.str
     @_builtins.property
@@ -283,6 +294,10 @@ class GetNodeClassResponse(_message.Message):
     def security_group_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def images(self) -> _containers.RepeatedCompositeFieldContainer[Global___GetNodeClassResponse.Image]: ...
+    @_builtins.property
+    def capacity_reservation_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The active ones."""
+
     def __init__(
         self,
         *,
@@ -292,10 +307,11 @@ class GetNodeClassResponse(_message.Message):
         security_group_ids: _abc.Iterable[_builtins.str] | None = ...,
         images: _abc.Iterable[Global___GetNodeClassResponse.Image] | None = ...,
         instance_profile: _builtins.str = ...,
+        capacity_reservation_ids: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["conditions", b"conditions", "images", b"images", "instance_profile", b"instance_profile", "ready", b"ready", "security_group_ids", b"security_group_ids", "subnets", b"subnets"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["capacity_reservation_ids", b"capacity_reservation_ids", "conditions", b"conditions", "images", b"images", "instance_profile", b"instance_profile", "ready", b"ready", "security_group_ids", b"security_group_ids", "subnets", b"subnets"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -318,8 +334,8 @@ class GetInstanceTypesRequest(_message.Message):
     """Also list the types that the pool's class cannot launch, each with the reason."""
     node_class: _builtins.str
     """Asks for this class's whole catalog, so that any of its nodes can be priced. An unsuitable type has only
-    unavailable offerings. `node_pool` then narrows nothing, and may be unknown; a known one's labels choose
-    the NodeOverlays, and its requirements the tenancy.
+    unavailable offerings, and each tenancy has its own. `node_pool` then narrows nothing, and may be unknown;
+    a known one's labels choose the NodeOverlays.
     """
     @_builtins.property
     def requirements(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Requirement]:
@@ -539,6 +555,7 @@ class Offering(_message.Message):
     PRICE_IS_ESTIMATE_FIELD_NUMBER: _builtins.int
     ZONE_ID_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
     zone: _builtins.str
     capacity_type: _builtins.str
     """"on-demand" or "spot"."""
@@ -549,9 +566,15 @@ class Offering(_message.Message):
     price_is_estimate: _builtins.bool
     """The price was worked out from the hardware, for want of a real one."""
     zone_id: _builtins.str
+    count: _builtins.int
+    """How many more can be launched, in a reservation or a spread placement group. Offerings of one reservation
+    share the count, as do those of one group and zone.
+    """
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
-        """Only in a class's catalog: all that a node bought this way has beside its type's labels."""
+        """All that a node bought this way has beside its type's labels. Outside a class's catalog, it is left out
+        where the fields above say the same.
+        """
 
     def __init__(
         self,
@@ -563,12 +586,15 @@ class Offering(_message.Message):
         price_is_estimate: _builtins.bool = ...,
         zone_id: _builtins.str = ...,
         labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        count: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_count", b"_count", "count", b"count"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["available", b"available", "capacity_type", b"capacity_type", "labels", b"labels", "price_is_estimate", b"price_is_estimate", "price_per_hour", b"price_per_hour", "zone", b"zone", "zone_id", b"zone_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_count", b"_count", "available", b"available", "capacity_type", b"capacity_type", "count", b"count", "labels", b"labels", "price_is_estimate", b"price_is_estimate", "price_per_hour", b"price_per_hour", "zone", b"zone", "zone_id", b"zone_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__count: _TypeAlias = _typing.Literal["count"]  # noqa: Y015
+    _WhichOneofArgType__count: _TypeAlias = _typing.Literal["_count", b"_count"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__count) -> _WhichOneofReturnType__count | None: ...
 
 Global___Offering: _TypeAlias = Offering  # noqa: Y015
 

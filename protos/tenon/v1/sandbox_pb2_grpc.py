@@ -60,6 +60,16 @@ class SandboxServiceStub:
                 request_serializer=tenon_dot_v1_dot_sandbox__pb2.RecoverRequest.SerializeToString,
                 response_deserializer=tenon_dot_v1_dot_sandbox__pb2.RecoverResponse.FromString,
                 _registered_method=True)
+        self.Reserve = channel.unary_unary(
+                '/tenon.v1.SandboxService/Reserve',
+                request_serializer=tenon_dot_v1_dot_sandbox__pb2.ReserveRequest.SerializeToString,
+                response_deserializer=tenon_dot_v1_dot_sandbox__pb2.ReserveResponse.FromString,
+                _registered_method=True)
+        self.CancelReservation = channel.unary_unary(
+                '/tenon.v1.SandboxService/CancelReservation',
+                request_serializer=tenon_dot_v1_dot_sandbox__pb2.CancelReservationRequest.SerializeToString,
+                response_deserializer=tenon_dot_v1_dot_sandbox__pb2.CancelReservationResponse.FromString,
+                _registered_method=True)
         self.ReleaseImages = channel.unary_unary(
                 '/tenon.v1.SandboxService/ReleaseImages',
                 request_serializer=tenon_dot_v1_dot_sandbox__pb2.ReleaseImagesRequest.SerializeToString,
@@ -121,6 +131,26 @@ class SandboxServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Reserve(self, request, context):
+        """Makes a capacity reservation for Linux on shared hardware.
+
+        Code              When                     The caller should
+        INVALID_ARGUMENT  EC2 would not sell that  fix it
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CancelReservation(self, request, context):
+        """Cancels one. Its instances go on as on-demand ones, unless it was interruptible.
+
+        Code              When                                     The caller should
+        INVALID_ARGUMENT  it is unknown, has ended, or is a block  fix it
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ReleaseImages(self, request, context):
         """Publishes new node images, so that instances of `latest` aliases drift. It has no errors of its own.
         """
@@ -155,6 +185,16 @@ def add_SandboxServiceServicer_to_server(servicer, server):
                     servicer.Recover,
                     request_deserializer=tenon_dot_v1_dot_sandbox__pb2.RecoverRequest.FromString,
                     response_serializer=tenon_dot_v1_dot_sandbox__pb2.RecoverResponse.SerializeToString,
+            ),
+            'Reserve': grpc.unary_unary_rpc_method_handler(
+                    servicer.Reserve,
+                    request_deserializer=tenon_dot_v1_dot_sandbox__pb2.ReserveRequest.FromString,
+                    response_serializer=tenon_dot_v1_dot_sandbox__pb2.ReserveResponse.SerializeToString,
+            ),
+            'CancelReservation': grpc.unary_unary_rpc_method_handler(
+                    servicer.CancelReservation,
+                    request_deserializer=tenon_dot_v1_dot_sandbox__pb2.CancelReservationRequest.FromString,
+                    response_serializer=tenon_dot_v1_dot_sandbox__pb2.CancelReservationResponse.SerializeToString,
             ),
             'ReleaseImages': grpc.unary_unary_rpc_method_handler(
                     servicer.ReleaseImages,
@@ -298,6 +338,60 @@ class SandboxService:
             '/tenon.v1.SandboxService/Recover',
             tenon_dot_v1_dot_sandbox__pb2.RecoverRequest.SerializeToString,
             tenon_dot_v1_dot_sandbox__pb2.RecoverResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Reserve(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tenon.v1.SandboxService/Reserve',
+            tenon_dot_v1_dot_sandbox__pb2.ReserveRequest.SerializeToString,
+            tenon_dot_v1_dot_sandbox__pb2.ReserveResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CancelReservation(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tenon.v1.SandboxService/CancelReservation',
+            tenon_dot_v1_dot_sandbox__pb2.CancelReservationRequest.SerializeToString,
+            tenon_dot_v1_dot_sandbox__pb2.CancelReservationResponse.FromString,
             options,
             channel_credentials,
             insecure,

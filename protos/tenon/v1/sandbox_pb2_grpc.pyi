@@ -62,6 +62,18 @@ class SandboxServiceStub:
       Code       When                                   The caller should
       NOT_FOUND  no living instance matches the target  launch one first
     """
+    Reserve: _grpc.UnaryUnaryMultiCallable[_sandbox_pb2.ReserveRequest, _sandbox_pb2.ReserveResponse]
+    """Makes a capacity reservation for Linux on shared hardware.
+
+      Code              When                     The caller should
+      INVALID_ARGUMENT  EC2 would not sell that  fix it
+    """
+    CancelReservation: _grpc.UnaryUnaryMultiCallable[_sandbox_pb2.CancelReservationRequest, _sandbox_pb2.CancelReservationResponse]
+    """Cancels one. Its instances go on as on-demand ones, unless it was interruptible.
+
+      Code              When                                     The caller should
+      INVALID_ARGUMENT  it is unknown, has ended, or is a block  fix it
+    """
     ReleaseImages: _grpc.UnaryUnaryMultiCallable[_sandbox_pb2.ReleaseImagesRequest, _sandbox_pb2.ReleaseImagesResponse]
     """Publishes new node images, so that instances of `latest` aliases drift. It has no errors of its own."""
 
@@ -98,6 +110,18 @@ class SandboxServiceAsyncStub(SandboxServiceStub):
 
       Code       When                                   The caller should
       NOT_FOUND  no living instance matches the target  launch one first
+    """
+    Reserve: _aio.UnaryUnaryMultiCallable[_sandbox_pb2.ReserveRequest, _sandbox_pb2.ReserveResponse]  # type: ignore[assignment]
+    """Makes a capacity reservation for Linux on shared hardware.
+
+      Code              When                     The caller should
+      INVALID_ARGUMENT  EC2 would not sell that  fix it
+    """
+    CancelReservation: _aio.UnaryUnaryMultiCallable[_sandbox_pb2.CancelReservationRequest, _sandbox_pb2.CancelReservationResponse]  # type: ignore[assignment]
+    """Cancels one. Its instances go on as on-demand ones, unless it was interruptible.
+
+      Code              When                                     The caller should
+      INVALID_ARGUMENT  it is unknown, has ended, or is a block  fix it
     """
     ReleaseImages: _aio.UnaryUnaryMultiCallable[_sandbox_pb2.ReleaseImagesRequest, _sandbox_pb2.ReleaseImagesResponse]  # type: ignore[assignment]
     """Publishes new node images, so that instances of `latest` aliases drift. It has no errors of its own."""
@@ -162,6 +186,30 @@ class SandboxServiceServicer(metaclass=_abc_1.ABCMeta):
 
           Code       When                                   The caller should
           NOT_FOUND  no living instance matches the target  launch one first
+        """
+
+    @_abc_1.abstractmethod
+    def Reserve(
+        self,
+        request: _sandbox_pb2.ReserveRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_sandbox_pb2.ReserveResponse, _abc.Awaitable[_sandbox_pb2.ReserveResponse]]:
+        """Makes a capacity reservation for Linux on shared hardware.
+
+          Code              When                     The caller should
+          INVALID_ARGUMENT  EC2 would not sell that  fix it
+        """
+
+    @_abc_1.abstractmethod
+    def CancelReservation(
+        self,
+        request: _sandbox_pb2.CancelReservationRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_sandbox_pb2.CancelReservationResponse, _abc.Awaitable[_sandbox_pb2.CancelReservationResponse]]:
+        """Cancels one. Its instances go on as on-demand ones, unless it was interruptible.
+
+          Code              When                                     The caller should
+          INVALID_ARGUMENT  it is unknown, has ended, or is a block  fix it
         """
 
     @_abc_1.abstractmethod

@@ -36,6 +36,7 @@ from tenon.provider.instances.inventory import Inventory
 from tenon.provider.instances.records import Record, Records
 from tenon.provider.instances.surplus import rightful
 from tenon.provider.instances.termination import Terminator
+from tenon.provider.interruptions.blocks import BlockEnds
 from tenon.provider.interruptions.ledger import Ledger
 from tenon.provider.interruptions.poller import Poller
 from tenon.provider.interruptions.queue import Queue
@@ -116,6 +117,7 @@ class Cloud:
         self._failures = FailureReports(self.inventory, clock, self.catalog.unavailable)
         self.class_faults = ClassFaults(clock)
         self.ledger = Ledger(clock, self.inventory, self.catalog.unavailable, settings.settle_seconds)
+        self.block_ends = BlockEnds(clients, clock, self.inventory, self.ledger)
         self.saver = Saver(self.ledger, self.inventory, self.terminator)
         # Each is told how every call to `create` ended.
         self.launch_listeners: list[Callable[[Claim, Launch | TenonError], None]] = []

@@ -57,6 +57,7 @@ class EventKind(StrEnum):
     SCHEDULED_CHANGE = "scheduled-change"
     STATE_CHANGE = "state-change"
     STATUS_CHECK_FAILED = "status-check-failed"
+    RESERVATION_ENDING = "reservation-ending"
 
 
 class Sandbox:
@@ -145,6 +146,8 @@ class Sandbox:
         match EventKind(kind):
             case EventKind.SPOT_INTERRUPTION:
                 return self._events.spot_warning(instance_id, sns)
+            case EventKind.RESERVATION_ENDING:
+                return self._events.reservation_warning(instance_id, sns)
             case EventKind.REBALANCE_RECOMMENDATION:
                 return self._events.rebalance(instance_id, sns)
             case EventKind.SCHEDULED_CHANGE:

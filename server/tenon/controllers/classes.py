@@ -12,6 +12,7 @@ from tenon.model.class_status import READY, ClassStatus, Concern, Condition
 from tenon.model.clock import Clock
 from tenon.model.errors import AccessDenied, InvalidInput
 from tenon.model.manifests import Manifests
+from tenon.model.reservations import CapacityReservation, ReservationKind
 from tenon.provider import Cloud, Readiness
 from tenon.runtime.manager import Manager
 from tenon.runtime.queue import Backoff
@@ -145,5 +146,19 @@ def _resolved_fields(status: ClassStatus) -> Object:
             for own in status.images
         ],
         "instanceProfile": status.instance_profile,
+        "capacityReservations": list(map(_reservation_fields, status.reservations)),
     }
     return {key: value or None for key, value in fields.items()}
+
+
+def _reservation_fields(own: CapacityReservation) -> Object:
+    return {
+        "id": own.id,
+        "instanceType": own.instance_type,
+        "availabilityZone": own.zone,
+        "ownerID": own.owner_id,
+        "instanceMatchCriteria": own.match_criteria,
+        "reservationType": own.kind.labels_for(own.id)[labels.RESERVATION_TYPE],
+        "interruptible": own.kind is ReservationKind.INTERRUPTIBLE,
+        "state": own.state,
+    } | ({"endTime": rfc3339(own.end)} if own.end else {})

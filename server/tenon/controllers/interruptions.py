@@ -16,6 +16,7 @@ def keep_ledger(manager: Manager, cloud: Cloud, poller: Poller | None) -> None:
     save = poller.save if poller else cloud.saver.save
     manager.loop("interruptions-mark", save, failures=Poller.failures("mark"))
     manager.every("interruptions-prune", 1, cloud.ledger.prune, at_once=True, read_only=True)
+    manager.every("capacity-blocks", 20, cloud.block_ends.poll, at_once=True, read_only=True)
     if poller:
         _poll_queue(manager, poller)
 

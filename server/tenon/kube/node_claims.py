@@ -5,6 +5,7 @@ from typing import NamedTuple
 from tenon.kube.client import Object
 from tenon.kube.informer import Informer
 from tenon.kube.resources import Resource
+from tenon.model import labels
 from tenon.model.instances import NODE_CLAIM_MARK, Instance
 
 # Why its node should be replaced. The core looks for drift again whenever a claim changes.
@@ -18,6 +19,7 @@ class CachedClaim(NamedTuple):
     provider_id: str
     is_deleted: bool
     replace_for: str
+    is_reserved: bool
 
     @classmethod
     def from_object(cls, raw: Object) -> "CachedClaim":
@@ -28,6 +30,7 @@ class CachedClaim(NamedTuple):
             raw.get("status", {}).get("providerID", ""),
             "deletionTimestamp" in metadata,
             metadata.get("annotations", {}).get(REPLACE_FOR, ""),
+            metadata.get("labels", {}).get(labels.CAPACITY_TYPE) == labels.RESERVED,
         )
 
     def stands_for(self, instance: Instance) -> bool:

@@ -115,7 +115,7 @@ class Resolver:
                 return nothing
 
         identity = tried(Concern.INSTANCE_PROFILE, self._identity, Identity("", ""))
-        subnets = tried(Concern.SUBNETS, self._subnets, ())
+        subnets: tuple[Subnet, ...] = tried(Concern.SUBNETS, self._subnets, ())
         return Resolved(
             subnets,
             tried(Concern.SECURITY_GROUPS, self._security_groups, ()),

@@ -39,6 +39,13 @@ def read_notices(body: str, sent_at: datetime) -> list[Notice]:
         case "aws.ec2", "EC2 Spot Instance Interruption Warning":
             kind, action = InterruptionKind.SPOT_INTERRUPTION, _word(detail.get("instance-action"))
             return [Notice(_instance(detail), kind, kind.value, raised_at, raised_at + SPOT_NOTICE, action)]
+        case "aws.ec2", "EC2 Capacity Reservation Instance Interruption Warning":
+            kind, deadline = (
+                InterruptionKind.RESERVATION_ENDING,
+                _time(detail.get("instance-termination-time")),
+            )
+            deadline, action = deadline or raised_at + SPOT_NOTICE, _word(detail.get("instance-action"))
+            return [Notice(_instance(detail), kind, keys.RECLAIM, raised_at, deadline, action)]
         case "aws.ec2", "EC2 Instance Rebalance Recommendation":
             kind = InterruptionKind.REBALANCE_RECOMMENDATION
             return [Notice(_instance(detail), kind, kind.value, raised_at)]

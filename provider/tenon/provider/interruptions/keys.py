@@ -9,6 +9,8 @@ from tenon.model.interruptions import InterruptionKind
 STOP = f"{InterruptionKind.STATE_CHANGE}:stop"
 TERMINATION = f"{InterruptionKind.STATE_CHANGE}:termination"
 STATUS_CHECK = InterruptionKind.STATUS_CHECK_FAILED.value
+RECLAIM = f"{InterruptionKind.RESERVATION_ENDING}:reclaim"
+BLOCK_END = f"{InterruptionKind.RESERVATION_ENDING}:block"
 # How the keys of the scheduled events that EC2 lists begin.
 LISTED_EVENT = f"{InterruptionKind.SCHEDULED_CHANGE}:00000000:"
 

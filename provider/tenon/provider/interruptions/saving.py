@@ -25,6 +25,7 @@ _SECONDS_BETWEEN_SAVES = 0.15
 _SAID_ONCE = (
     InterruptionKind.SPOT_INTERRUPTION,
     InterruptionKind.SCHEDULED_CHANGE,
+    keys.RECLAIM,
     keys.STOP,
     keys.TERMINATION,
 )

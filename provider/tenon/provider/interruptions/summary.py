@@ -14,6 +14,7 @@ _SHUTDOWN = timedelta(seconds=30)
 _CLOCK_SKEW = timedelta(seconds=10)
 
 _SPOT, _REBALANCE = InterruptionKind.SPOT_INTERRUPTION.value, InterruptionKind.REBALANCE_RECOMMENDATION.value
+_URGENT = (_SPOT, keys.STOP, keys.TERMINATION, keys.STATUS_CHECK, keys.RECLAIM, keys.BLOCK_END)
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +54,7 @@ def summarize(
         pending=pending,
         urgent=urgent,
         deadline=deadline,
-        was_urgent=any(map(history.settled.get, (_SPOT, keys.STOP, keys.TERMINATION, keys.STATUS_CHECK))),
+        was_urgent=any(map(history.settled.get, _URGENT)),
         rebalance_at=raised.get(_REBALANCE) or history.acknowledged_at(_REBALANCE),
         scheduled_start=min(filter(None, map(keys.start_of, (*raised, *history.scheduled))), default=None),
         warns_of_pool=_REBALANCE in known or _SPOT in known,

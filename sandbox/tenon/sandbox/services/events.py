@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Callable
-from datetime import UTC
+from datetime import UTC, timedelta
 from email.utils import format_datetime
 
 import orjson
@@ -20,6 +20,13 @@ class EventBridge:
     def spot_warning(self, instance_id: str, sns: bool) -> str:
         detail = {"instance-action": "terminate"}
         return self._from_ec2("EC2 Spot Instance Interruption Warning", instance_id, detail, sns)
+
+    def reservation_warning(self, instance_id: str, sns: bool) -> str:
+        due = self._clock.now() + timedelta(minutes=2)
+        detail = {"instance-action": "terminate", "instance-termination-time": f"{due:%Y-%m-%dT%H:%M:%SZ}"}
+        return self._from_ec2(
+            "EC2 Capacity Reservation Instance Interruption Warning", instance_id, detail, sns
+        )
 
     def rebalance(self, instance_id: str, sns: bool) -> str:
         return self._from_ec2("EC2 Instance Rebalance Recommendation", instance_id, {}, sns)

@@ -132,7 +132,8 @@ def _supply(compiled: CompiledProblem, blocks: list[tuple[Mask, Floats]], column
     rooms = np.vstack([compiled.offer_table.room_table[columns].T, np.ones(len(columns))])
     supply = np.vstack([rooms * [mask >> offer & 1 for offer in columns.tolist()] for mask, _ in blocks])
     # Nodes come whole, so room beyond the entire demand is of no use. This matters only to small plans.
-    return np.minimum(supply, np.concatenate([demand for _, demand in blocks])[:, None])
+    clipped: Floats = np.minimum(supply, np.concatenate([demand for _, demand in blocks])[:, None])
+    return clipped
 
 
 def _worth(compiled: CompiledProblem, blocks: list[tuple[Mask, Floats]], among: Mask) -> Floats:

@@ -32,7 +32,12 @@ FaultKind = Literal[
     "dies-at-launch",
 ]
 InterruptionKind = Literal[
-    "spot-interruption", "rebalance-recommendation", "scheduled-change", "state-change", "status-check-failed"
+    "spot-interruption",
+    "rebalance-recommendation",
+    "scheduled-change",
+    "state-change",
+    "status-check-failed",
+    "reservation-ending",
 ]
 Target = Annotated[
     str, typer.Argument(help="A provider id, instance id, Node or launch name. Default: the newest instance.")
@@ -78,6 +83,19 @@ class EventOptions:
 
 
 @dataclass(frozen=True)
+class ReservationOptions:
+    zone: str = option("us-east-1a", "Where the capacity is.")
+    count: int = option(1, "How many instances it holds.", min=1, max=1000)
+    kind: Literal["targeted", "open", "capacity-block", "interruptible"] = option(
+        "targeted", "Of what kind it is."
+    )
+    ends_in: int | None = option(
+        None, "When it ends. Default: never.", min=0, max=_LARGEST, metavar="SECONDS"
+    )
+    tag: tuple[str, ...] = option((), "A tag to select it by. Repeatable.", metavar="KEY=VALUE")
+
+
+@dataclass(frozen=True)
 class ProcessOptions:
     listen: str = option("127.0.0.1:4566", "On loopback. Port 0 takes a free one.", metavar="HOST:PORT")
     prices: str = option("", "On-demand prices for the Pricing API and spot history.", metavar="CSV")
@@ -87,7 +105,17 @@ class ProcessOptions:
 
 def register(cli: typer.Typer) -> None:
     group = typer.Typer(no_args_is_help=True, help="Make the embedded AWS misbehave, and look inside it.")
-    for command in (status, inject, clear, interrupt, recover, release_images, aws):
+    for command in (
+        status,
+        inject,
+        clear,
+        interrupt,
+        recover,
+        reserve,
+        cancel_reservation,
+        release_images,
+        aws,
+    ):
         group.command()(command)
     cli.add_typer(group, name="sandbox")
 
@@ -163,6 +191,33 @@ def recover(where: SandboxAddressOptions, target: Target = "") -> None:
 
     for provider_id in _ask(where, "Recover", pb.RecoverRequest(target=target)).provider_ids:
         print(f"{provider_id} passes its checks, and has no event ahead")
+
+
+@with_options
+def reserve(
+    instance_type: Annotated[str, typer.Argument()], options: ReservationOptions, where: SandboxAddressOptions
+) -> None:
+    """Make a capacity reservation, and print its id."""
+    from tenon.v1 import sandbox_pb2 as pb
+
+    tags = {key: value for key, _, value in (text.partition("=") for text in options.tag)}
+    request = pb.ReserveRequest(
+        instance_type=instance_type, zone=options.zone, count=options.count, kind=options.kind, tags=tags
+    )
+    if options.ends_in is not None:
+        request.ends_in.FromSeconds(options.ends_in)
+    print(_ask(where, "Reserve", request).id)
+
+
+@with_options
+def cancel_reservation(
+    reservation_id: Annotated[str, typer.Argument(metavar="ID")], where: SandboxAddressOptions
+) -> None:
+    """Cancel a capacity reservation."""
+    from tenon.v1 import sandbox_pb2 as pb
+
+    _ask(where, "CancelReservation", pb.CancelReservationRequest(id=reservation_id))
+    print(f"{reservation_id} is cancelled.")
 
 
 @with_options

@@ -22,6 +22,7 @@ class Step(StrEnum):
     SCHEDULED_CHANGE = "ScheduledChange"
     STATE_CHANGE = "StateChange"
     STATUS_CHECK_FAILED = "StatusCheckFailed"
+    RESERVATION_ENDING = "ReservationEnding"
     HELD_BACK = "InterruptionHeldBack"
     CALLED_OFF = "ScheduledChangeClosed"
     CORDONED = "Cordoned"
@@ -51,6 +52,7 @@ _WARNINGS = {
         Step.SCHEDULED_CHANGE,
         Step.STATE_CHANGE,
         Step.STATUS_CHECK_FAILED,
+        Step.RESERVATION_ENDING,
         Step.HELD_BACK,
     ),
     *(Step.EVICTION_BLOCKED, Step.OUT_OF_TIME, Step.NOT_REPLACED, Step.GIVEN_UP),

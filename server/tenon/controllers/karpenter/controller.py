@@ -8,6 +8,7 @@ from tenon.controllers.disruption.reasons.base import Reason
 from tenon.controllers.disruption.reasons.interruption import InterruptionReason
 from tenon.controllers.karpenter.interruptions import ClaimInterruptions
 from tenon.controllers.karpenter.orphans import Orphans
+from tenon.controllers.nodes.reservations import has_left_reservation, relabel_on_demand
 from tenon.kube.cache import ClusterCache
 from tenon.kube.node_claims import NODE_CLAIM_RESOURCE, ClaimIndex
 from tenon.model.errors import NotConfigured, NotFound
@@ -28,6 +29,7 @@ class Karpenter:
         self.claims = ClaimIndex(cluster.informer(NODE_CLAIM_RESOURCE))
         self._interruptions: ClaimInterruptions | None = None
         self.claims.informer.start()
+        manager.every("reserved-claims", _SECONDS_BETWEEN_SWEEPS, self._relabel_claims)
 
     def interruptions(self, inner: InterruptionReason) -> Reason:
         self._interruptions = ClaimInterruptions(inner, self.claims, self._kube, self._cloud)
@@ -37,6 +39,13 @@ class Karpenter:
         self._manager.every(
             "unclaimed-instances", _SECONDS_BETWEEN_SWEEPS, Orphans(self.claims, deletions).sweep
         )
+
+    def _relabel_claims(self) -> None:
+        """The core prices a node, and judges its pool's requirements, by its claim's labels."""
+        for claim in (own for own in self.claims.informer.cached() if own.is_reserved and own.provider_id):
+            instance = self._cloud.known(claim.provider_id.rpartition("/")[2])
+            if instance and has_left_reservation(instance):
+                relabel_on_demand(self._kube, f"{NODE_CLAIM_RESOURCE.path}/{claim.name}", claim.uid)
 
     def drift_reason(self, provider_id: str) -> str:
         """Drift is the only way to have the core replace a node before it drains it."""

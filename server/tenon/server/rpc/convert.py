@@ -17,6 +17,9 @@ from tenon.v1 import common_pb2
 
 _MOST_REQUIREMENTS = 200
 
+# The labels that have fields of their own in an Offering.
+_SPELLED_OUT = {labels.CAPACITY_TYPE, *labels.ZONE_KEYS}
+
 
 def requirements_from(messages: Iterable[common_pb2.Requirement]) -> tuple[Requirement, ...]:
     found = []
@@ -77,6 +80,8 @@ def instance_type_message(instance_type: InstanceType) -> pb.InstanceType:
                 price_per_hour=offering.price_per_hour,
                 price_is_estimate=offering.price_is_estimate,
                 available=offering.available,
+                labels=None if offering.labels.keys() <= _SPELLED_OUT else offering.labels,
+                count=offering.count,
             )
             for offering in instance_type.offerings
         ],

@@ -46,9 +46,7 @@ class ClassCatalogs:
             raise InvalidInput("a class's catalog is always whole", field="requirements")
         pool = manifests.pools.get(request.node_pool)
         own = pool.fixed_labels() if pool else {labels.NODE_POOL: request.node_pool}
-        view = self._cloud.view(
-            class_for(manifests, request.node_class, own), pool.requirements if pool else ()
-        )
+        view = self._cloud.view_of_tenancies(class_for(manifests, request.node_class, own))
         types = partial(self._replies.get, view, "types", partial(_types, view))
         etag = self._replies.get(
             view, "etag", lambda: hashlib.sha256(types()).hexdigest()[:24].encode()

@@ -31,4 +31,5 @@ class ClassService(Service):
             security_group_ids=status.security_groups,
             images=[_Reply.Image(**image._asdict()) for image in status.images],
             instance_profile=status.instance_profile,
+            capacity_reservation_ids=[own.id for own in status.reservations],
         )

@@ -23,6 +23,7 @@ class DescriptionService(Service):
             well_known_labels=sorted(
                 labels.WELL_KNOWN - {labels.NODE_POOL, labels.NODE_CLASS, labels.EBS_ZONE}
             ),
+            reservation_labels=labels.OF_RESERVATIONS,
             offering_labels=sorted(labels.OF_OFFERINGS),
             label_aliases={**labels.ALIASES, labels.EBS_ZONE: labels.ZONE},
             repair_policies=[

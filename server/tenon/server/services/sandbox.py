@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tenon.model.clock import Clock
 from tenon.model.errors import InvalidInput, NotFound
 from tenon.provider import NAME
-from tenon.sandbox import seed
+from tenon.sandbox import reserving, seed
 from tenon.sandbox.ec2.instance import Ec2Instance
 from tenon.sandbox.faults import KINDS, Fault
 from tenon.server.rpc.service import Service
@@ -78,6 +78,26 @@ class SandboxService(Service):
         for instance in targets:
             self._sandbox.recover(instance.id)
         return pb.RecoverResponse(provider_ids=[instance.provider_id for instance in targets])
+
+    def Reserve(self, request: pb.ReserveRequest, _: object) -> pb.ReserveResponse:
+        if not 0 <= request.ends_in.seconds <= _LONGEST_NOTICE.total_seconds():
+            raise InvalidInput("must be from now to a year", field="endsIn")
+        end = self._clock.now() + request.ends_in.ToTimedelta() if request.HasField("ends_in") else None
+        where = (request.instance_type, request.zone)
+        wanted = reserving.Wanted(*where, request.count or 1, request.kind or "targeted", end, request.tags)
+        try:
+            return pb.ReserveResponse(id=reserving.reserve(self._sandbox.session().client("ec2"), wanted))
+        except ValueError as error:
+            raise InvalidInput(str(error)) from None
+
+    def CancelReservation(
+        self, request: pb.CancelReservationRequest, _: object
+    ) -> pb.CancelReservationResponse:
+        try:
+            reserving.cancel(self._sandbox.session().client("ec2"), request.id)
+        except ValueError as error:
+            raise InvalidInput(str(error)) from None
+        return pb.CancelReservationResponse()
 
     def ReleaseImages(self, request: pb.ReleaseImagesRequest, _: object) -> pb.ReleaseImagesResponse:
         self._sandbox.release_images()

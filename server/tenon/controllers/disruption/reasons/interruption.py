@@ -143,4 +143,6 @@ def _said(notice: Notice) -> str:
     if notice.kind is InterruptionKind.STATUS_CHECK_FAILED:
         return f"{notice.instance_id} has failed status checks{detail} since {rfc3339(notice.raised_at)}"
     due = f", due at {rfc3339(notice.deadline)}" if notice.deadline else ""
+    if notice.kind is InterruptionKind.RESERVATION_ENDING:
+        return f"EC2 takes back the capacity reservation{detail} that {notice.instance_id} runs in{due}"
     return f"AWS raised a {notice.kind.replace('-', ' ')}{detail} for {notice.instance_id}{due}"

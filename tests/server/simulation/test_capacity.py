@@ -1,0 +1,155 @@
+"""Plans and savings with reservations, placement groups, interfaces and tenancies, and their launches."""
+
+from collections import Counter
+
+import pytest
+
+from tenon.model import labels
+from tenon.sandbox.reserving import Wanted, reserve
+from tenon.v1 import cloud_provider_pb2 as provider_pb
+from tenon.v1 import scheduler_pb2 as pb
+from tenon.v1.scheduler_pb2_grpc import SchedulerServiceStub
+from tests.support.manifests import as_text, class_manifest, pool_manifest, requirement
+from tests.support.server import ROOT, running_server
+
+ZONE = "us-east-1a"
+M5 = [requirement(labels.FAMILY, "m5"), requirement(labels.CAPACITY_TYPE, "reserved", "on-demand")]
+
+
+@pytest.fixture(scope="module")
+def server():
+    with running_server() as started:
+        started.scheduler = SchedulerServiceStub(started.channel)
+        started.ec2 = started.aws.session().client("ec2")
+        yield started
+
+
+def example(name):
+    return (ROOT / "examples" / "capacity" / f"{name}.yaml").read_text()
+
+
+def launched(server, text, name):
+    """The plan, each of whose nodes is then launched as it says."""
+    plan = server.scheduler.Simulate(pb.SimulateRequest(manifests=text))
+    for node in plan.nodes:
+        request = provider_pb.CreateRequest(
+            name=f"{name}-{node.name}",
+            node_pool=node.node_pool,
+            requirements=node.requirements,
+            resources=node.resources,
+            manifests=text,
+        )
+        own = server.provider.Create(request).instance.labels
+        for key in labels.OF_OFFERINGS - labels.ZONE_KEYS:
+            assert own.get(key) == node.labels.get(key)
+    return plan
+
+
+def pod(name, cpu, node=None, **spec):
+    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "r", "uid": "r", "controller": True}
+    containers = [{"name": "main", "resources": {"requests": {"cpu": cpu}}}]
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": name, "labels": {"app": "a"}, "ownerReferences": [owner]},
+        "spec": {"containers": containers, **({"nodeName": node} if node else {}), **spec},
+    }
+
+
+def node(name, **more):
+    own = {
+        labels.NODE_POOL: "default",
+        labels.INSTANCE_TYPE: "m5.large",
+        labels.ZONE: ZONE,
+        labels.OS: "linux",
+    }
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": name, "labels": own | {labels.HOSTNAME: name} | more},
+        "status": {"allocatable": {"cpu": "1930m", "memory": "6Gi", "pods": "29"}},
+    }
+
+
+def savings(server, *objects):
+    return server.scheduler.Savings(pb.SavingsRequest(manifests=as_text(*objects)))
+
+
+def test_the_reservations_example_fills_its_slots_for_nothing_and_buys_the_rest(server):
+    reservation = reserve(server.ec2, Wanted("m6i.xlarge", ZONE, 3, tags={"team": "search"}))
+    plan = launched(server, example("reservations"), "reserved")
+    inside = [own for own in plan.nodes if own.labels.get(labels.RESERVATION_ID) == reservation]
+    assert [own.price_per_hour for own in inside] == [0, 0, 0]
+    assert not plan.unschedulable
+    assert 0 < plan.lower_bound_per_hour <= plan.price_per_hour
+
+
+def test_the_partitions_example_spreads(server):
+    plan = launched(server, example("partitions"), "partitions")
+    assert sorted(own.labels[labels.PARTITION] for own in plan.nodes) == ["1", "2", "3"]
+
+
+def test_the_efa_example_stays_in_one_zone(server):
+    plan = launched(server, example("efa"), "efa")
+    assert (len(plan.nodes), len({own.zone for own in plan.nodes})) == (4, 1)
+
+
+def test_only_a_pod_that_asks_gets_dedicated_hardware_and_pays_for_it(server):
+    plain = pod("plain", "7", nodeSelector={labels.NODE_POOL: "any-tenancy", labels.ZONE: "us-east-1c"})
+    text = example("dedicated").replace(
+        "tenancy: dedicated", f"tenancy: dedicated\n        {labels.ZONE}: {ZONE}"
+    )
+    plan = launched(server, f"{text}---\n{as_text(plain)}", "dedicated")
+    assert {own.zone: own.labels[labels.TENANCY] for own in plan.nodes} == {
+        ZONE: "dedicated",
+        "us-east-1c": "default",
+    }
+
+
+@pytest.mark.parametrize(("strategy", "per_zone"), [("spread", [7, 7, 7]), ("cluster", [23])])
+def test_a_plan_keeps_to_a_groups_limits(server, strategy, per_zone):
+    server.ec2.create_placement_group(GroupName=strategy, Strategy=strategy)
+    pool = pool_manifest(requirements=[requirement(labels.INSTANCE_TYPE, "m5.large", "m6i.large")])
+    pods = [pod(f"p{number}", "1500m") for number in range(22)]
+    pods.append(pod("zonal", "1500m", nodeSelector={labels.ZONE: "us-east-1b"}))
+    text = as_text(class_manifest(placementGroupSelector={"name": strategy}), pool, *pods)
+    plan = launched(server, text, strategy)
+    assert sorted(Counter(own.zone for own in plan.nodes).values()) == per_zone
+    assert len(plan.unschedulable) == 23 - sum(per_zone)
+
+
+def test_savings_count_unused_slots_as_paid_and_move_load_onto_them(server):
+    reservation = reserve(server.ec2, Wanted("m5.large", ZONE, 2))
+    manifests = (
+        class_manifest(capacityReservationSelectorTerms=[{"id": reservation}]),
+        pool_manifest(requirements=M5),
+    )
+    plan = server.scheduler.Simulate(pb.SimulateRequest(manifests=as_text(*manifests, pod("one", "1"))))
+    assert any(f"{reservation} is paid for, and 1 of its m5.large" in warning for warning in plan.warnings)
+
+    nodes = [node(f"n{number}") for number in range(3)]
+    reply = savings(server, *manifests, *nodes, *(pod(f"p{n}", "1500m", f"n{n}") for n in range(3)))
+    price = reply.nodes[0].price_per_hour
+    assert (reply.current_per_hour, reply.after_per_hour) == pytest.approx((5 * price, 3 * price))
+    assert [(own.name, own.idle_per_hour) for own in reply.current.by_commitment] == [
+        (reservation, pytest.approx(2 * price))
+    ]
+    assert reply.after.unused_commitment_per_hour == 0
+    assert sum(own.saving_per_hour for own in reply.steps) == pytest.approx(2 * price)
+    assert 2 * price <= reply.lower_bound_per_hour <= reply.after_per_hour
+
+
+def test_a_reserved_node_is_billed_and_leaving_it_saves_nothing(server):
+    inside = {labels.CAPACITY_TYPE: "reserved", labels.RESERVATION_ID: "cr-0123"}
+    objects = node("kept", **inside), node("bought"), pod("a", "500m", "kept"), pod("b", "500m", "bought")
+    reply = savings(server, class_manifest(), pool_manifest(requirements=M5), *objects)
+    assert [list(own.remove_nodes) for own in reply.steps] == [["bought"]]
+    assert reply.current_per_hour == pytest.approx(2 * reply.after_per_hour)
+
+
+def test_nodes_of_no_pool_are_priced_by_their_platform(server):
+    others = {"windows": {labels.OS: "windows"}, "dedicated": {labels.TENANCY: "dedicated"}, "plain": {}}
+    nodes = [node(name, **own, **{labels.NODE_POOL: ""}) for name, own in others.items()]
+    prices = {own.name: own.price_per_hour for own in savings(server, *nodes).nodes}
+    assert prices["windows"] == pytest.approx(prices["plain"] + 2 * 0.046)
+    assert prices["dedicated"] == pytest.approx(prices["plain"] * 1.1, rel=1e-4)
