@@ -48,7 +48,7 @@ def test_no_call_touches_the_network_whatever_the_environment_says(attempts, mon
 
 def test_moto_is_not_asked_about_resources_that_it_does_not_hold(aws):
     with refused("NotImplemented"):
-        aws.ec2.describe_instance_status(InstanceIds=[aws.launch()])
+        aws.ec2.reboot_instances(InstanceIds=[aws.launch()])
 
 
 def test_sandboxes_share_nothing():

@@ -105,15 +105,6 @@ def refusal(**spec):
     ("spec", "field"),
     [
         pytest.param(
-            {"capacityReservationSelectorTerms": [{"id": "cr-1"}]},
-            "capacityReservationSelectorTerms",
-            id="reservations",
-        ),
-        pytest.param(
-            {"placementGroupSelector": {"name": "a"}}, "placementGroupSelector", id="placement groups"
-        ),
-        pytest.param({"networkInterfaces": [{"deviceIndex": 0}]}, "networkInterfaces", id="interfaces"),
-        pytest.param(
             {"kubelet": {"registerWithTaints": [{"key": "a"}]}}, "kubelet.registerWithTaints", id="taints"
         ),
         pytest.param(BETA | {"amiFamily": "Ubuntu"}, "amiFamily", id="Ubuntu"),

@@ -79,9 +79,6 @@ def test_expiry(fields, expiry):
         pytest.param({"replicas": 1, "weight": 5}, "spec.weight", "static", id="static pool with a weight"),
         pytest.param({"replicas": 1, "limits": {"cpu": 4}}, "spec.limits.cpu", "static", id="static limits"),
         pytest.param(
-            requiring(labels.CAPACITY_TYPE, "reserved"), "values", "not supported", id="only reserved"
-        ),
-        pytest.param(
             requiring(labels.CAPACITY_TYPE, "ondemand"), "values[0]", "on-demand", id="capacity type"
         ),
         pytest.param(

@@ -45,6 +45,13 @@ EDITS = {
     "kubelet": {"kubelet": {"maxPods": 7}},
     "extendedResources": {"extendedResources": {"example.com/widget": 2}},
     "hugepages": {"hugepages": {"2Mi": "1Gi"}},
+    "capacityReservationSelectorTerms": {
+        "capacityReservationSelectorTerms": [{"instanceMatchCriteria": "open"}]
+    },
+    "placementGroupSelector": {"placementGroupSelector": {"name": "sandbox-partition"}},
+    "networkInterfaces": {
+        "networkInterfaces": [{"networkCardIndex": 0, "deviceIndex": 0, "interfaceType": "interface"}]
+    },
 }
 
 

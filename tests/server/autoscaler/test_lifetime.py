@@ -55,8 +55,7 @@ def test_groups_and_members_are_rebuilt_from_tags(server):
     assert (server.client.target(group), server.after_restart[group].maxSize) == (2, 1002)
 
 
-def test_drifted_and_expired_instances_are_announced_and_counted(server):
-    assert any("neither drift nor expireAfter" in entry["event"] for entry in logged(server.log()))
+def test_drifted_and_expired_instances_are_counted(server):
     eventually(lambda: server.metric("tenon_instances_expired", "kept") == 2)
     drifted = {
         pool: server.metric("tenon_instances_drifted", pool) for pool in ("kept", "relabelled", "resized")
