@@ -51,6 +51,7 @@ def main() -> int:
         **({"under_karpenter": []} if given.long and has_cluster and shutil.which("tenon-karpenter") else {}),
         "provider": [],
         "interruptions": [] if has_cluster else ["--nodes", "0"],
+        "spot_steering": prices,
         "autoscaler_loop": [],
         "expander": [],
         "load": [] if has_cluster else ["--no-kubernetes"],

@@ -146,6 +146,7 @@ Resources:
               - ec2:DescribeSecurityGroups
               - ec2:DescribeSpotPriceHistory
               - ec2:DescribeSubnets
+              - ec2:GetSpotPlacementScores
             Resource: "*"
             Condition:
               StringEquals:
@@ -162,6 +163,14 @@ Resources:
             Effect: Allow
             Action: [eks:DescribeCluster, eks:ListAccessEntries]
             Resource: !Sub "arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:cluster/${ClusterName}"
+          # ARC names a cluster only in this condition.
+          - Sid: ReadZonalShifts
+            Effect: Allow
+            Action: arc-zonal-shift:GetManagedResource
+            Resource: "*"
+            Condition:
+              StringEquals:
+                arc-zonal-shift:ResourceIdentifier: !Sub "arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:cluster/${ClusterName}"
           - Sid: ReadAccessEntries
             Effect: Allow
             Action: eks:DescribeAccessEntry

@@ -63,6 +63,10 @@ inlineManifests: false
 simulateCluster: false
 # -- Terminate instances that never became a Node. They are reported either way. Unset: true, unless `readOnly`.
 terminateUnregistered: null
+# -- Close a shifted zone. Unset: if the cluster's details come from EKS, and it has zonal shift enabled.
+zonalShift: null
+# -- How much more a spot pool may cost, to be taken over one that keeps being reclaimed. 0 for never. Unset: 10.
+spotMarginPercent: ""
 interruptions:
   # -- The SQS queue to poll, by name or URL.
   queue: ""

@@ -83,8 +83,10 @@ func instanceTypes(own []*tenonv1.InstanceType, description *tenonv1.DescribePro
 			if shared[key] == nil {
 				shared[key] = requirements(description.OfferingLabels, offering.Labels)
 			}
+			// Prices are all that the core's consolidation goes by.
+			price := offering.PricePerHour * (1 + offering.RiskPremium)
 			converted.Offerings = append(converted.Offerings, &cloudprovider.Offering{
-				Requirements: shared[key], Price: offering.PricePerHour, Available: offering.Available,
+				Requirements: shared[key], Price: price, Available: offering.Available,
 				ReservationCapacity: int(offering.GetCount()),
 			})
 			for label, value := range offering.Labels {

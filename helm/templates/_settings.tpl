@@ -64,7 +64,7 @@
 {{- else if and (eq .mode "karpenter") (include "tenon.disrupts" $) }}
 {{- fail "mode=karpenter rules out disruption.mode, since the core takes nodes away itself" }}
 {{- else if and (eq .mode "karpenter") (kindIs "bool" .interruptions.handle) (not .interruptions.handle) }}
-{{- fail "mode=karpenter handles whatever interruptions.queue reports; leave that empty to handle nothing" }}
+{{- fail "mode=karpenter handles whatever interruptions.queue and interruptions.statusChecks report; turn those off to handle nothing" }}
 {{- else if ne (eq .mode "sidecar") (not (empty .sidecar.containers)) }}
 {{- fail "mode=sidecar and sidecar.containers need each other" }}
 {{- else if and .tls.insecure .tls.existingSecret }}
@@ -89,6 +89,7 @@
   "min-saving-percent" (and (include "tenon.disrupts" $) (dig "minSavingPercent" 5 (.disruption | default dict) | toString))
   "interruption-queue" .interruptions.queue
   "max-failing-percent" (dig "maxFailingPercent" "" .interruptions | toString)
+  "spot-margin-percent" (and (not (kindIs "invalid" .spotMarginPercent)) (toString .spotMarginPercent))
   "prices" (and .prices "/etc/tenon/manifests/prices.csv")
   "price-overrides" (and .priceOverrides "/etc/tenon/manifests/price-overrides.csv")
   "commitments" (and .commitments "/etc/tenon/manifests/commitments")
@@ -102,6 +103,8 @@
   "watch-manifests" .watchManifests
   "in-cluster" (include "tenon.usesKubernetes" $)
   "handle-interruptions" (include "tenon.handlesInterruptions" $)
+  "zonal-shift" .zonalShift
+  "no-zonal-shift" (and (kindIs "bool" .zonalShift) (not .zonalShift))
   "no-status-checks" (not (dig "statusChecks" true .interruptions))
   "terminate-unregistered" .terminateUnregistered
   "no-terminate-unregistered" (and (kindIs "bool" .terminateUnregistered) (not .terminateUnregistered))

@@ -373,3 +373,22 @@ def test_discounts_reach_the_server_as_files_and_a_change_restarts_it():
     assert files[flag(objects, "--price-overrides").removeprefix(folder)].strip() == "csv"
     other = render(priceOverrides="csv")
     assert pod(objects)["metadata"]["annotations"] != pod(other)["metadata"]["annotations"]
+
+
+@pytest.mark.parametrize(
+    ("values", "flags"),
+    [
+        ({}, set()),
+        ({"spotMarginPercent": 0, "zonalShift": False}, {"--spot-margin-percent=0", "--no-zonal-shift"}),
+        ({"zonalShift": True}, {"--zonal-shift"}),
+        (
+            {"interruptions": {"statusChecks": False, "maxFailingPercent": 0}},
+            {"--no-status-checks", "--max-failing-percent=0"},
+        ),
+    ],
+)
+def test_steering_shifts_and_status_checks_become_flags(values, flags):
+    words = ("spot-margin", "zonal-shift", "status-checks", "max-failing")
+    assert {
+        flag for flag in container(render(**values))["args"] if any(word in flag for word in words)
+    } == flags

@@ -179,3 +179,23 @@ def test_savings_reads_the_live_cluster_by_a_server_by_itself_and_from_a_dump(li
         assert [step["removeNodes"] for step in reply["steps"]] == [[nodes[3]]]
         assert reply["afterPerHour"] == pytest.approx(reply["currentPerHour"] * 3 / 4)
     assert len(live.living()) == 4
+
+
+def test_a_zonal_shift_holds_its_zones_nodes(live):
+    pool = small_pool(disruption={"budgets": [{"nodes": "0"}]})
+    live.start(pool, class_manifest(), flags=["--disruption=off"])
+    (node,) = live.grow()
+    tenon("sandbox", "shift", "us-east-1a", "--sandbox-url", live.aws.url).check_returncode()
+    try:
+        live.restart()
+        assert least(live) == [1]
+        live.edit(small_pool(disruption={"budgets": [{"nodes": "100%"}]}))
+        live.restart(ACT)
+        eventually(
+            lambda: "a zonal shift has closed us-east-1a" in instances(live, "list").stdout, "the hold"
+        )
+        assert node in live.living()
+    finally:
+        tenon("sandbox", "end-shift", "--sandbox-url", live.aws.url).check_returncode()
+    live.restart()
+    live.wait_until_gone(node)

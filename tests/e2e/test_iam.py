@@ -243,7 +243,8 @@ def test_aws_knows_each_action_and_supports_its_resource_types_and_condition_key
         supported = set()
         for service, _, name in (each.partition(":") for each in as_list(statement["Action"])):
             supported.update(services[service]["Actions"][name.lower()].get("Resources", ["*"]))
-        assert service == "sqs" or kinds <= supported, statement["Sid"]
+        # The reference has no resource type for a cluster in ARC, which goes by a condition key.
+        assert service in ("sqs", "arc-zonal-shift") or kinds <= supported, statement["Sid"]
         for kind in kinds if service == "ec2" and kinds != {"*"} else ():
             known = {key.partition("/")[0] for key in services["ec2"]["Resources"][kind]["ConditionKeys"]}
             assert keys - {"ec2:CreateAction"} <= known, statement["Sid"]

@@ -175,6 +175,20 @@ def test_spot_does_not_slide_into_its_cheapest_pool(count, cheaper, slides):
     assert bool(steps) == slides
 
 
+@pytest.mark.parametrize("premium", [0, 0.1])
+def test_only_a_node_that_must_go_is_replaced_in_a_pool_that_keeps_being_reclaimed(premium):
+    pods = running_pods(app(cpu="1", memory="3Gi"), "n0")
+    small = instance_type("m5.large")
+    small = small.with_offerings(tuple(replace(own, risk_premium=premium) for own in small.offerings))
+    objects = [pool("default", SPOT), *nodes(1), *pods]
+    steps = steps_for(*objects, types=(instance_type("m5.xlarge"), small))
+    assert outline(steps) == [(["n0"], ["m5.xlarge" if premium else "m5.large"])]
+    occupancy = occupancy_of(objects, (instance_type("m5.xlarge"), small))
+    assert outline(find_replacement(occupancy, terms_of(occupancy), ["n0"], 1).steps) == [
+        (["n0"], ["m5.large"])
+    ]
+
+
 def test_a_large_cluster_is_swept_once_the_search_has_had_its_share(monkeypatch):
     monkeypatch.setattr(search, "_WORK", 0)
     monkeypatch.setattr(removals, "_MOST_RECEIVERS", 10)

@@ -81,6 +81,8 @@ class Questioner:
                 entry = f"access-entry/{name}/role/{seed.ACCOUNT}/name/id"
                 path = entry if operation == "DescribeAccessEntry" else f"cluster/{name}"
                 yield action, f"arn:aws:eks:{seed.REGION}:{seed.ACCOUNT}:{path}", {}
+            case "GetManagedResource":
+                yield action, "*", {"arc-zonal-shift:ResourceIdentifier": params["resourceIdentifier"]}
             case _ if service != "sts":
                 yield action, "*", {}
 

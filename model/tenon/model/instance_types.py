@@ -1,7 +1,7 @@
 """Instance types as one node class sees them, and the ways to buy each."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -33,9 +33,11 @@ class Offering:
     # How many more instances can be had, if that is known.
     count: int | None = None
     price_is_estimate: bool = False
-    # EC2 recently had none, or warned about it. This passes; `InstanceType.unsuitable` does not.
+    # EC2 recently had none, or its zone is shifted. This passes; `InstanceType.unsuitable` does not.
     exhausted: bool = False
     available: bool = True
+    # Of a spot pool that keeps being reclaimed: the share of its price that is worth paying to avoid it.
+    risk_premium: float = field(default=0, kw_only=True)
     # A NodeOverlay set the price, so EC2 does not know it.
     price_is_overlaid: bool = False
     # What `count` is of, where several offerings share it.
@@ -49,6 +51,10 @@ class Offering:
         if self.count == 0 and self.available:
             object.__setattr__(self, "exhausted", True)
             object.__setattr__(self, "available", False)
+
+    @property
+    def price_with_risk(self) -> float:
+        return self.price_per_hour * (1 + self.risk_premium)
 
     @property
     def zone(self) -> str:

@@ -96,6 +96,8 @@ class Instance:
     allocatable: Resources = field(default_factory=Resources)
     marks: Labels = field(default_factory=FrozenMap)
     launch_failure: LaunchFailure | None = None
+    # EC2 has taken it back, as its StateReason tells.
+    was_reclaimed: bool = False
     # As its claim said.
     has_inline_pool: bool = False
 

@@ -556,13 +556,14 @@ class Offering(_message.Message):
     ZONE_ID_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
     COUNT_FIELD_NUMBER: _builtins.int
+    RISK_PREMIUM_FIELD_NUMBER: _builtins.int
     zone: _builtins.str
     capacity_type: _builtins.str
     """"on-demand" or "spot"."""
     price_per_hour: _builtins.float
     """In US dollars."""
     available: _builtins.bool
-    """False while EC2 is short of it, and for an unsuitable type."""
+    """False while EC2 is short of it or its zone is shifted, and for an unsuitable type."""
     price_is_estimate: _builtins.bool
     """The price was worked out from the hardware, for want of a real one."""
     zone_id: _builtins.str
@@ -570,6 +571,8 @@ class Offering(_message.Message):
     """How many more can be launched, in a reservation or a spread placement group. Offerings of one reservation
     share the count, as do those of one group and zone.
     """
+    risk_premium: _builtins.float
+    """Of a spot pool that keeps being reclaimed: the share of its price that is worth paying to avoid it."""
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """All that a node bought this way has beside its type's labels. Outside a class's catalog, it is left out
@@ -587,10 +590,11 @@ class Offering(_message.Message):
         zone_id: _builtins.str = ...,
         labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         count: _builtins.int | None = ...,
+        risk_premium: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_count", b"_count", "count", b"count"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_count", b"_count", "available", b"available", "capacity_type", b"capacity_type", "count", b"count", "labels", b"labels", "price_is_estimate", b"price_is_estimate", "price_per_hour", b"price_per_hour", "zone", b"zone", "zone_id", b"zone_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_count", b"_count", "available", b"available", "capacity_type", b"capacity_type", "count", b"count", "labels", b"labels", "price_is_estimate", b"price_is_estimate", "price_per_hour", b"price_per_hour", "risk_premium", b"risk_premium", "zone", b"zone", "zone_id", b"zone_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__count: _TypeAlias = _typing.Literal["count"]  # noqa: Y015
     _WhichOneofArgType__count: _TypeAlias = _typing.Literal["_count", b"_count"]  # noqa: Y015

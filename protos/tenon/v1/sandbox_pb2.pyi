@@ -60,6 +60,8 @@ class _FaultKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_FaultKind.V
     """A new fleet launches but gets no reply, and a repeat finds it in progress. Requires seconds."""
     FAULT_KIND_DIES_AT_LAUNCH: _FaultKind.ValueType  # 14
     """Instances launched from now on are terminated before they run. Takes code, their StateReason."""
+    FAULT_KIND_SCARCE_SPOT: _FaultKind.ValueType  # 15
+    """Spot pools still launch, but lower their zone's placement score. Takes instance_type and zone."""
 
 class FaultKind(_FaultKind, metaclass=_FaultKindEnumTypeWrapper): ...
 
@@ -96,6 +98,8 @@ FAULT_KIND_SLOW_FLEETS: FaultKind.ValueType  # 13
 """A new fleet launches but gets no reply, and a repeat finds it in progress. Requires seconds."""
 FAULT_KIND_DIES_AT_LAUNCH: FaultKind.ValueType  # 14
 """Instances launched from now on are terminated before they run. Takes code, their StateReason."""
+FAULT_KIND_SCARCE_SPOT: FaultKind.ValueType  # 15
+"""Spot pools still launch, but lower their zone's placement score. Takes instance_type and zone."""
 Global___FaultKind: _TypeAlias = FaultKind  # noqa: Y015
 
 @_typing.final
@@ -628,6 +632,77 @@ class CancelReservationResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___CancelReservationResponse: _TypeAlias = CancelReservationResponse  # noqa: Y015
+
+@_typing.final
+class ShiftZoneRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ZONE_FIELD_NUMBER: _builtins.int
+    EXPIRES_IN_FIELD_NUMBER: _builtins.int
+    zone: _builtins.str
+    """Required. Its name or id."""
+    @_builtins.property
+    def expires_in(self) -> _duration_pb2.Duration:
+        """At most three days. Unset, it is an autoshift, which has no expiry."""
+
+    def __init__(
+        self,
+        *,
+        zone: _builtins.str = ...,
+        expires_in: _duration_pb2.Duration | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["expires_in", b"expires_in"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["expires_in", b"expires_in", "zone", b"zone"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ShiftZoneRequest: _TypeAlias = ShiftZoneRequest  # noqa: Y015
+
+@_typing.final
+class ShiftZoneResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ShiftZoneResponse: _TypeAlias = ShiftZoneResponse  # noqa: Y015
+
+@_typing.final
+class EndShiftsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EndShiftsRequest: _TypeAlias = EndShiftsRequest  # noqa: Y015
+
+@_typing.final
+class EndShiftsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EndShiftsResponse: _TypeAlias = EndShiftsResponse  # noqa: Y015
 
 @_typing.final
 class ReleaseImagesRequest(_message.Message):

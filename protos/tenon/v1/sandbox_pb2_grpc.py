@@ -70,6 +70,16 @@ class SandboxServiceStub:
                 request_serializer=tenon_dot_v1_dot_sandbox__pb2.CancelReservationRequest.SerializeToString,
                 response_deserializer=tenon_dot_v1_dot_sandbox__pb2.CancelReservationResponse.FromString,
                 _registered_method=True)
+        self.ShiftZone = channel.unary_unary(
+                '/tenon.v1.SandboxService/ShiftZone',
+                request_serializer=tenon_dot_v1_dot_sandbox__pb2.ShiftZoneRequest.SerializeToString,
+                response_deserializer=tenon_dot_v1_dot_sandbox__pb2.ShiftZoneResponse.FromString,
+                _registered_method=True)
+        self.EndShifts = channel.unary_unary(
+                '/tenon.v1.SandboxService/EndShifts',
+                request_serializer=tenon_dot_v1_dot_sandbox__pb2.EndShiftsRequest.SerializeToString,
+                response_deserializer=tenon_dot_v1_dot_sandbox__pb2.EndShiftsResponse.FromString,
+                _registered_method=True)
         self.ReleaseImages = channel.unary_unary(
                 '/tenon.v1.SandboxService/ReleaseImages',
                 request_serializer=tenon_dot_v1_dot_sandbox__pb2.ReleaseImagesRequest.SerializeToString,
@@ -151,6 +161,23 @@ class SandboxServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ShiftZone(self, request, context):
+        """Shifts the cluster away from a zone, as ARC would.
+
+        Code              When                                                  The caller should
+        INVALID_ARGUMENT  the zone or length is bad, or a shift is in progress  fix it, or end that one
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def EndShifts(self, request, context):
+        """Ends every zonal shift. It has no errors of its own.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ReleaseImages(self, request, context):
         """Publishes new node images, so that instances of `latest` aliases drift. It has no errors of its own.
         """
@@ -195,6 +222,16 @@ def add_SandboxServiceServicer_to_server(servicer, server):
                     servicer.CancelReservation,
                     request_deserializer=tenon_dot_v1_dot_sandbox__pb2.CancelReservationRequest.FromString,
                     response_serializer=tenon_dot_v1_dot_sandbox__pb2.CancelReservationResponse.SerializeToString,
+            ),
+            'ShiftZone': grpc.unary_unary_rpc_method_handler(
+                    servicer.ShiftZone,
+                    request_deserializer=tenon_dot_v1_dot_sandbox__pb2.ShiftZoneRequest.FromString,
+                    response_serializer=tenon_dot_v1_dot_sandbox__pb2.ShiftZoneResponse.SerializeToString,
+            ),
+            'EndShifts': grpc.unary_unary_rpc_method_handler(
+                    servicer.EndShifts,
+                    request_deserializer=tenon_dot_v1_dot_sandbox__pb2.EndShiftsRequest.FromString,
+                    response_serializer=tenon_dot_v1_dot_sandbox__pb2.EndShiftsResponse.SerializeToString,
             ),
             'ReleaseImages': grpc.unary_unary_rpc_method_handler(
                     servicer.ReleaseImages,
@@ -392,6 +429,60 @@ class SandboxService:
             '/tenon.v1.SandboxService/CancelReservation',
             tenon_dot_v1_dot_sandbox__pb2.CancelReservationRequest.SerializeToString,
             tenon_dot_v1_dot_sandbox__pb2.CancelReservationResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ShiftZone(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tenon.v1.SandboxService/ShiftZone',
+            tenon_dot_v1_dot_sandbox__pb2.ShiftZoneRequest.SerializeToString,
+            tenon_dot_v1_dot_sandbox__pb2.ShiftZoneResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EndShifts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tenon.v1.SandboxService/EndShifts',
+            tenon_dot_v1_dot_sandbox__pb2.EndShiftsRequest.SerializeToString,
+            tenon_dot_v1_dot_sandbox__pb2.EndShiftsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -74,6 +74,14 @@ class SandboxServiceStub:
       Code              When                                     The caller should
       INVALID_ARGUMENT  it is unknown, has ended, or is a block  fix it
     """
+    ShiftZone: _grpc.UnaryUnaryMultiCallable[_sandbox_pb2.ShiftZoneRequest, _sandbox_pb2.ShiftZoneResponse]
+    """Shifts the cluster away from a zone, as ARC would.
+
+      Code              When                                                  The caller should
+      INVALID_ARGUMENT  the zone or length is bad, or a shift is in progress  fix it, or end that one
+    """
+    EndShifts: _grpc.UnaryUnaryMultiCallable[_sandbox_pb2.EndShiftsRequest, _sandbox_pb2.EndShiftsResponse]
+    """Ends every zonal shift. It has no errors of its own."""
     ReleaseImages: _grpc.UnaryUnaryMultiCallable[_sandbox_pb2.ReleaseImagesRequest, _sandbox_pb2.ReleaseImagesResponse]
     """Publishes new node images, so that instances of `latest` aliases drift. It has no errors of its own."""
 
@@ -123,6 +131,14 @@ class SandboxServiceAsyncStub(SandboxServiceStub):
       Code              When                                     The caller should
       INVALID_ARGUMENT  it is unknown, has ended, or is a block  fix it
     """
+    ShiftZone: _aio.UnaryUnaryMultiCallable[_sandbox_pb2.ShiftZoneRequest, _sandbox_pb2.ShiftZoneResponse]  # type: ignore[assignment]
+    """Shifts the cluster away from a zone, as ARC would.
+
+      Code              When                                                  The caller should
+      INVALID_ARGUMENT  the zone or length is bad, or a shift is in progress  fix it, or end that one
+    """
+    EndShifts: _aio.UnaryUnaryMultiCallable[_sandbox_pb2.EndShiftsRequest, _sandbox_pb2.EndShiftsResponse]  # type: ignore[assignment]
+    """Ends every zonal shift. It has no errors of its own."""
     ReleaseImages: _aio.UnaryUnaryMultiCallable[_sandbox_pb2.ReleaseImagesRequest, _sandbox_pb2.ReleaseImagesResponse]  # type: ignore[assignment]
     """Publishes new node images, so that instances of `latest` aliases drift. It has no errors of its own."""
 
@@ -211,6 +227,26 @@ class SandboxServiceServicer(metaclass=_abc_1.ABCMeta):
           Code              When                                     The caller should
           INVALID_ARGUMENT  it is unknown, has ended, or is a block  fix it
         """
+
+    @_abc_1.abstractmethod
+    def ShiftZone(
+        self,
+        request: _sandbox_pb2.ShiftZoneRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_sandbox_pb2.ShiftZoneResponse, _abc.Awaitable[_sandbox_pb2.ShiftZoneResponse]]:
+        """Shifts the cluster away from a zone, as ARC would.
+
+          Code              When                                                  The caller should
+          INVALID_ARGUMENT  the zone or length is bad, or a shift is in progress  fix it, or end that one
+        """
+
+    @_abc_1.abstractmethod
+    def EndShifts(
+        self,
+        request: _sandbox_pb2.EndShiftsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_sandbox_pb2.EndShiftsResponse, _abc.Awaitable[_sandbox_pb2.EndShiftsResponse]]:
+        """Ends every zonal shift. It has no errors of its own."""
 
     @_abc_1.abstractmethod
     def ReleaseImages(

@@ -29,7 +29,7 @@ from tenon.provider.classes.profiles import Profiles
 from tenon.provider.classes.resolver import Resolver
 from tenon.provider.classes.sharing import sharing_lookups
 from tenon.provider.classes.unused_profiles import UnusedProfiles
-from tenon.provider.cluster import complete_cluster, read_version
+from tenon.provider.cluster import complete_cluster, needs_eks, read_version
 from tenon.provider.instances.drift import class_hash, drift_reason
 from tenon.provider.instances.failure_reports import FailureReports
 from tenon.provider.instances.inventory import Inventory
@@ -55,6 +55,8 @@ from tenon.provider.launch.subnets import SubnetChooser
 from tenon.provider.launch.templates import Templates
 from tenon.provider.launch.warnings import warnings_for
 from tenon.provider.settings import ProviderSettings
+from tenon.provider.spot.risks import SpotRisks
+from tenon.provider.zonal_shifts import ZonalShifts
 
 log = structlog.get_logger()
 
@@ -119,6 +121,13 @@ class Cloud:
         self.ledger = Ledger(clock, self.inventory, self.catalog.unavailable, settings.settle_seconds)
         self.block_ends = BlockEnds(clients, clock, self.inventory, self.ledger)
         self.saver = Saver(self.ledger, self.inventory, self.terminator)
+        self._spot_risks = SpotRisks(
+            clients, clock, self.catalog, self.inventory, self.ledger, settings.spot_margin
+        )
+        follows = needs_eks(cluster) if settings.zonal_shift is None else settings.zonal_shift
+        self.zonal_shifts = ZonalShifts(
+            clients, clock, self.catalog, cluster.name, is_followed=follows and bool(cluster.name)
+        )
         # Each is told how every call to `create` ended.
         self.launch_listeners: list[Callable[[Claim, Launch | TenonError], None]] = []
 
@@ -138,7 +147,9 @@ class Cloud:
     def load(self) -> None:
         self.load_cluster()
         self.catalog.load(self.cluster.is_ipv6)
+        self.zonal_shifts.load()
         self.begin_term()
+        self._spot_risks.publish()
 
     def begin_term(self) -> None:
         """Take over from the last leader, which sends nothing more."""
@@ -155,6 +166,7 @@ class Cloud:
         if self.cluster.name and not self.cluster.kubernetes_version:
             self.load_cluster()
         self.catalog.load(self.cluster.is_ipv6)
+        self.zonal_shifts.load()
 
     def resolve_classes(self, manifests: Manifests) -> list[str]:
         """Bring each pool's class into memory. Return why any of them cannot launch."""
@@ -194,7 +206,9 @@ class Cloud:
         return Poller(self._clock, Queue(self.clients, name_or_url), self.inventory, self.saver)
 
     def status_checks(self, most_percent: float) -> StatusChecks:
-        return StatusChecks(self.clients, self._clock, self.inventory, self.ledger, most_percent)
+        return StatusChecks(
+            self.clients, self._clock, self.inventory, self.ledger, self.zonal_shifts, most_percent
+        )
 
     def periodic_tasks(self) -> list[PeriodicTask]:
         return [
@@ -203,6 +217,8 @@ class Cloud:
             PeriodicTask("classes", 60, self.resolver.refresh),
             PeriodicTask("failed-launches", 5, self._failures.report),
             PeriodicTask("kubernetes-version", 300, self.refresh_kubernetes_version),
+            PeriodicTask("zonal-shifts", 30, self.zonal_shifts.refresh),
+            PeriodicTask("spot-risks", 30, self._spot_risks.refresh),
             PeriodicTask("spot-prices", 1800, self.catalog.prices.refresh_spot),
             PeriodicTask("on-demand-prices", 12 * 3600, self.catalog.prices.refresh_on_demand),
             PeriodicTask("missing-prices", 300, self.catalog.prices.read_missing),
@@ -232,7 +248,7 @@ class Cloud:
             return self._requests.next_for(claim, *manifests.bind(claim.node_pool), self.cluster, had, tried)
 
         try:
-            with self.class_faults.blaming(claim, manifests):
+            with self.class_faults.blaming(claim, manifests), self.zonal_shifts.explaining():
                 launch = self._launcher.launch(claim, next_request)
         except TenonError as error:
             self._tell(claim, error)

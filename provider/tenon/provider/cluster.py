@@ -8,10 +8,14 @@ from tenon.provider.aws.clients import Clients
 from tenon.provider.aws.errors import calling
 
 
+def needs_eks(given: Cluster) -> bool:
+    return not (given.endpoint and given.ca_bundle and given.cidr and given.kubernetes_version)
+
+
 def complete_cluster(clients: Clients, given: Cluster) -> Cluster:
     """Fill the empty fields of `given`."""
     cluster = given
-    if not (given.endpoint and given.ca_bundle and given.cidr and given.kubernetes_version):
+    if needs_eks(given):
         cluster = _filled_from_eks(clients, given)
     needed = {
         "--cluster-endpoint": cluster.endpoint,

@@ -44,5 +44,9 @@ class ProviderSettings:
     memory_overhead: float = 0.075
     spot_strategy: SpotStrategy = SpotStrategy.PRICE_CAPACITY_OPTIMIZED
     on_demand_strategy: OnDemandStrategy = OnDemandStrategy.LOWEST_PRICE
+    # None to follow zonal shifts only if EKS is asked about the cluster anyway.
+    zonal_shift: bool | None = None
+    # The share of its price that is worth paying to avoid a spot pool that keeps being reclaimed.
+    spot_margin: float = 0.1
     # How long EC2's reads are given to catch up with its writes.
     settle_seconds: float = 30

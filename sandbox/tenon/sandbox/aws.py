@@ -23,6 +23,7 @@ from tenon.sandbox.ec2.launcher import Ec2Launcher
 from tenon.sandbox.ec2.network import Vpc
 from tenon.sandbox.ec2.placement_groups import Ec2PlacementGroups
 from tenon.sandbox.ec2.reservations import Ec2Reservations
+from tenon.sandbox.ec2.spot_scores import SpotScores
 from tenon.sandbox.ec2.statuses import Ec2Statuses
 from tenon.sandbox.ec2.tags import Tags
 from tenon.sandbox.ec2.templates import Ec2LaunchTemplates
@@ -30,7 +31,9 @@ from tenon.sandbox.faults import Faults
 from tenon.sandbox.geography import HOME, Geography
 from tenon.sandbox.nodes.api import NodeApi
 from tenon.sandbox.nodes.registrar import Registrar
-from tenon.sandbox.service import SystemClock, TimeSource, handlers
+from tenon.sandbox.seed import ZONE_IDS
+from tenon.sandbox.service import AwsError, SystemClock, TimeSource, handlers
+from tenon.sandbox.services.arc import Arc
 from tenon.sandbox.services.eks import Eks
 from tenon.sandbox.services.events import EventBridge
 from tenon.sandbox.services.iam import Iam, Sts
@@ -43,6 +46,7 @@ from tenon.sandbox.wire.session import session_for
 
 DEFAULT_NOTICE = timedelta(days=7)
 _IMPAIRED_FOR = timedelta(minutes=5)
+_RECLAIMED = "Server.SpotInstanceTermination"
 _SETTLES_AS = {
     "stopping": "stopped",
     "stopped": "stopped",
@@ -89,6 +93,10 @@ class Sandbox:
         self._statuses = Ec2Statuses(self._instances)
         # Told of what no event announces, so that a server in this process need not wait for its next poll.
         self.status_listeners: list[Callable[[], None]] = []
+        self.shift_listeners: list[Callable[[], None]] = []
+        eks = Eks()
+        self._arc = Arc(clock, lambda: eks.has_zonal_shift)
+        self._warned: set[str] = set()
         network, images, iam = Vpc(geography), Ec2Images(clock), Iam(clock, consistency)
         self._ssm, self.pricing = Ssm(images), Pricing(prices or {})
         catalog = Ec2Catalog(prices or {}, estimate or crude_price, clock, geography, lists_spot_prices)
@@ -110,14 +118,15 @@ class Sandbox:
         )
         services = {
             "ec2": handlers(catalog, network, images, templates, fleets, launcher, self._instances, tags),
-            "eks": handlers(Eks()),
+            "eks": handlers(eks),
+            "arc-zonal-shift": handlers(self._arc),
             "iam": handlers(iam),
             "pricing": handlers(self.pricing),
             "sqs": handlers(self._sqs),
             "ssm": handlers(self._ssm),
             "sts": handlers(Sts()),
         }
-        services["ec2"] |= handlers(self._statuses, reservations, groups)
+        services["ec2"] |= handlers(self._statuses, reservations, groups, SpotScores(clock, self.faults))
         self.layer = Layer(services, self._lock, self.faults, self.calls, TokenBuckets(clock, self.faults))
 
     def session(self) -> boto3.Session:
@@ -135,16 +144,18 @@ class Sandbox:
         *,
         start: datetime | None = None,
         state: str = "terminated",
-        reason: str = "Client.InstanceInitiatedShutdown",
+        reason: str = "",
         sns: bool = False,
     ) -> str:
         """Queues one event and returns its id. An unknown instance stands for another cluster's.
 
-        Only a state change touches the instance, and `reason` is its StateReason.
+        Only a state change touches the instance, and `reason` is its StateReason: by default a spot
+        termination if it was warned, and otherwise its own shutdown.
         `start` is when a scheduled change begins. A failed status check has no event, and so no id.
         """
         match EventKind(kind):
             case EventKind.SPOT_INTERRUPTION:
+                self._warned.add(instance_id)
                 return self._events.spot_warning(instance_id, sns)
             case EventKind.RESERVATION_ENDING:
                 return self._events.reservation_warning(instance_id, sns)
@@ -157,13 +168,14 @@ class Sandbox:
             case EventKind.STATUS_CHECK_FAILED:
                 with self._lock:
                     self._statuses.fail(instance_id, self._clock.now() - _IMPAIRED_FOR)
-                self._tell_status()
+                self._tell(self.status_listeners)
                 return ""
             case EventKind.STATE_CHANGE:
                 if state not in _SETTLES_AS:
                     raise ValueError(f"state must be one of {', '.join(_SETTLES_AS)}, not {state!r}")
+                usual = _RECLAIMED if instance_id in self._warned else "Client.InstanceInitiatedShutdown"
                 with self._lock:
-                    self._instances.halt(instance_id, _SETTLES_AS[state], reason)
+                    self._instances.halt(instance_id, _SETTLES_AS[state], reason or usual)
                 return self._events.state_change(instance_id, state, sns)
 
     def recover(self, instance_id: str) -> None:
@@ -172,10 +184,27 @@ class Sandbox:
             cancelled = self._statuses.recover(instance_id)
         for event in cancelled:
             self._events.scheduled_change(instance_id, event, False, "closed")
-        self._tell_status()
+        self._tell(self.status_listeners)
 
-    def _tell_status(self) -> None:
-        for listener in self.status_listeners:
+    def shift_zone(self, zone: str, seconds: float | None = None) -> None:
+        """Shifts the cluster away from a zone, given by name or id. With no `seconds`, it is an autoshift."""
+        try:
+            with self._lock:
+                self._arc.shift(
+                    ZONE_IDS.get(zone, zone), None if seconds is None else timedelta(seconds=seconds)
+                )
+        except AwsError as error:
+            raise ValueError(error.message) from None
+        self._tell(self.shift_listeners)
+
+    def end_shifts(self) -> None:
+        with self._lock:
+            self._arc.end_all()
+        self._tell(self.shift_listeners)
+
+    @staticmethod
+    def _tell(listeners: Sequence[Callable[[], None]]) -> None:
+        for listener in listeners:
             listener()
 
     def interrupt_many(self, kind: EventKind | str, instance_ids: Sequence[str]) -> list[str]:

@@ -95,6 +95,18 @@ class CapacityFault:
 
 
 @dataclass(frozen=True, slots=True)
+class ScarceSpot:
+    """The matching spot pools still launch, but lower their zone's placement score."""
+
+    instance_type: str = "*"
+    zone: str = "*"
+    kind: Literal["scarce-spot"] = "scarce-spot"
+
+    def __post_init__(self) -> None:
+        CapacityFault(self.instance_type, self.zone)  # It refuses patterns that match nothing.
+
+
+@dataclass(frozen=True, slots=True)
 class Lag:
     """New instances, launch templates and instance profiles stay unseen for this long."""
 
@@ -164,7 +176,17 @@ class LaunchFault:
         _check_code(self.code)
 
 
-Fault = CallFault | CapacityFault | Lag | RateLimit | SlowFleets | Duplicates | NodeFault | LaunchFault
+Fault = (
+    CallFault
+    | CapacityFault
+    | ScarceSpot
+    | Lag
+    | RateLimit
+    | SlowFleets
+    | Duplicates
+    | NodeFault
+    | LaunchFault
+)
 KINDS: Mapping[str, type[Fault]] = {
     kind: fault_class
     for fault_class in get_args(Fault)
@@ -254,7 +276,7 @@ class Faults(FaultControls):
         self._faults: tuple[Fault, ...] = ()
 
     def inject(self, fault: Fault) -> None:
-        adds_up = isinstance(fault, CallFault | CapacityFault | RateLimit)
+        adds_up = isinstance(fault, CallFault | CapacityFault | ScarceSpot | RateLimit)
         with self._lock:
             self._faults = (*(old for old in self._faults if adds_up or type(old) is not type(fault)), fault)
 
@@ -317,6 +339,12 @@ class Faults(FaultControls):
     def capacity_left(self, instance_type: str, zone: str, capacity_type: str) -> float:
         limits = self._limits(instance_type, zone, capacity_type)
         return min((limit.remaining for limit in limits), default=math.inf)
+
+    def is_scarce(self, instance_type: str, zone: str) -> bool:
+        scarce = (fault for fault in self._faults if isinstance(fault, ScarceSpot))
+        return any(
+            fnmatchcase(instance_type, own.instance_type) and fnmatchcase(zone, own.zone) for own in scarce
+        )
 
     def take_capacity(self, instance_type: str, zone: str, capacity_type: str) -> CapacityFault | None:
         """Uses up one launch in the pool, or returns the fault that refuses it."""

@@ -5,7 +5,7 @@ from types import MappingProxyType
 
 ACCOUNT = "123456789012"
 REGION = "us-east-1"
-SERVICES = ("ec2", "eks", "iam", "pricing", "sqs", "ssm", "sts")
+SERVICES = ("arc-zonal-shift", "ec2", "eks", "iam", "pricing", "sqs", "ssm", "sts")
 ZONE_IDS = MappingProxyType(
     {f"{REGION}{letter}": f"use1-az{number}" for letter, number in zip("abcdef", "612435", strict=True)}
 )

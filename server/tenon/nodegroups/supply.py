@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from math import inf
 
 from tenon.controllers.disruption.voluntary.step import StepLaunch
 from tenon.model import labels
@@ -46,11 +47,17 @@ class GroupSupply:
             raise NoCapacity(f"no node group has {node.instance_type} in {node.zone} any more")
         group = max(groups, key=lambda group: (bool(_extras(group)), len(group.types)))
         serving = {node.instance_type, *(other.instance_type for other in node.alternatives)}
-        types = [kind for kind in group.in_stock if kind.name in serving]
+        # A step that is only worth its saving buys nothing in a pool that keeps being reclaimed.
+        stock = [kind for kind in group.in_stock if most_price == inf or not kind.offerings[0].risk_premium]
+        types = [
+            kind
+            for kind in group.in_stock
+            if kind.name == node.instance_type or (kind.name in serving and kind in stock)
+        ]
         kept = [
             k for k in types if k.name == node.instance_type or k.offerings[0].price_per_hour <= most_price
         ]
-        for kind in (*types, *group.in_stock):
+        for kind in (*types, *stock, *group.in_stock):
             if kind not in kept and unmet_min_values(kept, group.origin.requirements):
                 kept.append(kind)
         named = Requirement.one_of(labels.INSTANCE_TYPE, *sorted(kind.name for kind in kept))

@@ -61,6 +61,8 @@ def open_aws(
 
     `geography` is the sandbox's.
     """
+    # The details of a sandbox's cluster are filled in below, and only a server's sandbox can be shifted.
+    shifts_by_default = True if options.sandbox and launch else None
     clock, launch = clock or Clock(), launch or LaunchOptions()
     cluster = _cluster(options)
     given = (read_file(options.prices), options.prices) if options.prices else None
@@ -73,6 +75,8 @@ def open_aws(
         memory_overhead=options.memory_overhead,
         spot_strategy=SpotStrategy(launch.spot_strategy),
         on_demand_strategy=OnDemandStrategy(launch.on_demand_strategy),
+        zonal_shift=shifts_by_default if launch.zonal_shift is None else launch.zonal_shift,
+        spot_margin=launch.spot_margin_percent / 100,
         settle_seconds=launch.settle_seconds,
     )
     if not options.sandbox:

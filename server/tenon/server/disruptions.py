@@ -20,6 +20,7 @@ from tenon.controllers.disruption.voluntary.controller import VoluntaryControlle
 from tenon.controllers.disruption.voluntary.pool_supply import PoolSupply
 from tenon.controllers.disruption.voluntary.step import Sources
 from tenon.controllers.karpenter.controller import Karpenter
+from tenon.controllers.karpenter.zonal_shift import ZonalShiftHold
 from tenon.kube.cache import ClusterCache
 from tenon.model.clock import Clock
 from tenon.model.manifests import Manifests
@@ -61,7 +62,9 @@ def wire_disruptions(
             given.replacement_timeout_seconds,
         )
         interruptions = InterruptionReason(cloud.ledger, settings, manifests, clock, writer, steps)
-        return [karpenter.interruptions(interruptions) if karpenter else interruptions, *always]
+        if karpenter:
+            return [karpenter.interruptions(interruptions), ZonalShiftHold(cloud, writer), *always]
+        return [interruptions, *always]
 
     machine = DisruptionController(
         manager,

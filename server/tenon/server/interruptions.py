@@ -18,6 +18,8 @@ def wire_interruptions(options: ServeOptions, manager: Manager, aws: Aws) -> Cal
     """Return what says why the server can hear of no interruption at all. That is empty if it can."""
     cloud, given, queue = aws.cloud, options.interruptions, queue_name(options)
     keep_ledger(manager, cloud, cloud.open_queue(queue) if queue else None)
+    if aws.sandbox:
+        aws.sandbox.shift_listeners.append(cloud.zonal_shifts.load)
     if not queue and (given.handle_interruptions or options.karpenter.karpenter):
         log.warning("without --interruption-queue, EC2 takes spot nodes away undrained")
     if not given.status_checks or options.access.read_only:

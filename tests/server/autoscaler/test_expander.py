@@ -5,6 +5,7 @@ import pytest
 
 from tenon.model import labels
 from tenon.model.errors import InvalidInput
+from tenon.model.instance_types import CapacityPool
 from tenon.model.instances import Claim
 from tenon.nodegroups.trims import Trims
 from tenon.server.rpc.certificates import PemFile
@@ -158,3 +159,12 @@ def test_a_reservation_wins_until_it_is_used_and_then_an_overlay_s_price_does(tm
             assert_chosen(running, reserved, small, overlaid)
             running.app.aws.cloud.create(Claim("a", "p"), running.app.manifests.current)
             assert_chosen(running, overlaid, small, reserved)
+
+
+def test_a_group_whose_spot_keeps_being_reclaimed_costs_its_premium_more(server):
+    pods, unavailable = [pod("a", SMALL)], server.app.cloud.catalog.unavailable
+    cheap, dear = ((group(server, shape, "p_spot"), 1, pods) for shape in ("32c-128g", "32c-256g"))
+    for premium, winner, loser in ((1, dear, cheap), (0.01, cheap, dear), (0, cheap, dear)):
+        unavailable.set_risks({CapacityPool("m5.8xlarge", "us-east-1a", "spot"): premium} if premium else {})
+        server.client.groups()
+        assert_chosen(server, winner, loser)

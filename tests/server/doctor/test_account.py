@@ -158,6 +158,19 @@ FAULTS = [
         lambda c: c.aws.faults.deny("ec2:DescribeInstanceStatus"),
         "warn status: *go unnoticed* -> allow ec2:DescribeInstanceStatus*",
     ),
+    case(
+        "a role from before zonal shifts",
+        lambda c: c.aws.faults.deny("arc-zonal-shift:*"),
+        "warn zones: *shifted zone* -> allow arc-zonal-shift:GetManagedResource*",
+    ),
+    case(
+        "a zone is shifted", lambda c: c.aws.shift_zone("us-east-1a"), "warn zones: *closed use1-az6 -> wait*"
+    ),
+    case(
+        "a role from before placement scores",
+        lambda c: c.aws.faults.deny("ec2:GetSpotPlacementScores"),
+        "warn steering: * -> allow ec2:GetSpotPlacementScores*",
+    ),
     case("no queue is given", lambda c: c.options.clear(), "warn queue: * -> *--interruption-queue"),
     case(
         "the queue is missing",

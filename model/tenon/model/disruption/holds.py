@@ -31,6 +31,7 @@ class HoldKind(Enum):
     POD_BUDGET = auto()
     # An annotation or a rule of Cluster Autoscaler's.
     AUTOSCALER = auto()
+    ZONAL_SHIFT = auto()
 
 
 class Hold(NamedTuple):

@@ -33,8 +33,8 @@ _CONFIG = Config(
     retries={"mode": "standard", "total_max_attempts": 5},
     user_agent_extra="tenon",
 )
-# A private VPC has no route to the Pricing API, and start-up should find that out quickly.
-_PRICING_CONFIG = _CONFIG.merge(
+# A private VPC has no route to the Pricing API or to ARC, and start-up should find that out quickly.
+_IMPATIENT_CONFIG = _CONFIG.merge(
     Config(connect_timeout=3, retries={"mode": "standard", "total_max_attempts": 2})
 )
 _PRICING_REGIONS = {"eu": "eu-central-1", "ap": "ap-south-1", "cn": "cn-northwest-1"}
@@ -72,6 +72,10 @@ class Clients:
             return self._made[service]
 
     @property
+    def arc(self) -> Any:
+        return self._client("arc-zonal-shift", _IMPATIENT_CONFIG)
+
+    @property
     def ec2(self) -> EC2Client:
         return cast("EC2Client", self._client("ec2"))
 
@@ -86,7 +90,7 @@ class Clients:
     @property
     def pricing(self) -> PricingClient:
         region = _PRICING_REGIONS.get(self.region.partition("-")[0], "us-east-1")
-        return cast("PricingClient", self._client("pricing", _PRICING_CONFIG, region))
+        return cast("PricingClient", self._client("pricing", _IMPATIENT_CONFIG, region))
 
     @property
     def sqs(self) -> SQSClient:

@@ -174,6 +174,7 @@ class View:
         for image_id, observed in now.observed.items():
             resized |= observed.types_changed_since(then.observed[image_id])
         changed = {pool.instance_type for pool in now.shortages.pools ^ then.shortages.pools}
+        changed |= now.shortages.types_changed_since(then.shortages)
         if ANY in changed or now.full_zones != then.full_zones:
             changed = set(self.hardware)
         if now.counts != then.counts:
@@ -208,4 +209,4 @@ class View:
             else offering
             for offering in (restocked(found.offerings, counts) if counts else found.offerings)
         )
-        return found.with_offerings(offerings)
+        return found.with_offerings(tuple(shortages.advised(name, offering) for offering in offerings))

@@ -87,7 +87,7 @@ def prices(cloud: Cloud) -> Iterator[Finding]:
 
 
 def spot_role(clients: Clients, pools: Iterable[NodePool]) -> Iterator[Finding]:
-    if not any(map(_allows_spot, pools)):
+    if not any(map(allows_spot, pools)):
         yield skip("no NodePool allows spot")
         return
     if find_role_arn(clients, SPOT_ROLE):
@@ -99,7 +99,7 @@ def spot_role(clients: Clients, pools: Iterable[NodePool]) -> Iterator[Finding]:
     )
 
 
-def _allows_spot(pool: NodePool) -> bool:
+def allows_spot(pool: NodePool) -> bool:
     return all(
         requirement.allows(labels.SPOT)
         for requirement in pool.requirements

@@ -45,12 +45,20 @@ class AccountExamination:
             yield from run_check("permissions", launching.clean_up(cloud))
             yield from run_check("launches", launching.failed_launches(cloud))
         yield from run_check("prices", account.prices(cloud))
+        if is_known:
+            yield from run_check("zones", optional.zonal_shift(cloud))
         if is_known and is_readable:
             yield from self._manifests()
         else:
             yield "manifests", skip("classes and pools are checked once the above is mended")
         if self.launches:
             yield from run_check("spot", account.spot_role(clients, self.manifests.pools.values()))
+            if (
+                is_readable
+                and cloud.settings.spot_margin
+                and any(map(account.allows_spot, self.manifests.pools.values()))
+            ):
+                yield from run_check("steering", optional.spot_scores(clients))
             yield from run_check("queue", queue(clients, self.queue_name))
             if is_readable and self.polls_status:
                 yield from run_check("status", optional.status_checks(clients))

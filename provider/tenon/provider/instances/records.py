@@ -67,6 +67,7 @@ class Records:
             security_group_ids=_first_equal(frozenset(group["GroupId"] for group in groups)),
             private_dns_name=raw.get("PrivateDnsName", ""),
             launch_failure=launch_failure_of(raw),
+            was_reclaimed=raw.get("StateReason", {}).get("Code", "").startswith("Server.SpotInstance"),
         )
 
     def build(

@@ -9,7 +9,6 @@ from typing import Any
 import structlog
 
 from tenon.model.clock import Clock
-from tenon.model.instances import Instance
 from tenon.model.interruptions import InterruptionKind, Notice
 from tenon.provider.aws.clients import Clients
 from tenon.provider.aws.filters import where
@@ -17,6 +16,7 @@ from tenon.provider.aws.optional import OptionalRead
 from tenon.provider.instances.inventory import Inventory
 from tenon.provider.interruptions import keys
 from tenon.provider.interruptions.ledger import Ledger
+from tenon.provider.zonal_shifts import ZonalShifts
 
 log = structlog.get_logger()
 
@@ -45,10 +45,16 @@ class StatusChecks:
     """EC2 does the filtering, so a poll is three calls however many instances are healthy."""
 
     def __init__(
-        self, clients: Clients, clock: Clock, inventory: Inventory, ledger: Ledger, most_percent: float
+        self,
+        clients: Clients,
+        clock: Clock,
+        inventory: Inventory,
+        ledger: Ledger,
+        shifts: ZonalShifts,
+        most_percent: float,
     ) -> None:
         self._clients, self._clock, self._inventory, self._ledger = clients, clock, inventory, ledger
-        self._most_percent = most_percent
+        self._shifts, self._most_percent = shifts, most_percent
         self._read = OptionalRead(clock, ACTION, LOSS)
         self._failing: Mapping[str, _Failures] = {}
         self._is_holding = False
@@ -95,7 +101,11 @@ class StatusChecks:
     def _failed(self) -> Iterator[Notice]:
         live = [instance for instance in self._inventory.live() if not instance.is_deleted]
         failing = [instance for instance in live if instance.id in self._failing]
-        held_because = self._objection(failing, len(live))
+        # Those in a shifted zone are held whatever their number, and do not hold the other zones' up.
+        shifted = self._shifts.zones
+        too_many = self._objection(
+            sum(own.zone not in shifted for own in failing), sum(own.zone not in shifted for own in live)
+        )
         for instance in failing:
             checks = self._failing[instance.id]
             since = min(checks.values())
@@ -107,21 +117,21 @@ class StatusChecks:
                     raised_at=since,
                     deadline=since + _TOLERATED,
                     detail=",".join(checks),
-                    held_because=held_because,
+                    held_because=f"a zonal shift has closed {instance.zone}"
+                    if instance.zone in shifted
+                    else too_many,
                 )
 
-    def _objection(self, failing: list[Instance], total: int) -> str:
+    def _objection(self, failing: int, total: int) -> str:
         """So many point to a zone, an image or the checks themselves, and replacing them all would harm.
 
         Failures that are too young to report count too, or the first of a wave would get through.
         """
         most = max(_NEVER_MANY, math.ceil(total * self._most_percent / 100))
-        is_many = len(failing) > most
+        is_many = failing > most
         if is_many and not self._is_holding:
-            log.warning("holding back: too many instances fail status checks", failing=len(failing), of=total)
+            log.warning("holding back: too many instances fail status checks", failing=failing, of=total)
         elif self._is_holding and not is_many:
-            log.info("no longer holding failed status checks back", failing=len(failing), of=total)
+            log.info("no longer holding failed status checks back", failing=failing, of=total)
         self._is_holding = is_many
-        return (
-            f"{len(failing)} of {total} instances fail status checks, which is over {most}" if is_many else ""
-        )
+        return f"{failing} of {total} instances fail status checks, which is over {most}" if is_many else ""

@@ -16,6 +16,7 @@ from tenon.model.requirements import Requirement
 from tenon.provider.catalog.stock import Stock, partition_key
 from tenon.provider.launch import choice
 from tenon.provider.launch.committed import CommittedRoom
+from tenon.provider.spot.steering import steered
 
 
 class Wanted(NamedTuple):
@@ -109,7 +110,7 @@ class Purchases:
             )
 
     def _bought(self, wanted: Wanted, types: Sequence[InstanceType], where: str = "") -> Purchase | None:
-        usual = choice.shortlists(types, wanted.requirements)
+        usual = steered(choice.shortlists(types, wanted.requirements), wanted.requirements, wanted.tried)
         turn = f"committed{where} after {wanted.had}"
         if self._room.in_force() and {turn, labels.ON_DEMAND + where}.isdisjoint(wanted.tried):
             ordinary = choice.ordinary_if_enough(types, ())

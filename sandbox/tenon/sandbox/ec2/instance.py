@@ -13,6 +13,7 @@ _STATE_CODES = {"running": 16, "shutting-down": 32, "terminated": 48, "stopping"
 _STATE_REASONS = {
     "Client.UserInitiatedShutdown": "User initiated shutdown",
     "Client.InstanceInitiatedShutdown": "Instance initiated shutdown",
+    "Server.SpotInstanceTermination": "Spot instance termination",
     "Client.InvalidKMSKey.InvalidState": "The KMS key provided is in an incorrect state",
 }
 

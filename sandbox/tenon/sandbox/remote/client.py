@@ -107,6 +107,12 @@ class RemoteSandbox:
     def recover(self, instance_id: str) -> None:
         self._ask("recover", instance_id=instance_id)
 
+    def shift_zone(self, zone: str, seconds: float | None = None) -> None:
+        self._ask("shift-zone", zone=zone, seconds=seconds)
+
+    def end_shifts(self) -> None:
+        self._ask("end-shifts")
+
     def enqueue(self, bodies: Iterable[str]) -> None:
         self._ask("enqueue", bodies=list(bodies))
 

@@ -28,6 +28,8 @@ class Controls:
             "interrupt": sandbox.interrupt,
             "interrupt-many": sandbox.interrupt_many,
             "recover": sandbox.recover,
+            "shift-zone": sandbox.shift_zone,
+            "end-shifts": sandbox.end_shifts,
             "enqueue": sandbox.enqueue,
             "queue-depth": sandbox.queue_depth,
             "release-images": sandbox.release_images,

@@ -4,10 +4,13 @@ from tenon.sandbox import seed
 from tenon.sandbox.service import AwsError, Record, action
 from tenon.sandbox.services.iam import role_arn
 
+CLUSTER_ARN = f"arn:aws:eks:{seed.REGION}:{seed.ACCOUNT}:cluster/{seed.CLUSTER}"
+
 
 class Eks:
     def __init__(self) -> None:
         self._version = seed.KUBERNETES_VERSION
+        self.has_zonal_shift = True
         self._entries: dict[str, Record] = {}
         self.create_access_entry(
             {"clusterName": seed.CLUSTER, "principalArn": role_arn(seed.ROLE), "type": "EC2_LINUX"}
@@ -19,7 +22,7 @@ class Eks:
         return {
             "cluster": {
                 "name": seed.CLUSTER,
-                "arn": f"arn:aws:eks:{seed.REGION}:{seed.ACCOUNT}:cluster/{seed.CLUSTER}",
+                "arn": CLUSTER_ARN,
                 "status": "ACTIVE",
                 "version": self._version,
                 "endpoint": seed.CLUSTER_ENDPOINT,
@@ -27,6 +30,7 @@ class Eks:
                 "kubernetesNetworkConfig": {"ipFamily": "ipv4", "serviceIpv4Cidr": seed.SERVICE_CIDR},
                 "resourcesVpcConfig": {"vpcId": seed.VPC},
                 "accessConfig": {"authenticationMode": "API"},
+                "zonalShiftConfig": {"enabled": self.has_zonal_shift},
             }
         }
 
@@ -36,6 +40,14 @@ class Eks:
         _check_cluster(params)
         self._version = params["version"]
         return {"update": {"type": "VersionUpdate", "status": "Successful"}}
+
+    @action
+    def update_cluster_config(self, params: Record) -> Record:
+        _check_cluster(params)
+        if "zonalShiftConfig" not in params:
+            raise AwsError("NotImplemented", "The sandbox can update only zonalShiftConfig.", 501)
+        self.has_zonal_shift = bool(params["zonalShiftConfig"].get("enabled"))
+        return {"update": {"type": "ZonalShiftConfigUpdate", "status": "Successful"}}
 
     @action
     def list_access_entries(self, params: Record) -> Record:

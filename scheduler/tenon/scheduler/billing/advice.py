@@ -64,7 +64,12 @@ def advise(
         compiled = CompiledProblem(running.problem, Progress(progress, len(nodes)))
         prices = {node.name: _usual_price(node) for node in nodes}
         bound = _bound(compiled, running, prices, {*blocked, *running.stuck})
-        planner = Planner(running, _terms(nodes, {*blocked, *(n.name for n in plan.nodes)}, known), compiled)
+        planner = Planner(
+            running,
+            _terms(nodes, {*blocked, *(n.name for n in plan.nodes)}, known),
+            compiled,
+            avoids_risk=True,
+        )
         if commitments:
             possible = {*planner.ledger.offers_by_usage, *(node.usage for node in nodes if node.usage)}
             bound = max(true_price((), commitments), bound - greatest_discount(commitments, possible))

@@ -10,6 +10,7 @@ from tenon.model import labels
 from tenon.scheduler.compiled import CompiledProblem, PodClass
 from tenon.scheduler.constraints.base import PodRule
 from tenon.scheduler.savings.covers import Covers
+from tenon.scheduler.savings.spot import risky_offers
 from tenon.scheduler.targets.masks import EVERYWHERE, Mask, members, narrowed_if_any
 from tenon.scheduler.targets.nodes import SimulatedNode
 from tenon.scheduler.targets.offer_table import Vector, one_of_each
@@ -19,8 +20,9 @@ _AS_CHEAP = 1.02
 
 
 class Market:
-    def __init__(self, compiled: CompiledProblem) -> None:
+    def __init__(self, compiled: CompiledProblem, *, avoids_risk: bool = False) -> None:
         self._compiled, self._table = compiled, compiled.offer_table
+        self._avoided = risky_offers(self._table) if avoids_risk else 0
         # The model of kube-scheduler cannot tell tenants' nodes apart.
         self._open = compiled.budget.launchable & ~self._table.shared_by_tenants
         self.covers = cache(lambda offers: Covers(self._table, offers))
@@ -66,7 +68,11 @@ class Market:
     def _heaviest_serving(self, allowed: Mask, size: Vector) -> Mask:
         if not (serving := self._table.serving(size, allowed)):
             return 0
-        return self._table.holding(one_of_each(size), allowed & self._table.heaviest_tier(serving))
+        # Risk is no reason to turn to a lighter pool.
+        tier = allowed & self._table.heaviest_tier(serving) & ~self._avoided
+        if self._avoided and not self._table.serving(size, tier):
+            return 0
+        return self._table.holding(one_of_each(size), tier)
 
     def _in_any_zone(self, position: int, among: Mask) -> list[int]:
         """The offers that differ from this one by their zone alone, itself included."""

@@ -66,11 +66,21 @@ class _Taken(NamedTuple):
 
 
 class Planner:
-    def __init__(self, occupancy: Occupancy, terms: Terms, compiled: CompiledProblem | None = None) -> None:
+    def __init__(
+        self,
+        occupancy: Occupancy,
+        terms: Terms,
+        compiled: CompiledProblem | None = None,
+        *,
+        avoids_risk: bool = False,
+    ) -> None:
         """`compiled` is the occupancy's problem, if the caller has compiled it. It is used up."""
         self.compiled, self.terms = compiled or CompiledProblem(occupancy.problem, Progress(None, 0)), terms
         self.occupancy = occupancy
-        self.cluster, self.market = MovingCluster(self.compiled), Market(self.compiled)
+        self.cluster, self.market = (
+            MovingCluster(self.compiled),
+            Market(self.compiled, avoids_risk=avoids_risk),
+        )
         self.named = {node.name: node for node in self.compiled.existing}
         self._dice = np.random.default_rng(_SEED)
         # By node name, what keeps it whatever it would save.

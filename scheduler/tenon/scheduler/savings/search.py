@@ -23,7 +23,7 @@ _WORK_A_STEP, _WORK = 20_000, 40_000
 def find_savings(occupancy: Occupancy, terms: Terms, most_steps: int | None = None) -> Steps:
     """Each step is the one that leaves the lowest bill, for the nodes that it disturbs."""
     with no_garbage_collection():
-        planner = Planner(occupancy, terms)
+        planner = Planner(occupancy, terms, avoids_risk=True)
         take_savings(planner, most_steps)
         return Steps(planner.steps(), planner.held)
 

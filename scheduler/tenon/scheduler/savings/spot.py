@@ -7,8 +7,10 @@ would be replaced again and again, until the launch had no choice left.
 from collections.abc import Sequence
 from functools import cache
 
+import numpy as np
+
 from tenon.model import labels
-from tenon.scheduler.targets.masks import Mask, lowest
+from tenon.scheduler.targets.masks import Mask, from_flags, lowest
 from tenon.scheduler.targets.offer_table import OfferTable, Vector
 
 # A step must save even if each launch takes the dearest of so many types of its size.
@@ -20,10 +22,16 @@ _SAME_ROOM = 0.97
 _LARGER = 1.15
 
 
+def risky_offers(offer_table: OfferTable) -> Mask:
+    """Those of pools that keep being reclaimed. No saving is worth buying there."""
+    return from_flags(np.array([own.offering.risk_premium > 0 for own in offer_table.offers], np.bool_))
+
+
 class SpotRules:
     def __init__(self, offer_table: OfferTable) -> None:
         self._table = offer_table
         self.offers = offer_table.targets.by_value(labels.CAPACITY_TYPE).get(labels.SPOT, 0)
+        self._calm = offer_table.available & ~risky_offers(offer_table)
         self._by_type = offer_table.targets.by_value(labels.INSTANCE_TYPE)
         # What an offer's launch may cost beyond the offer's own price.
         self.premium = cache(self._premium)
@@ -37,7 +45,7 @@ class SpotRules:
         if not self.offers >> position & 1:
             return 0
         table, offer = self._table, self._table.offers[position]
-        peers = table.available
+        peers = self._calm
         for key, value in offer.place.items():
             peers &= table.targets.by_value(key)[value]
         peers &= table.targets.by_value(labels.ARCH).get(offer.label(labels.ARCH) or "", 0)

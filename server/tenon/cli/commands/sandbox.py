@@ -30,6 +30,7 @@ FaultKind = Literal[
     "never-registers",
     "never-ready",
     "dies-at-launch",
+    "scarce-spot",
 ]
 InterruptionKind = Literal[
     "spot-interruption",
@@ -60,8 +61,10 @@ class FaultOptions:
     count: int | None = option(None, "End after striking this many calls.", min=1, max=_LARGEST)
     code: str | None = option(None, "The AWS error code, for error, no-capacity and dies-at-launch.")
     message: str | None = option(None, "What AWS says, for denied, error and no-capacity.")
-    instance_type: str | None = option(None, "For no-capacity, such as 'm7g.*'. Default: all.")
-    zone: str | None = option(None, "For no-capacity. Default: all.")
+    instance_type: str | None = option(
+        None, "For no-capacity and scarce-spot, such as 'm7g.*'. Default: all."
+    )
+    zone: str | None = option(None, "For the same. Default: all.")
     capacity_type: str | None = option(None, "For no-capacity: spot or on-demand. Default: both.")
     remaining: int | None = option(None, "For no-capacity: launches to allow first.", min=0, max=_LARGEST)
     seconds: float | None = option(None, "For lag and slow-fleets: how long.")
@@ -96,6 +99,13 @@ class ReservationOptions:
 
 
 @dataclass(frozen=True)
+class ShiftOptions:
+    expires_in: int | None = option(
+        None, "Default: never, as with AWS's own autoshift.", min=1, max=_LARGEST, metavar="SECONDS"
+    )
+
+
+@dataclass(frozen=True)
 class ProcessOptions:
     listen: str = option("127.0.0.1:4566", "On loopback. Port 0 takes a free one.", metavar="HOST:PORT")
     prices: str = option("", "On-demand prices for the Pricing API and spot history.", metavar="CSV")
@@ -113,6 +123,8 @@ def register(cli: typer.Typer) -> None:
         recover,
         reserve,
         cancel_reservation,
+        shift,
+        end_shift,
         release_images,
         aws,
     ):
@@ -218,6 +230,31 @@ def cancel_reservation(
 
     _ask(where, "CancelReservation", pb.CancelReservationRequest(id=reservation_id))
     print(f"{reservation_id} is cancelled.")
+
+
+@with_options
+def shift(
+    zone: Annotated[str, typer.Argument(help="Its name or id.")],
+    options: ShiftOptions,
+    where: SandboxAddressOptions,
+) -> None:
+    """Start a zonal shift away from a zone."""
+    from tenon.v1 import sandbox_pb2 as pb
+
+    request = pb.ShiftZoneRequest(zone=zone)
+    if options.expires_in:
+        request.expires_in.FromSeconds(options.expires_in)
+    _ask(where, "ShiftZone", request)
+    print(f"The cluster is shifted away from {zone}.")
+
+
+@with_options
+def end_shift(where: SandboxAddressOptions) -> None:
+    """End every zonal shift."""
+    from tenon.v1 import sandbox_pb2 as pb
+
+    _ask(where, "EndShifts", pb.EndShiftsRequest())
+    print("No zone is shifted.")
 
 
 @with_options

@@ -132,6 +132,10 @@ class Group:
         return self.offering.price_per_hour
 
     @cached_property
+    def price_with_risk(self) -> float:
+        return min(kind.offerings[0].price_with_risk for kind in self.in_stock or self.types)
+
+    @cached_property
     def own_labels(self) -> Labels:
         # Volumes may be bound to the EBS driver's zone label, which it sets only once it runs on the node.
         found = {SHAPE_LABEL: self.shape.name, labels.EBS_ZONE: self.zone}

@@ -60,6 +60,17 @@ class LaunchOptions:
     on_demand_strategy: Literal["lowest-price", "prioritized"] = option(
         "lowest-price", "How EC2 chooses on demand. `prioritized` goes by Tenon's prices."
     )
+    spot_margin_percent: float = option(
+        10.0,
+        "How much more a spot pool may cost, to be taken over one that keeps being reclaimed. 0 for never.",
+        min=0,
+        max=100,
+        metavar="PERCENT",
+    )
+    zonal_shift: bool | None = option(
+        None,
+        "Close a shifted zone. Default: if the cluster's details come from EKS, and it has that enabled.",
+    )
     settle_seconds: float = option(
         30.0, "How long EC2's reads get to catch up with its writes.", min=0, max=600, metavar="SECONDS"
     )

@@ -82,6 +82,7 @@ def instance_type_message(instance_type: InstanceType) -> pb.InstanceType:
                 available=offering.available,
                 labels=None if offering.labels.keys() <= _SPELLED_OUT else offering.labels,
                 count=offering.count,
+                risk_premium=offering.risk_premium,
             )
             for offering in instance_type.offerings
         ],

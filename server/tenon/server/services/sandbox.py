@@ -99,6 +99,18 @@ class SandboxService(Service):
             raise InvalidInput(str(error)) from None
         return pb.CancelReservationResponse()
 
+    def ShiftZone(self, request: pb.ShiftZoneRequest, _: object) -> pb.ShiftZoneResponse:
+        try:
+            seconds = request.expires_in.seconds if request.HasField("expires_in") else None
+            self._sandbox.shift_zone(request.zone[:80], seconds)
+        except (ValueError, OverflowError) as error:
+            raise InvalidInput(str(error)) from None
+        return pb.ShiftZoneResponse()
+
+    def EndShifts(self, request: pb.EndShiftsRequest, _: object) -> pb.EndShiftsResponse:
+        self._sandbox.end_shifts()
+        return pb.EndShiftsResponse()
+
     def ReleaseImages(self, request: pb.ReleaseImagesRequest, _: object) -> pb.ReleaseImagesResponse:
         self._sandbox.release_images()
         return pb.ReleaseImagesResponse()

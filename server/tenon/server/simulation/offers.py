@@ -34,6 +34,8 @@ def resolve_pools(
     ]
     if not offers:
         warnings.append(NO_POOL)
+    if notice := cloud.zonal_shifts.notice:
+        warnings.append(f"{notice}, so no new node is planned there")
     return offers, warnings + warnings_about(manifests)
 
 

@@ -30,6 +30,8 @@ class Protection:
         controller, pools = self._controller, self._surveyor.manifests().pools
         if not members:
             return False
+        if members[0].zone in self._surveyor.cloud.zonal_shifts.zones:
+            return True
         if controller.mode == "act" and members[0].node_pool in pools:
             return True
         for run in controller.runner.runs:

@@ -12,7 +12,7 @@ from tenon.controllers.disruption.readiness import SCALING_DOWN, has_started
 from tenon.controllers.disruption.voluntary.pod_index import PodIndex
 from tenon.kube.nodes import Node
 from tenon.model.clock import Clock
-from tenon.model.disruption.holds import Hold, node_holds
+from tenon.model.disruption.holds import Hold, HoldKind, node_holds
 from tenon.model.disruption.policy import BudgetReason
 from tenon.model.instances import GROUP_MARK, Instance
 from tenon.model.manifests import Manifests, NodePool
@@ -29,6 +29,7 @@ class PoolNode:
     pool: NodePool
     pods: PodIndex
     now: datetime
+    is_shifted: bool = False
 
     @property
     def instance(self) -> Instance:
@@ -65,6 +66,8 @@ class PoolNode:
     @cached_property
     def holds(self) -> list[Hold]:
         own = node_holds(self.node.annotations, self.now - self.node.created_at)
+        if self.is_shifted:
+            own = [Hold(HoldKind.ZONAL_SHIFT, f"a zonal shift has closed {self.instance.zone}"), *own]
         return own + self.pods.holds(self.node, self.now)
 
 
@@ -81,7 +84,8 @@ class Surveyor:
         candidate, pool = self.candidates.of(instance), self.manifests().pools.get(instance.node_pool)
         if not (candidate.node and pool):
             return None
-        return PoolNode(candidate, candidate.node, pool, self.pods, self.clock.now())
+        is_shifted = instance.zone in self.cloud.zonal_shifts.zones
+        return PoolNode(candidate, candidate.node, pool, self.pods, self.clock.now(), is_shifted)
 
     def again(self, node: PoolNode) -> PoolNode | None:
         instance = self.cloud.known(node.instance.id)

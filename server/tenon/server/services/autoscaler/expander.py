@@ -73,7 +73,7 @@ def _option(group: Group, count: int, pods: frozenset[int], size: int, paid_for:
         group.id,
         count,
         pods,
-        group.price_per_hour,
+        group.price_with_risk,
         group.template.allocatable,
         weight=group.pool.weight,
         capacity_type=group.capacity_type,

@@ -1,0 +1,1 @@
+"""Keeping spot launches out of the pools that keep being reclaimed."""
