@@ -166,5 +166,5 @@ def test_a_group_whose_spot_keeps_being_reclaimed_costs_its_premium_more(server)
     cheap, dear = ((group(server, shape, "p_spot"), 1, pods) for shape in ("32c-128g", "32c-256g"))
     for premium, winner, loser in ((1, dear, cheap), (0.01, cheap, dear), (0, cheap, dear)):
         unavailable.set_risks({CapacityPool("m5.8xlarge", "us-east-1a", "spot"): premium} if premium else {})
-        server.client.groups()
+        server.app.groups.scaler.replan()
         assert_chosen(server, winner, loser)
