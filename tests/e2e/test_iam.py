@@ -13,6 +13,7 @@ from tenon.model.manifests import Manifests
 from tenon.provider.classes.unused_profiles import UNUSED_SECONDS
 from tenon.provider.launch.templates import IDLE_SECONDS
 from tenon.sandbox import seed
+from tenon.sandbox.reserving import Wanted, reserve
 from tenon.v1 import cloud_provider_pb2 as pb
 from tests.server.adoption.scene import Scene
 from tests.support.clock import SkippingClock
@@ -69,15 +70,20 @@ def questions():
         amiFamily="AL2023",
         amiSelectorTerms=[{"name": "*al2023*", "owner": "amazon"}],
         tags={"team": "web"},
+        placementGroupSelector={"name": "sandbox-cluster"},
+        capacityReservationSelectorTerms=[{"instanceMatchCriteria": "targeted"}],
     )
     pools = [
         pool_manifest(requirements=[requirement("karpenter.sh/capacity-type", "spot")]),
         pool_manifest(
-            "own", node_class="own", requirements=[requirement("karpenter.sh/capacity-type", "on-demand")]
+            "own",
+            node_class="own",
+            requirements=[requirement("karpenter.sh/capacity-type", "reserved", "on-demand")],
         ),
     ]
 
     def listen(app):
+        reserve(app.aws.sandbox.session().client("ec2"), Wanted("m5.large", "us-east-1a"))
         app.aws.sandbox.calls.subscribe(calls.append)
 
     with running_server(
