@@ -235,3 +235,10 @@ def test_a_sandbox_of_its_own_is_controlled_by_url_and_not_through_the_server(mo
         finally:
             process.terminate()
     assert process.returncode == 0
+
+
+def test_a_shift_closes_its_zone_by_the_time_that_the_command_returns(server):
+    sandbox(server, "shift us-east-1a --expires-in 600")
+    assert server.app.cloud.zonal_shifts.zones == {"us-east-1a"}
+    sandbox(server, "end-shift")
+    assert server.app.cloud.zonal_shifts.zones == set()
