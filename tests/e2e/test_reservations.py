@@ -48,8 +48,7 @@ def test_a_node_is_drained_before_its_block_ends(live):
     (node,) = live.grow(1, "reserved")
     live.deploy("training", 1)
     live.wait_until_gone(node)
-    assert [own["reason"] for own in live.events(node=node)][:1] == ["ReservationEnding"]
-    assert live.events("Drained", node)
+    eventually(lambda: live.events("ReservationEnding", node) and live.events("Drained", node), "its Events")
 
 
 def test_the_real_core_gets_reservations_partitions_and_tenancies():

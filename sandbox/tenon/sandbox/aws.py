@@ -30,7 +30,6 @@ from tenon.sandbox.ec2.templates import Ec2LaunchTemplates
 from tenon.sandbox.faults import Faults
 from tenon.sandbox.geography import HOME, Geography
 from tenon.sandbox.nodes.api import NodeApi
-from tenon.sandbox.nodes.registrar import Registrar
 from tenon.sandbox.seed import ZONE_IDS
 from tenon.sandbox.service import AwsError, SystemClock, TimeSource, handlers
 from tenon.sandbox.services.arc import Arc
@@ -226,6 +225,9 @@ class Sandbox:
 
     def register_nodes(self, api: NodeApi) -> None:
         """Keeps a Node for each instance until the sandbox is closed."""
+        # Imported late: the Kubernetes library is slow to load, and most commands need no Nodes.
+        from tenon.sandbox.nodes.registrar import Registrar
+
         self._background.enter_context(Registrar(self.instances, api))
 
     def close(self) -> None:
