@@ -28,7 +28,7 @@ _IN_STATUS = ("scheduled-change", "status-check-failed")
 class SandboxService(Service):
     DESCRIPTOR = pb.DESCRIPTOR.services_by_name["SandboxService"]
     # A fault must be within reach while it has filled every slot. A shift makes the server call ARC.
-    FROM_MEMORY = tuple(DESCRIPTOR.methods_by_name.keys() - {"ShiftZone", "EndShifts"})
+    FROM_MEMORY = tuple(set(DESCRIPTOR.methods_by_name) - {"ShiftZone", "EndShifts"})
 
     def __init__(self, sandbox: Sandbox | RemoteSandbox, clock: Clock) -> None:
         self._sandbox, self._clock = sandbox, clock
