@@ -721,7 +721,7 @@ func (x *InstanceType) GetOverhead() map[string]string {
 type Offering struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Zone  string                 `protobuf:"bytes,1,opt,name=zone,proto3" json:"zone,omitempty"`
-	// "on-demand" or "spot".
+	// "on-demand", "spot" or "reserved".
 	CapacityType string `protobuf:"bytes,2,opt,name=capacity_type,json=capacityType,proto3" json:"capacity_type,omitempty"`
 	// In US dollars.
 	PricePerHour float64 `protobuf:"fixed64,3,opt,name=price_per_hour,json=pricePerHour,proto3" json:"price_per_hour,omitempty"`
@@ -730,14 +730,16 @@ type Offering struct {
 	// The price was worked out from the hardware, for want of a real one.
 	PriceIsEstimate bool   `protobuf:"varint,5,opt,name=price_is_estimate,json=priceIsEstimate,proto3" json:"price_is_estimate,omitempty"`
 	ZoneId          string `protobuf:"bytes,6,opt,name=zone_id,json=zoneId,proto3" json:"zone_id,omitempty"`
-	// All that a node bought this way has beside its type's labels. Outside a class's catalog, it is left out
-	// where the fields above say the same.
+	// All that a node bought this way has beside its type's labels. Outside a class's catalog, only what
+	// neither the type's labels nor the other fields say.
 	Labels map[string]string `protobuf:"bytes,7,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// How many more can be launched, in a reservation or a spread placement group. Offerings of one reservation
 	// share the count, as do those of one group and zone.
 	Count *int32 `protobuf:"varint,8,opt,name=count,proto3,oneof" json:"count,omitempty"`
 	// Of a spot pool that keeps being reclaimed: the share of its price that is worth paying to avoid it.
-	RiskPremium   float64 `protobuf:"fixed64,9,opt,name=risk_premium,json=riskPremium,proto3" json:"risk_premium,omitempty"`
+	RiskPremium float64 `protobuf:"fixed64,9,opt,name=risk_premium,json=riskPremium,proto3" json:"risk_premium,omitempty"`
+	// Outside a class's catalog, one offering stands for all these partitions of a placement group.
+	Partitions    []int32 `protobuf:"varint,10,rep,packed,name=partitions,proto3" json:"partitions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -833,6 +835,13 @@ func (x *Offering) GetRiskPremium() float64 {
 		return x.RiskPremium
 	}
 	return 0
+}
+
+func (x *Offering) GetPartitions() []int32 {
+	if x != nil {
+		return x.Partitions
+	}
+	return nil
 }
 
 type CreateRequest struct {
@@ -2624,7 +2633,7 @@ const file_tenon_v1_cloud_provider_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
 	"\rOverheadEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x87\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa7\x03\n" +
 	"\bOffering\x12\x12\n" +
 	"\x04zone\x18\x01 \x01(\tR\x04zone\x12#\n" +
 	"\rcapacity_type\x18\x02 \x01(\tR\fcapacityType\x12$\n" +
@@ -2634,7 +2643,11 @@ const file_tenon_v1_cloud_provider_proto_rawDesc = "" +
 	"\azone_id\x18\x06 \x01(\tR\x06zoneId\x126\n" +
 	"\x06labels\x18\a \x03(\v2\x1e.tenon.v1.Offering.LabelsEntryR\x06labels\x12\x19\n" +
 	"\x05count\x18\b \x01(\x05H\x00R\x05count\x88\x01\x01\x12!\n" +
-	"\frisk_premium\x18\t \x01(\x01R\vriskPremium\x1a9\n" +
+	"\frisk_premium\x18\t \x01(\x01R\vriskPremium\x12\x1e\n" +
+	"\n" +
+	"partitions\x18\n" +
+	" \x03(\x05R\n" +
+	"partitions\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\b\n" +

@@ -71,6 +71,19 @@ def test_six_zones_fit_a_default_client(server):
     assert len(reply) < 4 << 20
 
 
+def test_a_pool_in_a_placement_group_fits_a_default_client():
+    grouped = class_manifest(placementGroupSelector={"name": "sandbox-partition"})
+    with running_server(pool_manifest(), grouped) as running:
+        found = types(running, node_pool="default")
+    assert len(found) > 500
+    assert found["m5.large"].labels[labels.PLACEMENT_GROUP_ID].startswith("pg-")
+    offerings = found["m5.large"].offerings
+    assert len({(own.zone, own.capacity_type) for own in offerings}) == len(offerings)
+    assert [(list(own.partitions), dict(own.labels)) for own in offerings] == [([1, 2, 3], {})] * len(
+        offerings
+    )
+
+
 def test_requirements_narrow_types_and_offerings(server):
     asked = [*LARGE, requirement(labels.ZONE, "us-east-1b"), requirement(labels.CAPACITY_TYPE, "spot")]
     (found,) = types(server, node_pool="default", requirements=asked).values()

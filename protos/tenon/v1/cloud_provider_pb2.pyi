@@ -557,9 +557,10 @@ class Offering(_message.Message):
     LABELS_FIELD_NUMBER: _builtins.int
     COUNT_FIELD_NUMBER: _builtins.int
     RISK_PREMIUM_FIELD_NUMBER: _builtins.int
+    PARTITIONS_FIELD_NUMBER: _builtins.int
     zone: _builtins.str
     capacity_type: _builtins.str
-    """"on-demand" or "spot"."""
+    """"on-demand", "spot" or "reserved"."""
     price_per_hour: _builtins.float
     """In US dollars."""
     available: _builtins.bool
@@ -575,9 +576,13 @@ class Offering(_message.Message):
     """Of a spot pool that keeps being reclaimed: the share of its price that is worth paying to avoid it."""
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
-        """All that a node bought this way has beside its type's labels. Outside a class's catalog, it is left out
-        where the fields above say the same.
+        """All that a node bought this way has beside its type's labels. Outside a class's catalog, only what
+        neither the type's labels nor the other fields say.
         """
+
+    @_builtins.property
+    def partitions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Outside a class's catalog, one offering stands for all these partitions of a placement group."""
 
     def __init__(
         self,
@@ -591,10 +596,11 @@ class Offering(_message.Message):
         labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         count: _builtins.int | None = ...,
         risk_premium: _builtins.float = ...,
+        partitions: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_count", b"_count", "count", b"count"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_count", b"_count", "available", b"available", "capacity_type", b"capacity_type", "count", b"count", "labels", b"labels", "price_is_estimate", b"price_is_estimate", "price_per_hour", b"price_per_hour", "risk_premium", b"risk_premium", "zone", b"zone", "zone_id", b"zone_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_count", b"_count", "available", b"available", "capacity_type", b"capacity_type", "count", b"count", "labels", b"labels", "partitions", b"partitions", "price_is_estimate", b"price_is_estimate", "price_per_hour", b"price_per_hour", "risk_premium", b"risk_premium", "zone", b"zone", "zone_id", b"zone_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__count: _TypeAlias = _typing.Literal["count"]  # noqa: Y015
     _WhichOneofArgType__count: _TypeAlias = _typing.Literal["_count", b"_count"]  # noqa: Y015

@@ -3,6 +3,7 @@ from html.parser import HTMLParser
 import pytest
 
 from tenon.cli.plan import page, table
+from tenon.model import labels
 from tenon.v1 import scheduler_pb2 as pb
 
 HOSTILE = '"><img src=x onerror=alert(1)>[red]\x1b[2J'
@@ -133,3 +134,14 @@ def test_an_empty_plan_says_so(printed):
     assert "`tenon savings`" in hint
     assert "`tenon diff`" in hint
     assert "Placement plan" in Page(plan_of()).text
+
+
+def test_a_price_that_is_not_the_types_usual_one_is_explained(printed):
+    reserved, dedicated = (
+        planned("a-1", price_per_hour=0),
+        planned("b-1", labels={labels.TENANCY: "dedicated"}),
+    )
+    reserved.capacity_type, dedicated.capacity_type = "reserved", "on-demand"
+    rows = printed(plan_of(reserved, dedicated))
+    assert rows[1].endswith(" paid")
+    assert "on-demand, dedicated" in rows[2]

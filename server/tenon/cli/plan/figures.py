@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from tenon.model import labels
 from tenon.model.quantity import CPU, GI, MI, PODS, format_amount, is_bytes, parse_amount
 from tenon.model.volume_prices import HOURS_PER_MONTH
 from tenon.v1 import scheduler_pb2 as pb
@@ -120,3 +121,12 @@ def gap(plan: pb.SimulateResponse) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def capacity(node: pb.Node) -> str:
+    """How the node is bought. Its tenancy is named only where it changes the price."""
+    return (
+        f"{node.capacity_type}, dedicated"
+        if node.labels.get(labels.TENANCY) == labels.DEDICATED
+        else node.capacity_type
+    )

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from tenon.cli.output import print_table, printable
 from tenon.cli.plan import figures
 from tenon.cli.plan.figures import counted, dollars
+from tenon.model import labels
 from tenon.model.quantity import CPU, MEMORY
 from tenon.v1 import scheduler_pb2 as pb
 
@@ -36,7 +37,7 @@ def _print_nodes(title: str, nodes: Sequence[pb.Node], cells: str) -> None:
     kinds = defaultdict(list)
     for node in nodes:
         name = node.name if one_by_one else ""
-        kinds[name, node.node_pool, node.instance_type, node.zone, node.capacity_type].append(node)
+        kinds[name, node.node_pool, node.instance_type, node.zone, figures.capacity(node)].append(node)
     rows = (
         [
             name or f"{len(alike):,}",
@@ -57,7 +58,9 @@ def _bar(share: float, cells: str) -> str:
 
 def _price(nodes: list[pb.Node]) -> str:
     total = sum(node.price_per_hour for node in nodes)
-    return dollars(total, any(node.price_is_estimate for node in nodes)) if total else ""
+    if not total:
+        return "paid" if nodes[0].capacity_type == labels.RESERVED else ""
+    return dollars(total, any(node.price_is_estimate for node in nodes))
 
 
 def _pod_rows(plan: pb.SimulateResponse) -> Iterator[list[str]]:

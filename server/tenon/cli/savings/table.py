@@ -63,7 +63,8 @@ def summary(reply: pb.SavingsResponse) -> Iterator[str]:
 
 def types_of(nodes: Iterable[pb.Node]) -> str:
     """As in `2 x m5.large, 1 x spot c6a.xlarge`."""
-    counts = Counter(f"{'spot ' * (node.capacity_type == 'spot')}{node.instance_type}" for node in nodes)
+    prefixes = {"spot": "spot ", "reserved": "reserved "}
+    counts = Counter(prefixes.get(node.capacity_type, "") + node.instance_type for node in nodes)
     return ", ".join(f"{count} x {name}" for name, count in counts.most_common())
 
 

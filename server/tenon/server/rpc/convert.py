@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from tenon.model import labels
 from tenon.model.errors import InvalidInput
 from tenon.model.frozen import FrozenMap
-from tenon.model.instance_types import InstanceType
+from tenon.model.instance_types import InstanceType, Offering
 from tenon.model.instances import Instance
 from tenon.model.manifests import Manifests
 from tenon.model.node_claims import NodeClaim
@@ -18,7 +18,7 @@ from tenon.v1 import common_pb2
 _MOST_REQUIREMENTS = 200
 
 # The labels that have fields of their own in an Offering.
-_SPELLED_OUT = {labels.CAPACITY_TYPE, *labels.ZONE_KEYS}
+_SPELLED_OUT = {labels.CAPACITY_TYPE, *labels.ZONE_KEYS, labels.PARTITION}
 
 
 def requirements_from(messages: Iterable[common_pb2.Requirement]) -> tuple[Requirement, ...]:
@@ -66,28 +66,49 @@ def requirement_message(requirement: Requirement) -> common_pb2.Requirement:
     )
 
 
-def instance_type_message(instance_type: InstanceType) -> pb.InstanceType:
-    return pb.InstanceType(
-        name=instance_type.name,
-        labels=instance_type.labels,
-        capacity=instance_type.capacity.formatted(),
-        allocatable=instance_type.allocatable.formatted(),
-        offerings=[
-            pb.Offering(
-                zone=offering.zone,
-                zone_id=offering.zone_id,
-                capacity_type=offering.capacity_type,
-                price_per_hour=offering.price_per_hour,
-                price_is_estimate=offering.price_is_estimate,
-                available=offering.available,
-                labels=None if offering.labels.keys() <= _SPELLED_OUT else offering.labels,
-                count=offering.count,
-                risk_premium=offering.risk_premium,
-            )
-            for offering in instance_type.offerings
-        ],
-        unsuitable=instance_type.unsuitable,
+def _offering_message(offering: Offering, own_labels: Mapping[str, str]) -> pb.Offering:
+    return pb.Offering(
+        zone=offering.zone,
+        zone_id=offering.zone_id,
+        capacity_type=offering.capacity_type,
+        price_per_hour=offering.price_per_hour,
+        price_is_estimate=offering.price_is_estimate,
+        available=offering.available,
+        labels=own_labels,
+        count=offering.count,
+        risk_premium=offering.risk_premium,
     )
+
+
+def _type_message(kind: InstanceType, offerings: Iterable[pb.Offering]) -> pb.InstanceType:
+    return pb.InstanceType(
+        name=kind.name,
+        labels=kind.labels,
+        capacity=kind.capacity.formatted(),
+        allocatable=kind.allocatable.formatted(),
+        offerings=offerings,
+        unsuitable=kind.unsuitable,
+    )
+
+
+def whole_type_message(kind: InstanceType) -> pb.InstanceType:
+    """Each offering with all its labels, as a core matches them."""
+    return _type_message(kind, (_offering_message(own, own.labels) for own in kind.offerings))
+
+
+def compact_type_message(kind: InstanceType) -> pb.InstanceType:
+    """Says nothing twice, so that a pool's catalog fits the 4 MiB that clients take by default."""
+    extras = [{key: own.labels[key] for key in own.labels.keys() - _SPELLED_OUT} for own in kind.offerings]
+    shared = dict(set(extras[0].items()).intersection(*(own.items() for own in extras))) if extras else {}
+    folded: dict[bytes, pb.Offering] = {}
+    for offering, extra in zip(kind.offerings, extras, strict=True):
+        message = _offering_message(offering, {key: extra[key] for key in extra.keys() - shared.keys()})
+        message = folded.setdefault(message.SerializeToString(deterministic=True), message)
+        if partition := offering.labels.get(labels.PARTITION):
+            message.partitions.append(int(partition))
+    whole = _type_message(kind, folded.values())
+    whole.labels.update(shared)
+    return whole
 
 
 def instance_message(instance: Instance, manifests: Manifests, drift_reason: str = "") -> pb.Instance:

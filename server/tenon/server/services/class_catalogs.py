@@ -10,7 +10,7 @@ from tenon.model.manifests import Manifests
 from tenon.model.node_claims import class_for
 from tenon.model.quantity import MEMORY, Resources
 from tenon.provider import Cloud, View
-from tenon.server.rpc.convert import instance_type_message
+from tenon.server.rpc.convert import whole_type_message
 from tenon.server.services.replies import ReplyCache
 from tenon.v1 import cloud_provider_pb2 as pb
 
@@ -26,10 +26,8 @@ def overhead_of(kind: InstanceType) -> Resources:
 # A shortage or a new Node changes a type or two in every class's catalog, and classes mostly agree.
 @lru_cache(maxsize=8000)
 def _serialized(kind: InstanceType) -> bytes:
-    message = instance_type_message(kind)
+    message = whole_type_message(kind)
     message.overhead.update(overhead_of(kind).formatted())
-    for offered, offering in zip(message.offerings, kind.offerings, strict=True):
-        offered.labels.update(offering.labels)
     return pb.GetInstanceTypesResponse(instance_types=[message]).SerializeToString(deterministic=True)
 
 

@@ -6,7 +6,7 @@ from tenon.model.manifests import Manifests
 from tenon.model.pools.matching import combined, narrowed, pool_labels, tenancy_for
 from tenon.model.requirements import Requirement
 from tenon.provider import NO_PRICE, Cloud, View, warnings_for
-from tenon.server.rpc.convert import instance_type_message, requirements_from
+from tenon.server.rpc.convert import compact_type_message, requirements_from
 from tenon.server.services.class_catalogs import ClassCatalogs
 from tenon.server.services.replies import ReplyCache
 from tenon.v1 import cloud_provider_pb2 as pb
@@ -21,7 +21,7 @@ def build_reply(view: View, requirements: tuple[Requirement, ...], all_types: bo
     ]
     # Messages that are joined read as one, so the whole catalog is never in memory as objects.
     return b"".join(
-        pb.GetInstanceTypesResponse(instance_types=[instance_type_message(instance_type)]).SerializeToString()
+        pb.GetInstanceTypesResponse(instance_types=[compact_type_message(instance_type)]).SerializeToString()
         for instance_type in types
     )
 
