@@ -19,10 +19,10 @@ export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
 run: $(RUNNABLE) ## Serve the example manifests on the embedded AWS
 	@$(BIN)/tenon serve --sandbox -f examples/pools --hints
 
-# In the order of their paths: xdist would leave files of few tests for last, and those are the slow ones.
 savings: $(RUNNABLE) ## Show what the example cluster costs, and what it could
 	@$(BIN)/tenon savings --sandbox -f examples/cluster
 
+# In the order of their paths: xdist would leave files of few tests for last, and those are the slow ones.
 test: $(READY) ## Run the tests
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
