@@ -70,7 +70,7 @@ def test_v1beta1_kubelet_settings_reach_only_their_own_pools_class():
         pytest.param("x", InvalidInput, "there are: beta, orphan", id="unknown pool"),
         pytest.param("orphan", NodeClassNotReady, "no EC2NodeClass is named 'gone'", id="missing class"),
         pytest.param(
-            "beta", InvalidInput, "spec.template.spec.kubelet.podsPerCore", id="unsuited to the family"
+            "beta", InvalidInput, "spec.template.spec.kubelet.podPidsLimit", id="unsuited to the family"
         ),
     ],
 )
@@ -78,7 +78,7 @@ def test_a_pool_that_cannot_be_bound_says_why(name, error, words):
     manifests = make_manifests(
         class_manifest(alias="bottlerocket@latest"),
         pool_manifest("orphan", node_class="gone"),
-        pool_manifest("beta", version="v1beta1", kubelet={"podsPerCore": 2}),
+        pool_manifest("beta", version="v1beta1", kubelet={"podPidsLimit": 2}),
     )
     with pytest.raises(error) as caught:
         manifests.bind(name)

@@ -108,7 +108,6 @@ def refusal(**spec):
             {"kubelet": {"registerWithTaints": [{"key": "a"}]}}, "kubelet.registerWithTaints", id="taints"
         ),
         pytest.param(BETA | {"amiFamily": "Ubuntu"}, "amiFamily", id="Ubuntu"),
-        pytest.param(BOTTLEROCKET | {"kubelet": {"podsPerCore": 2}}, "kubelet.podsPerCore", id="podsPerCore"),
         pytest.param(
             BOTTLEROCKET | {"kubelet": {"podPidsLimit": 2}}, "kubelet.podPidsLimit", id="other settings"
         ),
@@ -146,7 +145,7 @@ def test_what_is_not_supported_is_refused_by_name(spec, field):
         ),
         pytest.param({"subnetSelectorTerms": []}, "subnetSelectorTerms", "at least 1", id="no subnets"),
         pytest.param(
-            {"subnetSelectorTerms": [{"tags": {}}]}, "subnetSelectorTerms[0]", "exactly one", id="matches all"
+            {"subnetSelectorTerms": [{}]}, "subnetSelectorTerms[0]", "needs id or tags", id="empty term"
         ),
         pytest.param(
             {"securityGroupSelectorTerms": [{"id": "web"}]},
@@ -156,7 +155,7 @@ def test_what_is_not_supported_is_refused_by_name(spec, field):
         ),
         pytest.param({"tags": {"tenon:name": "x"}}, "tags", "reserved", id="Tenon's tag"),
         pytest.param({"tags": {"kubernetes.io/cluster/a": "x"}}, "tags", "reserved", id="the cluster's tag"),
-        pytest.param({"tags": {str(n): "" for n in range(31)}}, "tags", "at most 30", id="too many tags"),
+        pytest.param({"tags": {str(n): "" for n in range(36)}}, "tags", "at most 35", id="too many tags"),
         pytest.param({"userData": "x" * 70_000}, "userData", "16 KB", id="far too much user data"),
         pytest.param(
             volumes(volume(volumeSize=20)), f"{EBS}.volumeSize", "like 100Gi", id="size without unit"

@@ -35,7 +35,6 @@ def test_what_two_dollars_become(spec, price):
         ({"price": "1", "priceAdjustment": "+1"}, "spec.priceAdjustment: cannot be set together"),
         ({"weight": 10_001}, "spec.weight: must be at most 10000"),
         ({"capacity": {"cpu": 4}}, "spec.capacity.cpu: 'cpu' is not an extended resource"),
-        ({"capacity": {"a.io/b": "500m"}}, "must be a whole number"),
         ({"requirements": [requirement("karpenter.sh/nodepol", "a")]}, "did you mean karpenter.sh/nodepool"),
         ({"requirements": [requirement("a", "b", operator="Is")]}, r"spec.requirements\[0\].operator"),
     ],

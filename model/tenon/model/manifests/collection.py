@@ -92,7 +92,7 @@ class Manifests:
         except FieldError as error:
             path = ".".join(map(str, ("spec.template.spec", *error.path)))
             raise InvalidInput(str(error), obj=f"{POOL_KIND}/{pool.name}", field=path) from None
-        return replace(pool, kubelet=None), node_class.model_copy(update={"kubelet": pool.kubelet})
+        return replace(pool, kubelet=None), node_class.with_kubelet(pool.kubelet)
 
 
 @lru_cache(MOST_MANIFESTS)

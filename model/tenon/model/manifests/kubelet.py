@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from tenon.model.frozen import FrozenMap
+from tenon.model.manifests.kubelet_conflicts import seconds_of
 from tenon.model.manifests.kubelet_options import checked_option, is_option, listed_cpus, misspelt_option
 from tenon.model.manifests.schema import (
     Count,
@@ -21,8 +22,8 @@ from tenon.model.manifests.schema import (
     Schema,
     Text,
     frozen,
-    matching,
     milli,
+    must,
     untyped,
 )
 from tenon.model.manifests.selectors import AmiFamily
@@ -52,6 +53,10 @@ def _address(text: str) -> str:
         raise FieldError(f"{text[:50]!r} is not an IP address") from None
 
 
+def _is_duration(text: str) -> bool:
+    return (seconds := seconds_of(text)) is not None and seconds >= 0
+
+
 _Signal = Literal[
     "memory.available",
     "nodefs.available",
@@ -60,7 +65,7 @@ _Signal = Literal[
     "imagefs.inodesFree",
     "pid.available",
 ]
-_Duration = Annotated[Text, matching(r"0|([0-9]+(\.[0-9]+)?(ns|us|ms|s|m|h))+", "a duration, like 1m30s")]
+_Duration = Annotated[Text, must(_is_duration, "a duration, like 1m30s")]
 _Reserved = Annotated[Mapping[Literal["cpu", "memory", "ephemeral-storage", "pid"], QuantityText], frozen]
 _Thresholds = Annotated[Mapping[_Signal, Annotated[str, BeforeValidator(_threshold), untyped]], frozen]
 _Percent = Annotated[Integer, Field(ge=0, le=100)]
@@ -77,7 +82,8 @@ class Kubelet(Schema):
     eviction_hard: _Thresholds = FrozenMap()
     eviction_soft: _Thresholds = FrozenMap()
     eviction_soft_grace_period: Annotated[Mapping[_Signal, _Duration], frozen] = FrozenMap()
-    eviction_max_pod_grace_period: Count | None = None
+    # A negative one leaves it to each pod.
+    eviction_max_pod_grace_period: Annotated[Integer, Field(ge=-(2**31), le=2**31 - 1)] | None = None
     image_gc_high_threshold_percent: _Percent | None = Field(None, alias="imageGCHighThresholdPercent")
     image_gc_low_threshold_percent: _Percent | None = Field(None, alias="imageGCLowThresholdPercent")
     cpu_cfs_quota: Flag | None = Field(None, alias="cpuCFSQuota")
@@ -110,10 +116,19 @@ class Kubelet(Schema):
                 raise FieldError(misspelt_option(key, self.spellings() - {"options"}), "kubelet", key)
             if family is not AmiFamily.AL2023:
                 raise FieldError(f"not supported on {family}; use AL2023", "kubelet", key)
-        if len(self.cluster_dns) > 1 and family is not AmiFamily.AL2023:
-            raise FieldError(f"{family} takes only one address", "kubelet", "clusterDNS")
+        if (self.eviction_max_pod_grace_period or 0) < 0 and family is AmiFamily.BOTTLEROCKET:
+            raise FieldError("must be at least 0 on Bottlerocket", "kubelet", "evictionMaxPodGracePeriod")
+
+    def as_used_on(self, family: AmiFamily) -> tuple[Self, list[str]]:
+        """Without what Karpenter too leaves out of the family's user data, and with a warning for each."""
+        changed, warnings = dict[str, Any](), []
+        if len(self.cluster_dns) > 1 and family not in (AmiFamily.AL2023, AmiFamily.CUSTOM):
+            changed["cluster_dns"] = self.cluster_dns[:1]
+            warnings.append(f"spec.kubelet.clusterDNS: {family} takes only the first address")
         if self.pods_per_core and family is AmiFamily.BOTTLEROCKET:
-            raise FieldError("not supported on Bottlerocket; use maxPods", "kubelet", "podsPerCore")
+            changed["pods_per_core"] = 0
+            warnings.append("spec.kubelet.podsPerCore: has no effect on Bottlerocket; use maxPods")
+        return self.model_copy(update=changed) if changed else self, warnings
 
     @model_validator(mode="after")
     def _check(self) -> Self:

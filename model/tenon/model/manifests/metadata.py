@@ -34,16 +34,24 @@ class Metadata(Schema):
         return super().prepare({key: value for key, value in given.items() if key not in _UNREAD})
 
 
+class LongNamedMetadata(Metadata):
+    """Of a kind whose name is in no label."""
+
+    name: Annotated[
+        Text, must(labels.is_subdomain, "a valid name: up to 253 lower-case letters, digits, '-' and '.'")
+    ]
+
+
 def read_envelope(document: Document, group: str) -> tuple[Metadata, bool]:
     """Return the metadata, and whether the manifest is v1beta1."""
     metadata = read_metadata(document, f"{group}/v1", f"{group}/v1beta1")
     return metadata, document.data["apiVersion"] != f"{group}/v1"
 
 
-def read_metadata(document: Document, *versions: str) -> Metadata:
+def read_metadata(document: Document, *versions: str, schema: type[Metadata] = Metadata) -> Metadata:
     if document.data.get("apiVersion") not in versions:
         raise document.error(["apiVersion"], f"must be {' or '.join(versions)}")
     for key in map(str, document.data):
         if key not in _TOP_LEVEL:
             raise document.error([key], "unknown field" + did_you_mean(key, _TOP_LEVEL))
-    return validated(Metadata, document, "metadata")
+    return validated(schema, document, "metadata")

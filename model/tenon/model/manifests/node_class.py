@@ -1,9 +1,10 @@
 """EC2NodeClass: how a node is launched."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, InstanceOf, model_validator
+from pydantic.alias_generators import to_camel
 
 from tenon.model import labels
 from tenon.model.documents import Document
@@ -42,33 +43,37 @@ from tenon.model.manifests.selectors import (
     ReservationTerm,
     SecurityGroupTerm,
     SubnetTerm,
+    not_all_mixed,
 )
 from tenon.model.manifests.volumes import BlockDevice, default_block_devices
 from tenon.model.quantity import HUGEPAGES_PREFIX, Resources
 
-# EC2 allows 50, and Tenon needs the rest.
-MAX_TAGS = 30
+# Beside `Name`. EC2 allows 50, and even the plainest launch needs the rest. Each launch checks its own.
+MAX_TAGS = 35
+# With no more than this, there is room for a node group's and a replacement's marks, and for many labels.
+_ROOMY_TAGS = 30
 
-_RESERVED_TAG_PREFIXES = ("tenon:", "aws:", "kubernetes.io/cluster")
-_RESERVED_TAGS = (
-    *("eks:eks-cluster-name", "karpenter.sh/nodeclaim", "karpenter.sh/managed-by"),
-    *(labels.NODE_POOL, labels.NODE_CLASS),
+_RESERVED_TAGS = ("eks:eks-cluster-name", "karpenter.sh/nodeclaim", labels.NODE_POOL, labels.NODE_CLASS)
+_SELECTORS = (
+    *("ami_selector_terms", "subnet_selector_terms", "security_group_selector_terms"),
+    "capacity_reservation_selector_terms",
 )
 
 # Selectors drift by what they resolve to. The other fields here say nothing about a running instance.
 _NEVER_DRIFTS: dict[str, Any] = {
-    **dict.fromkeys(("ami_selector_terms", "subnet_selector_terms", "security_group_selector_terms"), True),
-    **dict.fromkeys(("capacity_reservation_selector_terms", "placement_group_selector"), True),
+    **dict.fromkeys((*_SELECTORS, "placement_group_selector"), True),
     **dict.fromkeys(("name", "ip_prefix_count", "extended_resources", "hugepages"), True),
     "enclave_options": {"allocator"},
 }
 
 
 def _check_tags(tags: Mapping[str, str]) -> Mapping[str, str]:
-    if len(tags) > MAX_TAGS:
+    if len(tags.keys() - {"Name"}) > MAX_TAGS:
         raise FieldError(f"may have at most {MAX_TAGS} entries, since Tenon needs the rest of EC2's 50")
     for key, value in tags.items():
-        if key in _RESERVED_TAGS or key.lower().startswith(_RESERVED_TAG_PREFIXES):
+        # IAM's conditions ignore the case of a tag's key.
+        is_prefixed = key.lower().startswith(("tenon:", "aws:")) or key.startswith("kubernetes.io/cluster")
+        if is_prefixed or key in _RESERVED_TAGS:
             raise FieldError("this tag is reserved", key)
         if not 0 < len(key) <= 128 or len(value) > 256:
             raise FieldError("a tag's key has 1 to 128 characters, and its value at most 256", key)
@@ -90,9 +95,13 @@ class ClassSpec(Schema):
     ami_selector_terms: Annotated[tuple[AmiTerm, ...], _TERMS]
     # As written. `family` is the one to go by.
     ami_family: AmiFamily | None = None
-    subnet_selector_terms: Annotated[tuple[SubnetTerm, ...], _TERMS]
-    security_group_selector_terms: Annotated[tuple[SecurityGroupTerm, ...], _TERMS]
-    capacity_reservation_selector_terms: Annotated[tuple[ReservationTerm, ...], Field(max_length=30)] = ()
+    subnet_selector_terms: Annotated[tuple[SubnetTerm, ...], _TERMS, not_all_mixed("id")]
+    security_group_selector_terms: Annotated[
+        tuple[SecurityGroupTerm, ...], _TERMS, not_all_mixed("id", "name")
+    ]
+    capacity_reservation_selector_terms: Annotated[
+        tuple[ReservationTerm, ...], Field(max_length=30), not_all_mixed("id")
+    ] = ()
     placement_group_selector: PlacementGroupSelector | None = None
     network_interfaces: NetworkInterfaces = ()
     role: _IamName = ""
@@ -191,10 +200,27 @@ class _BetaSpec(ClassSpec):
         return given
 
 
+def _warnings(spec: ClassSpec) -> Iterator[str]:
+    for field in _SELECTORS:
+        for index, term in enumerate(getattr(spec, field)):
+            place = f"spec.{to_camel(field)}[{index}]"
+            if unused := [type(term).model_fields[name].alias for name in term.unused]:
+                yield f"{place}: has no use for its {' and '.join(unused)}, as in Karpenter"
+            if term.matches_all:
+                yield f"{place}: is empty, so it matches all that the account has"
+    if len(spec.tags.keys() - {"Name"}) > _ROOMY_TAGS:
+        yield (
+            f"spec.tags: with over {_ROOMY_TAGS}, a launch into a node group, of a replacement or with many "
+            "labels may be refused for passing EC2's 50"
+        )
+
+
 class NodeClass(ClassSpec):
     name: str
     # Those that hold for the pool that `Manifests.bind` gave this class to, strongest first. Never hashed.
     overlays: tuple[InstanceOf[NodeOverlay], ...] = Field((), exclude=True)
+    # About what was written and has no effect, each after its field's path. The other fields leave that out.
+    warnings: tuple[str, ...] = Field((), exclude=True)
 
     @classmethod
     def from_document(cls, document: Document) -> "NodeClass":
@@ -206,7 +232,14 @@ class NodeClass(ClassSpec):
         alias = spec.alias
         family = spec.ami_family or (alias.family if alias else None)
         fields: dict[str, Any] = dict(spec) | {"name": name, "ami_family": family}
-        return cls.model_construct(**fields)
+        for field in _SELECTORS:
+            fields[field] = tuple(used for term in fields[field] for used in term.as_used())
+        return cls.model_construct(**fields, warnings=tuple(_warnings(spec))).with_kubelet(spec.kubelet)
+
+    def with_kubelet(self, kubelet: Kubelet) -> "NodeClass":
+        used, warnings = kubelet.as_used_on(self.family)
+        kept = (warning for warning in self.warnings if not warning.startswith("spec.kubelet"))
+        return self.model_copy(update={"kubelet": used, "warnings": (*kept, *warnings)})
 
     @property
     def family(self) -> AmiFamily:

@@ -1,6 +1,5 @@
 """NodeOverlay: other prices and more resources for some instance types."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Self
@@ -9,28 +8,24 @@ from pydantic import AfterValidator, Field, model_validator
 
 from tenon.model import labels
 from tenon.model.documents import Document
-from tenon.model.errors import InvalidInput
-from tenon.model.manifests.launch_options import is_extended
-from tenon.model.manifests.metadata import read_metadata
+from tenon.model.manifests.metadata import LongNamedMetadata, read_metadata
+from tenon.model.manifests.requirement import WrittenRequirement, requirement_warnings
 from tenon.model.manifests.schema import (
     FieldError,
     Integer,
     LabelKey,
-    LabelValue,
     QuantityText,
     Schema,
     Text,
     did_you_mean,
     matching,
-    milli,
     must,
     validated,
 )
-from tenon.model.quantity import Resources
+from tenon.model.quantity import CPU, MEMORY, PODS, STORAGE, Resources
 from tenon.model.requirements import Requirement, all_match
 
-_NUMBER = r"([0-9]{1,9}(\.[0-9]{1,20})?|\.[0-9]{1,20})"
-_HUGEPAGES = re.compile("hugepages-[1-9][0-9]{0,3}[KMG]i")
+_NUMBER = r"([0-9]{1,30}(\.[0-9]+)?|\.[0-9]+)"
 _FROM_TYPES = labels.WELL_KNOWN - {labels.NODE_POOL, labels.NODE_CLASS}
 
 
@@ -44,10 +39,12 @@ class NodeOverlay:
     # As written: a signed amount, or a signed percentage.
     price_adjustment: str = ""
     capacity: Resources = field(default_factory=Resources)
+    # About what was written and has no effect, each after its field's path.
+    warnings: tuple[str, ...] = ()
 
     @classmethod
     def from_document(cls, document: Document) -> "NodeOverlay":
-        metadata = read_metadata(document, "karpenter.sh/v1alpha1")
+        metadata = read_metadata(document, "karpenter.sh/v1alpha1", schema=LongNamedMetadata)
         spec = validated(OverlaySpec, document, "spec")
         return cls(
             name=metadata.name,
@@ -56,6 +53,7 @@ class NodeOverlay:
             price=float(spec.price) if spec.price else None,
             price_adjustment=spec.price_adjustment,
             capacity=Resources.parse(spec.capacity),
+            warnings=tuple(requirement_warnings(spec.requirements, "spec.requirements")),
         )
 
     @property
@@ -88,33 +86,14 @@ def _known(key: str) -> str:
     return labels.ZONE if key == labels.EBS_ZONE else key
 
 
-def _whole(text: str) -> str:
-    if milli(text) % 1000:
-        raise FieldError("must be a whole number")
-    return text
-
-
-class _Requirement(Schema):
+class _Requirement(WrittenRequirement):
     key: Annotated[LabelKey, AfterValidator(_known)]
-    operator: Text
-    values: tuple[LabelValue, ...] = ()
-
-    def parsed(self) -> Requirement:
-        return Requirement.parse(self.key, self.operator, self.values, 0).with_current_key()
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        try:
-            self.parsed()
-        except InvalidInput as error:
-            raise FieldError(error.problem, error.field) from None
-        return self
 
 
 _Resource = Annotated[
     Text,
     must(
-        lambda name: is_extended(name) or _HUGEPAGES.fullmatch(name),
+        lambda name: labels.is_key(name) and name not in (CPU, MEMORY, STORAGE, PODS),
         "an extended resource, like example.com/device, or a size of hugepages",
     ),
 ]
@@ -127,9 +106,7 @@ class OverlaySpec(Schema):
     price_adjustment: Annotated[
         Text, matching(f"[-+]{_NUMBER}%?", "a signed amount or percentage, like +0.05 or -10%")
     ] = ""
-    capacity: Annotated[
-        Mapping[_Resource, Annotated[QuantityText, AfterValidator(_whole)]], Field(max_length=100)
-    ] = {}
+    capacity: Mapping[_Resource, QuantityText] = {}
 
     @model_validator(mode="after")
     def _check(self) -> Self:

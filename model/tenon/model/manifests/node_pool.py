@@ -11,11 +11,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from tenon.model import labels
 from tenon.model.disruption.policy import Budget, BudgetReason, DisruptionPolicy, is_schedule
 from tenon.model.documents import Document
-from tenon.model.errors import InvalidInput
 from tenon.model.frozen import FrozenMap, Labels
 from tenon.model.interruptions import POOL_CHOICES
 from tenon.model.manifests.kubelet import Kubelet
 from tenon.model.manifests.metadata import Name, read_envelope
+from tenon.model.manifests.requirement import WrittenRequirement, requirement_warnings
 from tenon.model.manifests.schema import (
     FieldError,
     Integer,
@@ -32,13 +32,15 @@ from tenon.model.manifests.schema import (
     validated,
 )
 from tenon.model.quantity import Resources
-from tenon.model.requirements import Operator, Requirement
+from tenon.model.requirements import Requirement
 from tenon.model.taints import Taint
 
 DEFAULT_EXPIRY = timedelta(hours=720)
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _SECONDS = {"h": 3600, "m": 60, "s": 1}
+# Karpenter reads no longer duration. Cut to this, one can still be added to a date.
+_LONGEST_SECONDS = 2**63 // 10**9
 _KNOWN_KEYS = labels.WELL_KNOWN | {labels.DO_NOT_SYNC_TAINTS}
 
 
@@ -62,6 +64,8 @@ class NodePool:
     disruption: DisruptionPolicy = field(default_factory=DisruptionPolicy)
     # v1beta1 only. `Manifests.bind` moves it to the class.
     kubelet: Kubelet | None = None
+    # About what was written and has no effect, each after its field's path.
+    warnings: tuple[str, ...] = ()
 
     @classmethod
     def from_document(cls, document: Document) -> "NodePool":
@@ -77,6 +81,7 @@ class NodePool:
             if metadata.annotations.get(key, choices[0]) not in choices:
                 raise document.error(["metadata", "annotations", key], f"must be one of {', '.join(choices)}")
         expiring = node if "expire_after" in node.model_fields_set else spec.disruption
+        limits = {key: amount for key, amount in spec.limits.items() if labels.is_key(key)}
         return cls(
             name=metadata.name,
             node_class=node.node_class_ref.name,
@@ -91,12 +96,20 @@ class NodePool:
             ),
             taints=tuple(taint.parsed() for taint in node.taints),
             startup_taints=tuple(taint.parsed() for taint in node.startup_taints),
-            limits=Resources.parse(spec.limits),
+            limits=Resources.parse(limits),
             weight=spec.weight,
             replicas=spec.replicas,
             expire_after=expiring.expire_after,
             disruption=spec.disruption.parsed(node.termination_grace_period, spec.replicas is not None),
             kubelet=node.kubelet,
+            warnings=(
+                *requirement_warnings(node.requirements, "spec.template.spec.requirements"),
+                *(
+                    f"spec.limits: no resource is named {key[:80]!r}"
+                    for key in spec.limits
+                    if key not in limits
+                ),
+            ),
         )
 
     def fixed_labels(self) -> dict[str, str]:
@@ -122,9 +135,10 @@ class NodePool:
 def _duration(value: object) -> timedelta | None:
     if value == "Never":
         return None
-    if not isinstance(value, str) or not re.fullmatch(r"([0-9]{1,7}[hms]){1,3}", value):
+    if not isinstance(value, str) or not re.fullmatch(r"([0-9]{1,30}[hms])+", value):
         raise FieldError("must be Never or a duration in h, m and s, like 720h")
-    return timedelta(seconds=sum(int(n) * _SECONDS[unit] for n, unit in re.findall(r"([0-9]+)(.)", value)))
+    seconds = sum(int(n) * _SECONDS[unit] for n, unit in re.findall(r"([0-9]+)(.)", value))
+    return timedelta(seconds=min(seconds, _LONGEST_SECONDS))
 
 
 def _unrestricted(key: str) -> str:
@@ -141,25 +155,19 @@ _Key = Annotated[LabelKey, AfterValidator(_unrestricted)]
 _AnnotationKey = Annotated[Text, must(lambda key: labels.is_key(key.lower()), "a valid annotation key")]
 
 
-class _Requirement(Schema):
+class _Requirement(WrittenRequirement):
     key: _Key
-    operator: Text
-    values: tuple[LabelValue, ...] = ()
     min_values: Annotated[Integer, Field(ge=1, le=50)] = 0
 
-    def parsed(self) -> Requirement:
-        return Requirement.parse(self.key, self.operator, self.values, self.min_values).with_current_key()
+    def least_values(self) -> int:
+        return self.min_values
 
     @model_validator(mode="after")
-    def _check(self) -> Self:
-        try:
-            requirement = self.parsed()
-        except InvalidInput as error:
-            raise FieldError(error.problem, error.field) from None
-        if requirement.key == labels.CAPACITY_TYPE and requirement.operator is Operator.IN:
-            for index, value in enumerate(self.values):
-                if value not in labels.CAPACITY_TYPES:
-                    raise FieldError(f"{value!r} is not on-demand, spot or reserved", "values", index)
+    def _check_values(self) -> Self:
+        unknown = self.unknown_values
+        if unknown and len(self.values) - len(unknown) < max(1, self.min_values):
+            problem = f"{unknown[0]!r} is not on-demand, spot or reserved"
+            raise FieldError(problem, "values", self.values.index(unknown[0]))
         return self
 
 
@@ -193,8 +201,8 @@ class _NodeMetadata(Schema):
 class _NodeSpec(Schema):
     node_class_ref: _ClassReference
     requirements: Annotated[tuple[_Requirement, ...], Field(max_length=100)] = ()
-    taints: Annotated[tuple[_Taint, ...], Field(max_length=100)] = ()
-    startup_taints: Annotated[tuple[_Taint, ...], Field(max_length=100)] = ()
+    taints: tuple[_Taint, ...] = ()
+    startup_taints: tuple[_Taint, ...] = ()
     expire_after: _Expiry = DEFAULT_EXPIRY
     termination_grace_period: _Expiry = None
     kubelet: Kubelet | None = None
@@ -256,7 +264,7 @@ class _Disruption(Schema):
 class PoolSpec(Schema):
     template: _Template
     disruption: _Disruption = _Disruption()
-    limits: Mapping[LabelKey, QuantityText] = FrozenMap()
+    limits: Mapping[Text, QuantityText] = FrozenMap()
     weight: Annotated[Integer, Field(ge=1, le=100)] = 0
     replicas: Annotated[Integer, Field(ge=0)] | None = None
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Annotated, Any, ClassVar, TypeVar
 
@@ -147,8 +147,11 @@ def exactly_one(given: Schema, *names: str) -> None:
         raise FieldError(f"needs exactly one of {', '.join(map(to_camel, names))}")
 
 
-def first_repeat(values: Sequence[object]) -> int | None:
-    return next((index for index, value in enumerate(values) if value in values[:index]), None)
+def first_repeat(values: Sequence[Hashable]) -> int | None:
+    firsts: dict[Hashable, int] = {}
+    return next(
+        (index for index, value in enumerate(values) if firsts.setdefault(value, index) != index), None
+    )
 
 
 def read(reader: Callable[[object], T], value: object, *path: str | int) -> T:

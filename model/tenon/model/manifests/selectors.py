@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping
 from enum import StrEnum
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from tenon.model.frozen import FrozenMap
 from tenon.model.manifests.schema import FieldError, Schema, Text, exactly_one, frozen, matching, must
@@ -54,40 +54,95 @@ _Filled = Annotated[Text, must(bool, "allowed: selector tags need a key and a va
 _Tags = Annotated[Mapping[_Filled, _Filled], Field(max_length=20), frozen]
 
 
-class SubnetTerm(Schema):
+class Term(Schema):
+    """Karpenter takes some terms that mix ways to select, and goes by the strongest way alone."""
+
+    # The fields of each way, the strongest way first.
+    ways: ClassVar[tuple[tuple[str, ...], ...]]
+
+    @property
+    def unused(self) -> list[str]:
+        given = [names for way in self.ways if (names := [name for name in way if getattr(self, name)])]
+        return [name for names in given[1:] for name in names]
+
+    @property
+    def matches_all(self) -> bool:
+        return not any(getattr(self, name) for way in self.ways for name in way)
+
+    def as_used(self) -> tuple[Self, ...]:
+        blank = {name: type(self).model_fields[name].default for name in self.unused}
+        return (self.model_copy(update=blank) if blank else self,)
+
+
+class SubnetTerm(Term):
+    ways: ClassVar = (("id",), ("tags",))
+
     id: Annotated[Text, matching(r"subnet-[0-9a-z]+", "a subnet id")] = ""
     tags: _Tags = FrozenMap()
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        exactly_one(self, "id", "tags")
+        if not self.model_fields_set:
+            raise FieldError("needs id or tags")
         return self
 
 
-class SecurityGroupTerm(Schema):
+class SecurityGroupTerm(Term):
+    ways: ClassVar = (("id",), ("name",), ("tags",))
+
     id: Annotated[Text, matching(r"sg-[0-9a-z]+", "a security group id")] = ""
     name: Text = ""
     tags: _Tags = FrozenMap()
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        exactly_one(self, "id", "name", "tags")
+        if not self.model_fields_set:
+            raise FieldError("needs id, name or tags")
         return self
 
 
-class ReservationTerm(Schema):
+class ReservationTerm(Term):
+    ways: ClassVar = (("id", "tags", "owner_id", "instance_match_criteria"),)
+
     id: Annotated[Text, matching(r"cr-[0-9a-z]+", "a capacity reservation id")] = ""
     tags: _Tags = FrozenMap()
     owner_id: Annotated[Text, matching(r"[0-9]{12}", "a quoted account id")] = Field("", alias="ownerID")
     instance_match_criteria: Literal["open", "targeted"] | None = None
 
+    @property
+    def unused(self) -> list[str]:
+        if self.tags or self.instance_match_criteria:
+            return []
+        return sorted(self.model_fields_set - {"id"})
+
+    @property
+    def matches_all(self) -> bool:
+        return False
+
+    def as_used(self) -> tuple[Self, ...]:
+        """An id selects its reservation beside whatever the other fields do."""
+        by_id = (type(self).model_construct(id=self.id),) if self.id else ()
+        is_search = self.tags or self.instance_match_criteria
+        return (*by_id, *([self.model_copy(update={"id": ""})] if is_search else ()))
+
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.id and (self.tags or self.owner_id or self.instance_match_criteria):
-            raise FieldError("must be the term's only field", "id")
-        if not (self.id or self.tags or self.instance_match_criteria):
+        if not self.model_fields_set - {"owner_id"}:
             raise FieldError("needs id, tags or instanceMatchCriteria")
         return self
+
+
+def not_all_mixed(*names: str) -> AfterValidator:
+    """Karpenter refuses such a field beside another only if every term has it so."""
+
+    def check(terms: tuple[Term, ...]) -> tuple[Term, ...]:
+        for name in names if terms else ():
+            others = [own for way in terms[0].ways for own in way if own != name]
+            if all(getattr(term, name) and any(getattr(term, own) for own in others) for term in terms):
+                raise FieldError("must be the term's only field", 0, name)
+        return terms
+
+    return AfterValidator(check)
 
 
 class PlacementGroupSelector(Schema):
@@ -100,21 +155,23 @@ class PlacementGroupSelector(Schema):
         return self
 
 
-class AmiTerm(Schema):
+class AmiTerm(Term):
+    ways: ClassVar = (("alias",), ("id",), ("ssm_parameter",), ("name", "tags", "owner"))
+
     alias: Text = ""
     id: Annotated[Text, matching(r"ami-[0-9a-z]+", "an image id")] = ""
     name: Text = ""
-    owner: Annotated[Text, matching(r"[0-9]{12}|[a-z][a-z-]*", "a quoted account id, self or amazon")] = ""
+    owner: Annotated[Text, matching(r"|[0-9]{12}|[a-z][a-z-]*", "a quoted account id, self or amazon")] = ""
     tags: _Tags = FrozenMap()
     ssm_parameter: Text = ""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        ways = (self.alias, self.id, self.ssm_parameter, self.name or self.tags)
-        if sum(map(bool, ways)) != 1:
-            raise FieldError("needs exactly one of alias, id, ssmParameter, or name and tags")
-        if self.owner and not (self.name or self.tags):
-            raise FieldError("goes only with name or tags", "owner")
+        # With no owner either, the term would select the newest image that anyone has published.
+        if self.matches_all or self.model_fields_set == {"owner"}:
+            raise FieldError("needs alias, id, ssmParameter, name or tags")
+        if (self.alias or self.id) and set(self.unused) - {"ssm_parameter"}:
+            raise FieldError("must be the term's only field", "alias" if self.alias else "id")
         if self.alias:
             AmiAlias.parse(self.alias)
         return self

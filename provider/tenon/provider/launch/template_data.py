@@ -78,8 +78,8 @@ def _block_device(device: BlockDevice) -> dict[str, Any]:
         "Ebs": _given(
             VolumeSize=ebs.size_gib,
             VolumeType=ebs.volume_type,
-            Iops=ebs.iops,
-            Throughput=ebs.throughput,
+            Iops=ebs.iops or None,
+            Throughput=ebs.throughput or None,
             Encrypted=ebs.encrypted,
             KmsKeyId=ebs.kms_key_id,
             SnapshotId=ebs.snapshot_id,

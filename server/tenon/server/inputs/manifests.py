@@ -7,7 +7,7 @@ from functools import lru_cache
 from tenon.model.documents import Document, parse_documents
 from tenon.model.errors import InvalidInput, NodeClassNotReady
 from tenon.model.manifests import Manifests
-from tenon.model.manifests.collection import CLASS_KIND, KINDS, POOL_KIND
+from tenon.model.manifests.collection import CLASS_KIND, KINDS, OVERLAY_KIND, POOL_KIND
 from tenon.provider import check_user_data, warnings_for
 from tenon.server.inputs.files import File, read_files
 
@@ -77,4 +77,12 @@ def warnings_about(manifests: Manifests) -> list[str]:
     bound = [
         manifests.bind(name) for name, pool in manifests.pools.items() if pool.node_class in manifests.classes
     ]
-    return list(dict.fromkeys(warning for pair in bound for warning in warnings_for(*pair)))
+    kinds = (
+        (POOL_KIND, manifests.pools.values()),
+        (CLASS_KIND, [*manifests.classes.values(), *(node_class for _, node_class in bound)]),
+        (OVERLAY_KIND, manifests.overlays.values()),
+    )
+    unused = (
+        f"{kind}/{own.name}: {text}" for kind, objects in kinds for own in objects for text in own.warnings
+    )
+    return list(dict.fromkeys([*unused, *(warning for pair in bound for warning in warnings_for(*pair))]))
