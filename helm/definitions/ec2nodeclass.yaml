@@ -86,6 +86,42 @@ spec:
                       additionalProperties:
                         type: string
                   x-kubernetes-preserve-unknown-fields: true
+              capacityReservationSelectorTerms:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    id:
+                      type: string
+                    tags:
+                      type: object
+                      additionalProperties:
+                        type: string
+                    ownerID:
+                      type: string
+                    instanceMatchCriteria:
+                      type: string
+                  x-kubernetes-preserve-unknown-fields: true
+              placementGroupSelector:
+                type: object
+                properties:
+                  name:
+                    type: string
+                  id:
+                    type: string
+                x-kubernetes-preserve-unknown-fields: true
+              networkInterfaces:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    networkCardIndex:
+                      type: integer
+                    deviceIndex:
+                      type: integer
+                    interfaceType:
+                      type: string
+                  x-kubernetes-preserve-unknown-fields: true
               role:
                 type: string
               instanceProfile:
