@@ -334,6 +334,9 @@ class Episode:
         """Delete all that is listed. Then nothing may be left."""
         self.rest()
         for instance in self.leader.cloud.instances():
-            self._delete(instance)
+            try:
+                self._delete(instance)
+            except Unavailable as error:
+                self.referee.require(False, "phantom", f"a listed instance cannot be deleted: {error}")
         self._drain_queue()
         self.referee.require(not self.referee.running, "leaked", "an instance outlives all that was listed")

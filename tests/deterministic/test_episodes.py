@@ -19,5 +19,5 @@ def test_a_seed_gives_the_same_answers_again_and_through_botocore():
 def test_a_fault_is_found_when_its_fix_is_taken_out(kind):
     with FAULTS[kind](), pytest.raises(Violation, match=f"^{kind}:"):
         # Any seeds will do. The first two only save time.
-        for seed in (3, 5, *range(6, 60)):
+        for seed in (19 if kind == "false shortage" else 3, 5, *range(6, 60)):
             run_episode(seed, 1000, only=kind)
