@@ -135,6 +135,15 @@ func TestATypeHasEveryWellKnownLabelAndCountsHugepagesOnce(t *testing.T) {
 	}
 }
 
+func TestAnOfferingHasItsRiskInItsPriceAndItsFreeSlots(t *testing.T) {
+	slots := int32(3)
+	offerings := []*tenonv1.Offering{{PricePerHour: 2, RiskPremium: 0.25}, {Count: &slots}}
+	converted := instanceTypes([]*tenonv1.InstanceType{{Offerings: offerings}}, description)[0].Offerings
+	if converted[0].Price != 2.5 || converted[1].Price != 0 || converted[1].ReservationCapacity != 3 {
+		t.Errorf("offerings are %+v and %+v", converted[0], converted[1])
+	}
+}
+
 func TestACatalogIsSentOnceAndAskedAboutAgainAfterAFailedLaunch(t *testing.T) {
 	tenon := &fakeTenon{etag: "1", failure: refusal("NO_CAPACITY")}
 	cloud := newProvider(tenon, description)
