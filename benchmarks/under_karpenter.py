@@ -21,7 +21,7 @@ from benchmarks.figures import Figure, report
 from benchmarks.load import cpu_seconds
 from tenon.model import labels
 from tests.support.environment import isolate
-from tests.support.karpenter import karpenter_cluster, on
+from tests.support.karpenter import FOLDERS, karpenter_cluster, on
 from tests.support.karpenter_proofs import instance_under, quiet_pool, run_on
 from tests.support.live_cluster import small_pool
 from tests.support.manifests import class_manifest, pool_manifest, requirement
@@ -39,10 +39,12 @@ def burst() -> Iterator[Figure]:
         live.edit(small_pool(replicas=CLAIMS))
 
         def launched() -> set[str]:
-            return {claim.get("status", {}).get("providerID", "") for claim in live.claims().values()} - {""}
+            claims = live.cluster.must("GET", FOLDERS["NodeClaim"])["items"]
+            return {claim.get("status", {}).get("providerID", "") for claim in claims} - {""}
 
-        eventually(lambda: len(launched()) >= CLAIMS, "every launch", seconds=900, pause=3)
+        eventually(lambda: len(live.instances()) >= CLAIMS, "every launch", seconds=900, pause=3)
         seconds = time.monotonic() - began
+        eventually(lambda: len(launched()) >= CLAIMS, "the core to record them", seconds=900, pause=5)
         instances = [instance.provider_id for instance in live.instances()]
         made = live.core_log().count('"created nodeclaim"')
         is_exact = sorted(launched()) == sorted(instances) and made == len(instances) == CLAIMS

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,11 +32,9 @@ func createRequest(claim *v1.NodeClaim) *tenonv1.CreateRequest {
 		request.Resources[string(name)] = amount.String()
 	}
 	for _, own := range claim.Spec.Requirements {
-		requirement := &tenonv1.Requirement{Key: own.Key, Operator: string(own.Operator), Values: own.Values}
-		if own.MinValues != nil {
-			requirement.MinValues = int32(*own.MinValues)
-		}
-		request.Requirements = append(request.Requirements, requirement)
+		request.Requirements = append(request.Requirements, &tenonv1.Requirement{
+			Key: own.Key, Operator: string(own.Operator), Values: own.Values, MinValues: int32(lo.FromPtr(own.MinValues)),
+		})
 	}
 	return request
 }

@@ -5,16 +5,14 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"net/http"
 	"os"
-	"time"
+	"slices"
 
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/credentials/insecure"
 	"sigs.k8s.io/controller-runtime/pkg/client/config"
 	"sigs.k8s.io/karpenter/pkg/apis"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -25,13 +23,11 @@ import (
 	"sigs.k8s.io/karpenter/pkg/operator"
 	"sigs.k8s.io/karpenter/pkg/operator/injection"
 	"sigs.k8s.io/karpenter/pkg/operator/options"
-
-	"tenon.sh/tenon-karpenter/tenonv1"
 )
 
 func main() {
 	if len(os.Args) == 2 && os.Args[1] == "crds" {
-		os.Stdout.Write(definitions())
+		os.Stdout.Write(definitions)
 		return
 	}
 	if len(os.Args) == 2 && (os.Args[1] == "-h" || os.Args[1] == "--help") {
@@ -47,11 +43,10 @@ func main() {
 	v1.WellKnownLabels.Insert(description.WellKnownLabels...)
 	cloudprovider.ReservationIDLabel = description.ReservationLabels[0]
 	cloudprovider.ReservedCapacityLabels.Insert(description.ReservationLabels...)
-	for alias, key := range description.LabelAliases {
-		v1.NormalizedLabels[alias] = key
-	}
+	maps.Copy(v1.NormalizedLabels, description.LabelAliases)
 
-	ctx, op := operator.NewOperator(operator.WithLeaderElectionConfig(following(client, kube)))
+	kube.Wrap(func(next http.RoundTripper) http.RoundTripper { return leaseGate{client, next} })
+	ctx, op := operator.NewOperator(operator.WithLeaderElectionConfig(kube))
 	// Tenon applies NodeOverlays itself, so the core's decorator would apply them twice.
 	cloud := metrics.Decorate(newProvider(client, description))
 	cluster := state.NewCluster(op.Clock, op.GetClient(), cloud)
@@ -67,36 +62,4 @@ func exitOn(err error, what string) {
 	}
 }
 
-func definitions() []byte {
-	var all []byte
-	for _, crd := range [][]byte{apis.NodePoolCRD, apis.NodeClaimCRD, apis.NodeOverlayCRD, apis.CapacityBufferCRD} {
-		all = append(append(all, "---\n"...), bytes.TrimPrefix(crd, []byte("---\n"))...)
-	}
-	return all
-}
-
-func connect(address string) (tenonv1.CloudProviderServiceClient, error) {
-	// A restarted Tenon is back within seconds, and gRPC would wait up to two minutes to look.
-	retries := backoff.Config{BaseDelay: 200 * time.Millisecond, Multiplier: 1.6, MaxDelay: 2 * time.Second}
-	connection, err := grpc.NewClient(address,
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithConnectParams(grpc.ConnectParams{Backoff: retries, MinConnectTimeout: 5 * time.Second}),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(256<<20), grpc.WaitForReady(true)),
-		grpc.WithNoProxy(),
-	)
-	return tenonv1.NewCloudProviderServiceClient(connection), err
-}
-
-// describe waits for Tenon, which starts beside the core and first loads its catalog.
-func describe(client tenonv1.CloudProviderServiceClient) *tenonv1.DescribeProviderResponse {
-	for attempt := 1; ; attempt++ {
-		description, err := call(context.Background(), 5*time.Second, client.DescribeProvider, &tenonv1.DescribeProviderRequest{})
-		if err == nil {
-			return description
-		}
-		if attempt%5 == 0 {
-			fmt.Fprintln(os.Stderr, "waiting for Tenon:", err)
-		}
-		time.Sleep(time.Second)
-	}
-}
+var definitions = slices.Concat(apis.NodePoolCRD, apis.NodeClaimCRD, apis.NodeOverlayCRD, apis.CapacityBufferCRD)

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/awslabs/operatorpkg/status"
-	"google.golang.org/grpc"
 	corev1 "k8s.io/api/core/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
@@ -31,18 +30,6 @@ func newProvider(client tenonv1.CloudProviderServiceClient, description *tenonv1
 	return &provider{client, description, newCatalogs(client, description)}
 }
 
-func call[Request, Reply any](
-	ctx context.Context,
-	timeout time.Duration,
-	method func(context.Context, Request, ...grpc.CallOption) (Reply, error),
-	request Request,
-) (Reply, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	reply, err := method(ctx, request)
-	return reply, coreError(err)
-}
-
 func (p *provider) Create(ctx context.Context, claim *v1.NodeClaim) (*v1.NodeClaim, error) {
 	reply, err := call(ctx, launchTimeout, p.client.Create, createRequest(claim))
 	if err != nil {
@@ -66,8 +53,7 @@ func (p *provider) Get(ctx context.Context, providerID string) (*v1.NodeClaim, e
 	return nodeClaim(reply.Instance), nil
 }
 
-func (p *provider) List(ctx context.Context) ([]*v1.NodeClaim, error) {
-	var claims []*v1.NodeClaim
+func (p *provider) List(ctx context.Context) (claims []*v1.NodeClaim, _ error) {
 	for token := ""; ; {
 		reply, err := call(ctx, callTimeout, p.client.List, &tenonv1.ListRequest{PageSize: listPageSize, PageToken: token})
 		if err != nil {
@@ -96,8 +82,7 @@ func (p *provider) IsDrifted(ctx context.Context, claim *v1.NodeClaim) (cloudpro
 	return cloudprovider.DriftReason(reply.GetReason()), err
 }
 
-func (p *provider) RepairPolicies() []cloudprovider.RepairPolicy {
-	var policies []cloudprovider.RepairPolicy
+func (p *provider) RepairPolicies() (policies []cloudprovider.RepairPolicy) {
 	for _, policy := range p.description.RepairPolicies {
 		policies = append(policies, cloudprovider.RepairPolicy{
 			ConditionType:      corev1.NodeConditionType(policy.ConditionType),

@@ -171,7 +171,7 @@ func TestListReadsEveryPage(t *testing.T) {
 }
 
 func TestTheDefinitionsAreSeparateDocuments(t *testing.T) {
-	if count := bytes.Count(definitions(), []byte("---\napiVersion: apiextensions.k8s.io/v1\n")); count != 4 {
+	if count := bytes.Count(definitions, []byte("---\napiVersion: apiextensions.k8s.io/v1\n")); count != 4 {
 		t.Errorf("there are %d", count)
 	}
 }
