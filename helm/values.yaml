@@ -82,6 +82,13 @@ disruption:
   mode: ""
   # -- The least that a step must save, as a percentage of what its old nodes cost.
   minSavingPercent: 5
+scheduling:
+  # -- `Strict`, or `BestEffort` to lower a minValues that cannot be met. Karpenter's core gets the same, as it does the next two.
+  minValuesPolicy: ""
+  # -- `Respect`, or `Ignore` to plan without preferred affinities and ScheduleAnyway spreads.
+  preferencePolicy: ""
+  # -- kube-scheduler's `podTopologySpread.defaultConstraints`, if the cluster sets them. Cluster Autoscaler gets them too.
+  schedulerConfig: {}
 log:
   # -- debug, info, warning or error.
   level: info

@@ -48,6 +48,26 @@
 {{- if or $given.handle (and (kindIs "invalid" $given.handle) (or $given.queue (dig "statusChecks" true $given)) (eq .Values.mode "cluster-autoscaler")) }}true{{ end }}
 {{- end }}
 
+{{/* The scheduling settings that are set, by the flags that Tenon and Karpenter's core share, as a JSON mapping.
+One in karpenter.settings counts too, so that the two cannot differ. */}}
+{{- define "tenon.scheduling" -}}
+{{- $given := .Values.scheduling | default dict }}
+{{- $found := dict }}
+{{- range $flag, $value := dict
+  "min-values-policy" $given.minValuesPolicy
+  "preference-policy" $given.preferencePolicy
+  "scheduler-config" (and $given.schedulerConfig (toJson $given.schedulerConfig))
+}}
+{{- $variable := $flag | upper | replace "-" "_" }}
+{{- $ofCore := and (eq $.Values.mode "karpenter") (get (($.Values.karpenter).settings | default dict) $variable) }}
+{{- if and $value $ofCore (ne $value $ofCore) }}
+{{- fail (printf "karpenter.settings.%s contradicts its value under scheduling" $variable) }}
+{{- end }}
+{{- with or $value $ofCore }}{{ $_ := set $found $flag . }}{{ end }}
+{{- end }}
+{{- toJson $found }}
+{{- end }}
+
 {{/* Refuses values that contradict each other, so that none is ignored. */}}
 {{- define "tenon.check" -}}
 {{- with .Values }}
@@ -95,6 +115,9 @@
   "commitments" (and .commitments "/etc/tenon/manifests/commitments")
 }}
 {{- if $value }}{{ $arguments = printf "--%s=%s" $flag $value | append $arguments }}{{ end }}
+{{- end }}
+{{- range $flag, $value := include "tenon.scheduling" $ | fromJson }}
+{{- $arguments = printf "--%s=%s" $flag $value | append $arguments }}
 {{- end }}
 {{- range $flag, $on := dict
   "sandbox" .sandbox

@@ -31,6 +31,9 @@
   resources: [namespaces, nodes, pods, persistentvolumes, persistentvolumeclaims]
   verbs: [list, watch]
 - {apiGroups: [""], resources: [limitranges, podtemplates, resourcequotas], verbs: [list, watch]}
+{{- if include "tenon.scheduling" . | fromJson | dig "scheduler-config" "" }}
+- {apiGroups: [""], resources: [services], verbs: [list, watch]}
+{{- end }}
 - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [list, watch]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
 - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [list, watch]}

@@ -166,3 +166,19 @@ def test_watching_manifests_in_another_mode_has_the_rights_that_it_uses(cluster,
     doctor = ["doctor", "--sandbox", "--watch-manifests", "--in-cluster"]
     result = tenon(*doctor, environment=pod.environment())
     assert (result.returncode, "live" in result.stdout) == (0, True), result.stdout + result.stderr
+
+
+def test_tenon_and_its_core_get_the_same_scheduling_settings():
+    constraints = [{"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}]
+    config = {"podTopologySpread": {"defaultConstraints": constraints}}
+    given = {"scheduling": {"minValuesPolicy": "BestEffort", "schedulerConfig": config}}
+    objects = render(karpenter={"settings": {"PREFERENCE_POLICY": "Ignore"}}, **given, **KARPENTER)
+    core = {entry["name"]: entry.get("value") for entry in container(objects, "karpenter")["env"]}
+    assert (core["MIN_VALUES_POLICY"], yaml.safe_load(core["SCHEDULER_CONFIG"])) == ("BestEffort", config)
+    for name in ("MIN_VALUES_POLICY", "PREFERENCE_POLICY", "SCHEDULER_CONFIG"):
+        assert f"--{name.lower().replace('_', '-')}={core[name]}" in container(objects)["args"]
+
+    objects = render(mode="cluster-autoscaler", **given)
+    (profile,) = yaml.safe_load(objects["ConfigMap/tenon-cloud-config"]["data"]["scheduler.yaml"])["profiles"]
+    assert profile["pluginConfig"][0]["args"]["defaultConstraints"] == constraints
+    assert any("scheduler.yaml" in own for own in container(objects, "cluster-autoscaler")["args"])

@@ -28,7 +28,7 @@ def running_node(name, kind="m5.xlarge", zone=ZONES[0], capacity_type="on-demand
 def running_pods(workload, *nodes):
     """One of the workload's pods on each of the nodes named."""
     name = workload["metadata"]["name"]
-    owner = {"ownerReferences": [{"kind": "ReplicaSet", "name": name, "uid": name}]}
+    owner = {"ownerReferences": [{"kind": "ReplicaSet", "name": name, "uid": name, "controller": True}]}
     pods = (pod_from(workload, f"{name}-{number}", nodeName=node) for number, node in enumerate(nodes))
     return [pod | {"metadata": pod["metadata"] | owner} for pod in pods]
 

@@ -40,6 +40,10 @@ _PATHS = {
     "ResourceClaim": "/apis/resource.k8s.io/v1/namespaces/{}/resourceclaims",
     "PersistentVolume": "/api/v1/persistentvolumes",
     "PersistentVolumeClaim": "/api/v1/namespaces/{}/persistentvolumeclaims",
+    "Service": "/api/v1/namespaces/{}/services",
+    "ReplicationController": "/api/v1/namespaces/{}/replicationcontrollers",
+    "ReplicaSet": "/apis/apps/v1/namespaces/{}/replicasets",
+    "StatefulSet": "/apis/apps/v1/namespaces/{}/statefulsets",
     "Node": "/api/v1/nodes",
     "Pod": "/api/v1/namespaces/{}/pods",
 }
@@ -211,7 +215,7 @@ def _reason(pod):
 
 
 @contextmanager
-def running_oracle():
+def running_oracle(default_constraints=()):
     extender = _Extender()
 
     class Handler(BaseHTTPRequestHandler):
@@ -241,6 +245,9 @@ def running_oracle():
                 {"urlPrefix": url, "filterVerb": "filter", "nodeCacheCapable": True, "httpTimeout": "200s"}
             ],
         }
+        if default_constraints:
+            arguments = {"defaultingType": "List", "defaultConstraints": default_constraints}
+            scheduler["profiles"][0]["pluginConfig"] = [{"name": "PodTopologySpread", "args": arguments}]
         try:
             with control_plane(scheduler=scheduler) as cluster:
                 yield Oracle(cluster, extender)

@@ -7,9 +7,10 @@ from tenon.model import labels
 from tenon.model.documents import Document
 from tenon.model.instance_types import InstanceType, Offering, offering_labels
 from tenon.model.manifests import Manifests
+from tenon.model.scheduling import DEFAULT_POLICY
 from tenon.provider.catalog.estimate import estimate_price
 from tenon.scheduler.problem import PoolOffer
-from tenon.scheduler.reading import read_scenario
+from tenon.scheduler.reading import Question, read_scenario
 from tests.support.hardware import described, hardware
 from tests.support.manifests import class_manifest
 
@@ -49,11 +50,11 @@ def catalog(names=TYPES, exhausted=None):
     return tuple(replace(each, offerings=offerings(each)) for each in types)
 
 
-def problem_of(objects, types=None, **fields):
+def problem_of(objects, types=None, policy=DEFAULT_POLICY, **fields):
     """The class `default` is there unless `objects` has its own. `fields` replace the problem's."""
     if not any(each["kind"] == "EC2NodeClass" for each in objects):
         objects = [*objects, class_manifest()]
     documents = [Document(each) for each in objects]
     manifests = Manifests.from_documents(documents)
     pools = [PoolOffer(*manifests.bind(name), types or catalog()) for name in manifests.pools]
-    return replace(read_scenario(documents, pools).problem, **fields)
+    return replace(read_scenario(documents, pools, Question(policy=policy)).problem, **fields)

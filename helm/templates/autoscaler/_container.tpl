@@ -12,6 +12,9 @@ command: [/cluster-autoscaler]
 args:
   - --cloud-provider=externalgrpc
   - --cloud-config=/etc/cluster-autoscaler/cloud-config.yaml
+  {{- if (((.Values.scheduling).schedulerConfig).podTopologySpread).defaultConstraints }}
+  - --scheduler-config-file=/etc/cluster-autoscaler/scheduler.yaml
+  {{- end }}
   - --namespace={{ .Release.Namespace }}
   {{- /* Names of its own, so that it can run beside an autoscaler of Auto Scaling groups. */}}
   - --leader-elect-resource-name={{ include "tenon.name" . }}-autoscaler

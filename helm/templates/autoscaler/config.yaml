@@ -18,6 +18,15 @@ kind: ConfigMap
 data:
   cloud-config.yaml: |
     address: 127.0.0.1:50051
+  {{- with (((.Values.scheduling).schedulerConfig).podTopologySpread).defaultConstraints }}
+  scheduler.yaml: |
+    apiVersion: kubescheduler.config.k8s.io/v1
+    kind: KubeSchedulerConfiguration
+    profiles:
+      - pluginConfig:
+          - name: PodTopologySpread
+            args: {defaultingType: List, defaultConstraints: {{ toJson . }}}
+  {{- end }}
 ---
 apiVersion: v1
 kind: ConfigMap

@@ -12,6 +12,9 @@
 {{- $gates = printf "%s=%t" (title $name) $on | append $gates }}
 {{- end }}
 {{- $settings := dict "LOG_LEVEL" (.Values.log.level | replace "warning" "error") }}
+{{- range $flag, $value := include "tenon.scheduling" . | fromJson }}
+{{- $_ := set $settings ($flag | upper | replace "-" "_") $value }}
+{{- end }}
 {{- range $name, $value := $given.settings }}
 {{- /* Helm reads a number as a float, and would print a large one with an exponent. */}}
 {{- $_ := kindIs "string" $value | ternary $value (toJson $value) | set $settings $name }}

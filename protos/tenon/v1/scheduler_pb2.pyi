@@ -155,6 +155,7 @@ class SimulateRequest(_message.Message):
     MAX_REPLICAS_FIELD_NUMBER: _builtins.int
     WORKLOAD_KINDS_FIELD_NUMBER: _builtins.int
     CORE_FIELD_NUMBER: _builtins.int
+    SCHEDULING_FIELD_NUMBER: _builtins.int
     manifests: _builtins.str
     """Kubernetes objects in YAML or JSON. NodePools and EC2NodeClasses among them stand in for the server's
     of the same name, for this call alone.
@@ -196,6 +197,8 @@ class SimulateRequest(_message.Message):
     def workload_kinds(self) -> _containers.RepeatedCompositeFieldContainer[Global___ManifestFile]:
         """Tables of where further kinds keep their replicas and pod templates; docs/workloads.md has the form."""
 
+    @_builtins.property
+    def scheduling(self) -> Global___SchedulingSettings: ...
     def __init__(
         self,
         *,
@@ -212,16 +215,47 @@ class SimulateRequest(_message.Message):
         max_replicas: _builtins.bool = ...,
         workload_kinds: _abc.Iterable[Global___ManifestFile] | None = ...,
         core: Global___Core.ValueType = ...,
+        scheduling: Global___SchedulingSettings | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_assume_daemons", b"_assume_daemons", "assume_daemons", b"assume_daemons"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_assume_daemons", b"_assume_daemons", "assume_daemons", b"assume_daemons", "scheduling", b"scheduling"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_assume_daemons", b"_assume_daemons", "assume_daemons", b"assume_daemons", "core", b"core", "files", b"files", "manifests", b"manifests", "max_cpu_per_node", b"max_cpu_per_node", "max_pods_per_node", b"max_pods_per_node", "max_replicas", b"max_replicas", "namespace", b"namespace", "placement", b"placement", "use_cluster", b"use_cluster", "without_nodes", b"without_nodes", "without_zones", b"without_zones", "workload_kinds", b"workload_kinds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_assume_daemons", b"_assume_daemons", "assume_daemons", b"assume_daemons", "core", b"core", "files", b"files", "manifests", b"manifests", "max_cpu_per_node", b"max_cpu_per_node", "max_pods_per_node", b"max_pods_per_node", "max_replicas", b"max_replicas", "namespace", b"namespace", "placement", b"placement", "scheduling", b"scheduling", "use_cluster", b"use_cluster", "without_nodes", b"without_nodes", "without_zones", b"without_zones", "workload_kinds", b"workload_kinds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__assume_daemons: _TypeAlias = _typing.Literal["assume_daemons"]  # noqa: Y015
     _WhichOneofArgType__assume_daemons: _TypeAlias = _typing.Literal["_assume_daemons", b"_assume_daemons"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__assume_daemons) -> _WhichOneofReturnType__assume_daemons | None: ...
 
 Global___SimulateRequest: _TypeAlias = SimulateRequest  # noqa: Y015
+
+@_typing.final
+class SchedulingSettings(_message.Message):
+    """Karpenter's settings of the same names. One that is empty is the server's own."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MIN_VALUES_POLICY_FIELD_NUMBER: _builtins.int
+    PREFERENCE_POLICY_FIELD_NUMBER: _builtins.int
+    SCHEDULER_CONFIG_FIELD_NUMBER: _builtins.int
+    min_values_policy: _builtins.str
+    """Strict, or BestEffort, which lowers a minValues that cannot be met."""
+    preference_policy: _builtins.str
+    """Respect, or Ignore, which plans without preferred affinities and ScheduleAnyway spreads."""
+    scheduler_config: _builtins.str
+    """YAML or JSON with kube-scheduler's `podTopologySpread.defaultConstraints`. `{}` stands for none."""
+    def __init__(
+        self,
+        *,
+        min_values_policy: _builtins.str = ...,
+        preference_policy: _builtins.str = ...,
+        scheduler_config: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["min_values_policy", b"min_values_policy", "preference_policy", b"preference_policy", "scheduler_config", b"scheduler_config"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SchedulingSettings: _TypeAlias = SchedulingSettings  # noqa: Y015
 
 @_typing.final
 class ManifestFile(_message.Message):
@@ -693,6 +727,7 @@ class SavingsRequest(_message.Message):
     ON_SPOT_FIELD_NUMBER: _builtins.int
     ON_POOLS_FIELD_NUMBER: _builtins.int
     MIN_SAVING_PERCENT_FIELD_NUMBER: _builtins.int
+    SCHEDULING_FIELD_NUMBER: _builtins.int
     manifests: _builtins.str
     """These four are as in SimulateRequest. A workload that differs from the live one counts as rolled out."""
     use_cluster: _builtins.bool
@@ -714,6 +749,8 @@ class SavingsRequest(_message.Message):
     def on_pools(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What if new nodes came from these NodePools alone?"""
 
+    @_builtins.property
+    def scheduling(self) -> Global___SchedulingSettings: ...
     def __init__(
         self,
         *,
@@ -727,10 +764,11 @@ class SavingsRequest(_message.Message):
         on_spot: _builtins.bool = ...,
         on_pools: _abc.Iterable[_builtins.str] | None = ...,
         min_saving_percent: _builtins.float | None = ...,
+        scheduling: Global___SchedulingSettings | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_min_saving_percent", b"_min_saving_percent", "min_saving_percent", b"min_saving_percent"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_min_saving_percent", b"_min_saving_percent", "min_saving_percent", b"min_saving_percent", "scheduling", b"scheduling"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_min_saving_percent", b"_min_saving_percent", "dumps", b"dumps", "files", b"files", "manifests", b"manifests", "min_saving_percent", b"min_saving_percent", "namespace", b"namespace", "on_graviton", b"on_graviton", "on_pools", b"on_pools", "on_spot", b"on_spot", "use_cluster", b"use_cluster", "workload_kinds", b"workload_kinds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_min_saving_percent", b"_min_saving_percent", "dumps", b"dumps", "files", b"files", "manifests", b"manifests", "min_saving_percent", b"min_saving_percent", "namespace", b"namespace", "on_graviton", b"on_graviton", "on_pools", b"on_pools", "on_spot", b"on_spot", "scheduling", b"scheduling", "use_cluster", b"use_cluster", "workload_kinds", b"workload_kinds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__min_saving_percent: _TypeAlias = _typing.Literal["min_saving_percent"]  # noqa: Y015
     _WhichOneofArgType__min_saving_percent: _TypeAlias = _typing.Literal["_min_saving_percent", b"_min_saving_percent"]  # noqa: Y015
@@ -958,6 +996,7 @@ class DiffRequest(_message.Message):
     BASE_FIELD_NUMBER: _builtins.int
     PRUNE_FIELD_NUMBER: _builtins.int
     WAVE_MINUTES_FIELD_NUMBER: _builtins.int
+    SCHEDULING_FIELD_NUMBER: _builtins.int
     manifests: _builtins.str
     """The new objects. These six are as in SavingsRequest."""
     use_cluster: _builtins.bool
@@ -980,6 +1019,8 @@ class DiffRequest(_message.Message):
         the new objects counts as removed.
         """
 
+    @_builtins.property
+    def scheduling(self) -> Global___SchedulingSettings: ...
     def __init__(
         self,
         *,
@@ -992,10 +1033,11 @@ class DiffRequest(_message.Message):
         base: _abc.Iterable[Global___ManifestFile] | None = ...,
         prune: _builtins.bool = ...,
         wave_minutes: _builtins.float | None = ...,
+        scheduling: Global___SchedulingSettings | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_use_cluster", b"_use_cluster", "_wave_minutes", b"_wave_minutes", "use_cluster", b"use_cluster", "wave_minutes", b"wave_minutes"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_use_cluster", b"_use_cluster", "_wave_minutes", b"_wave_minutes", "scheduling", b"scheduling", "use_cluster", b"use_cluster", "wave_minutes", b"wave_minutes"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_use_cluster", b"_use_cluster", "_wave_minutes", b"_wave_minutes", "base", b"base", "dumps", b"dumps", "files", b"files", "manifests", b"manifests", "namespace", b"namespace", "prune", b"prune", "use_cluster", b"use_cluster", "wave_minutes", b"wave_minutes", "workload_kinds", b"workload_kinds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_use_cluster", b"_use_cluster", "_wave_minutes", b"_wave_minutes", "base", b"base", "dumps", b"dumps", "files", b"files", "manifests", b"manifests", "namespace", b"namespace", "prune", b"prune", "scheduling", b"scheduling", "use_cluster", b"use_cluster", "wave_minutes", b"wave_minutes", "workload_kinds", b"workload_kinds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__use_cluster: _TypeAlias = _typing.Literal["use_cluster"]  # noqa: Y015
     _WhichOneofArgType__use_cluster: _TypeAlias = _typing.Literal["_use_cluster", b"_use_cluster"]  # noqa: Y015
@@ -1206,6 +1248,7 @@ class ExplainPodRequest(_message.Message):
     WORKLOAD_KINDS_FIELD_NUMBER: _builtins.int
     POD_FIELD_NUMBER: _builtins.int
     CORE_FIELD_NUMBER: _builtins.int
+    SCHEDULING_FIELD_NUMBER: _builtins.int
     manifests: _builtins.str
     """These six are as in SavingsRequest."""
     use_cluster: _builtins.bool
@@ -1219,6 +1262,8 @@ class ExplainPodRequest(_message.Message):
     def dumps(self) -> _containers.RepeatedCompositeFieldContainer[Global___ManifestFile]: ...
     @_builtins.property
     def workload_kinds(self) -> _containers.RepeatedCompositeFieldContainer[Global___ManifestFile]: ...
+    @_builtins.property
+    def scheduling(self) -> Global___SchedulingSettings: ...
     def __init__(
         self,
         *,
@@ -1230,10 +1275,11 @@ class ExplainPodRequest(_message.Message):
         workload_kinds: _abc.Iterable[Global___ManifestFile] | None = ...,
         pod: _builtins.str = ...,
         core: Global___Core.ValueType = ...,
+        scheduling: Global___SchedulingSettings | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["scheduling", b"scheduling"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["core", b"core", "dumps", b"dumps", "files", b"files", "manifests", b"manifests", "namespace", b"namespace", "pod", b"pod", "use_cluster", b"use_cluster", "workload_kinds", b"workload_kinds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["core", b"core", "dumps", b"dumps", "files", b"files", "manifests", b"manifests", "namespace", b"namespace", "pod", b"pod", "scheduling", b"scheduling", "use_cluster", b"use_cluster", "workload_kinds", b"workload_kinds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -48,5 +48,7 @@ class ProviderSettings:
     zonal_shift: bool | None = None
     # The share of its price that is worth paying to avoid a spot pool that keeps being reclaimed.
     spot_margin: float = 0.1
+    # A launch that cannot meet a `minValues` offers EC2 what there is.
+    relaxes_min_values: bool = False
     # How long EC2's reads are given to catch up with its writes.
     settle_seconds: float = 30

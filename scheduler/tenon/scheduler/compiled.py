@@ -10,7 +10,7 @@ from tenon.scheduler.constraints.base import PodRule
 from tenon.scheduler.constraints.compiler import Profile, RuleCompiler
 from tenon.scheduler.constraints.limits import Budget
 from tenon.scheduler.constraints.tallies import Tally
-from tenon.scheduler.problem import ExistingNode, PendingPod, PodTemplate, Problem, Rules
+from tenon.scheduler.problem import ExistingNode, MinValuesMode, PendingPod, PodTemplate, Problem, Rules
 from tenon.scheduler.targets.index import TargetIndex
 from tenon.scheduler.targets.masks import Mask
 from tenon.scheduler.targets.nodes import SimulatedNode
@@ -80,6 +80,15 @@ class CompiledProblem:
         self._allowed: dict[Profile, Mask] = {}
         self._daemon_feeds: dict[DaemonOverhead, dict[Tally, int]] = {}
         self._serials = count()
+        table = self.offer_table
+        if problem.min_values is MinValuesMode.WAIVED:
+            table.min_values.waive()
+        elif problem.min_values is MinValuesMode.RELAXED and table.min_values.governed:
+            usable = [
+                table.holding(own.size, self.allowed(own.profile) & table.everything)
+                for own in self.pod_classes
+            ]
+            table.min_values.relax_for([*usable, *(offers & table.available for offers in usable)])
 
     def allowed(self, profile: Profile) -> Mask:
         """The offers and existing nodes that pass the rules which do not depend on other pods."""

@@ -5,6 +5,7 @@ object, and so are equal `Rules` and label sets: the solver groups by identity b
 """
 
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple
 
 from tenon.model.commitments.kinds import Commitments
@@ -17,6 +18,7 @@ from tenon.model.volume_prices import volumes_per_hour
 
 if TYPE_CHECKING:
     from tenon.model.manifests import NodeClass, NodePool
+    from tenon.model.scheduling import SchedulingPolicy
 
 # `matchLabels` and `matchExpressions` together. Empty matches everything; an absent selector is `None`.
 Selector = tuple[Requirement, ...]
@@ -214,6 +216,18 @@ class Options:
     max_cpu_per_node: int | None = None
 
 
+class MinValuesMode(Enum):
+    STRICT = auto()
+    # Lowered for a node to what one of its pods leaves by itself. Further pods may not lower it.
+    RELAXED = auto()
+    # It only widens the nodes' alternatives. This is best effort's last resort.
+    WAIVED = auto()
+
+    @classmethod
+    def of(cls, policy: "SchedulingPolicy") -> "MinValuesMode":
+        return cls.RELAXED if policy.relaxes_min_values else cls.STRICT
+
+
 @dataclass(frozen=True, slots=True)
 class Problem:
     pending: tuple[PendingPod, ...]
@@ -223,6 +237,7 @@ class Problem:
     # Labels by namespace. The solver adds `kubernetes.io/metadata.name`, also for those left out.
     namespaces: FrozenMap[str, Labels] = field(default_factory=FrozenMap)
     options: Options = Options()
+    min_values: MinValuesMode = MinValuesMode.STRICT
     # Zones taken away: nothing is launched there, and they are a spread domain only through their nodes.
     lost_zones: frozenset[str] = frozenset()
     # By name, every slot that a pending pod takes.

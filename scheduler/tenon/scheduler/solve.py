@@ -4,6 +4,7 @@ import gc
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import groupby
 
 from tenon.scheduler.compiled import CompiledProblem, PodClass, Progress
@@ -15,7 +16,7 @@ from tenon.scheduler.placing.rounds import Rounds, placed_by_priority, waiting_i
 from tenon.scheduler.placing.state import SimulatedCluster
 from tenon.scheduler.placing.substitutes import Substitutes
 from tenon.scheduler.plan import Cause, Placement, Plan, Unschedulable
-from tenon.scheduler.problem import Problem
+from tenon.scheduler.problem import MinValuesMode, Problem
 from tenon.scheduler.report.bound import lower_bound
 from tenon.scheduler.report.explain import Explainer
 from tenon.scheduler.report.nodes import NodeReporter
@@ -41,6 +42,11 @@ def solve(
             reshaped(compiled, substitutes, packer, state) if is_free else Layout(state),
             substitutes,
         )
+    is_relaxed = problem.min_values is MinValuesMode.RELAXED and compiled.offer_table.min_values.governed
+    if is_relaxed and any(own.cause is not Cause.BLOCKED for own in plan.unschedulable):
+        # A pod's spread or affinity can leave it fewer values than it has by itself.
+        waived = solve(replace(problem, min_values=MinValuesMode.WAIVED), None, packer)
+        plan = waived if len(waived.placements) > len(plan.placements) else plan
     compiled.progress.finish()
     return plan
 

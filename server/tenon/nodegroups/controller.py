@@ -8,6 +8,7 @@ import structlog
 from tenon.model.clock import Clock
 from tenon.model.instances import GROUP_MARK, Claim, Instance
 from tenon.model.manifests import Manifests
+from tenon.model.scheduling import SchedulingPolicy
 from tenon.nodegroups.bursts import Bursts
 from tenon.nodegroups.gauges import OutdatedInstances, show_layout
 from tenon.nodegroups.groups.layout import Layout, Planner
@@ -69,10 +70,12 @@ class NodeGroups:
         layout = self.scaler.replan() if edited is None else self._new_planner().layout(edited)
         return self.scaler.snapshot_under(layout)
 
-    def snapshot_for(self, manifests: Manifests, pods: Sequence[PodNeeds]) -> GroupSnapshot:
+    def snapshot_for(
+        self, manifests: Manifests, pods: Sequence[PodNeeds], policy: SchedulingPolicy
+    ) -> GroupSnapshot:
         """The groups as they would be under these manifests, once these pods are pending too."""
         needs = tuple(dict.fromkeys((*self._pending.needs, *pods))) if self._pending else ()
-        return self.scaler.snapshot_under(self._new_planner().layout(manifests, needs))
+        return self.scaler.snapshot_under(self._new_planner(policy).layout(manifests, needs))
 
     def replacement_claims(self, old: Instance, claim: Claim) -> list[Claim]:
         """The claims to try, in order. The replacement of a group's member has to join a group."""

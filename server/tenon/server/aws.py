@@ -13,6 +13,7 @@ from tenon.model.cluster import Cluster, dns_address
 from tenon.model.errors import InvalidInput
 from tenon.model.frozen import FrozenMap
 from tenon.model.manifests import Manifests, default_manifests
+from tenon.model.scheduling import DEFAULT_POLICY, SchedulingPolicy
 from tenon.provider import (
     Clients,
     Cloud,
@@ -56,6 +57,7 @@ def open_aws(
     *,
     clock: Clock | None = None,
     geography: Geography = HOME,
+    policy: SchedulingPolicy = DEFAULT_POLICY,
 ) -> Aws:
     """Calls nothing yet; see `Cloud.load`, or `Cloud.load_catalog` for a command that launches nothing.
 
@@ -77,6 +79,7 @@ def open_aws(
         on_demand_strategy=OnDemandStrategy(launch.on_demand_strategy),
         zonal_shift=shifts_by_default if launch.zonal_shift is None else launch.zonal_shift,
         spot_margin=launch.spot_margin_percent / 100,
+        relaxes_min_values=policy.relaxes_min_values,
         settle_seconds=launch.settle_seconds,
     )
     if not options.sandbox:

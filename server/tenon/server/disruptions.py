@@ -49,6 +49,7 @@ def wire_disruptions(
     workers: Workers,
     karpenter: Karpenter | None,
 ) -> Disruptions:
+    policy = options.scheduling.policy
     given, bridge = options.interruptions, StepReason(cluster.nodes.informer)
 
     def reasons(writer: NodeWriter, steps: StepRecorder) -> list[Reason]:
@@ -75,6 +76,7 @@ def wire_disruptions(
         claims_for=groups.replacement_claims,
         replacement_timeout=given.replacement_timeout_seconds,
         reasons=reasons,
+        spread_keys=policy.required_spread_keys,
     )
     mode, least_saving = options.disruption.disruption, options.disruption.min_saving_percent / 100
     voluntary = VoluntaryController(
@@ -86,7 +88,7 @@ def wire_disruptions(
         machine=machine,
         bridge=bridge,
         sources=Sources(GroupSupply(groups.scaler), PoolSupply(cloud, manifests)),
-        planning=StepPlanning(workers),
+        planning=StepPlanning(workers, policy),
         settings=VoluntarySettings(mode, least_saving, given.replacement_timeout_seconds),
         # The cluster has changed by the time that a second step could be taken, so only a report wants more.
         reasons=[

@@ -56,7 +56,7 @@ from tenon.server.simulation.workers import Workers
 
 def build_server(options: ServeOptions, clock: Clock | None = None) -> Server:
     clock, manager, stopping = clock or Clock(), Manager(), threading.Event()
-    aws = open_aws(options.aws, options.launch, clock=clock)
+    aws = open_aws(options.aws, options.launch, clock=clock, policy=options.scheduling.policy)
     cloud = aws.cloud
     if not cloud.cluster.name:
         raise InvalidInput("required, unless you try --sandbox", field="--cluster-name")
@@ -133,7 +133,9 @@ def build_server(options: ServeOptions, clock: Clock | None = None) -> Server:
         ClassService(readiness, store),
         DrainService(cloud, deletions, requests),
         InterruptionService(cloud.ledger, why_unheard, gate, stopping, handled=handled),
-        SchedulerService(workers, Clouds(options.aws, lambda: aws), store, host, clock),
+        SchedulerService(
+            workers, Clouds(options.aws, lambda: aws), store, host, clock, options.scheduling.message()
+        ),
         ExternalGrpcService(groups, cloud.catalog, store, protection),
         NodeGroupService(groups, store),
         *([SandboxService(aws.sandbox, clock)] if aws.sandbox else []),

@@ -143,3 +143,10 @@ def test_do_not_disrupt_may_be_a_duration(value, holds):
 ])  # fmt: skip
 def test_a_drain_does_not_wait_for_ever(given, minutes_draining, waited_for):
     assert given.must_leave(NODE, NOW - timedelta(minutes=minutes_draining), NOW) == waited_for
+
+
+def test_a_default_spread_keeps_a_replacement_in_its_domain():
+    def keys(spread_keys):
+        return {own.key for own in requirements_for(OLD, NODE, [pod()], POOL, spread_keys)}
+
+    assert keys({labels.ZONE}) - keys(()) == {labels.ZONE}

@@ -1,6 +1,7 @@
 """`minValues`: a launch must leave EC2 a choice among that many values of a label."""
 
 from collections.abc import Container, Iterable, Sequence
+from dataclasses import replace
 
 from tenon.model import labels
 from tenon.model.instance_types import InstanceType, offering_keys
@@ -24,6 +25,28 @@ def label_values(types: Iterable[InstanceType], key: str) -> set[str]:
         values.add(instance_type.labels.get(key))
         values.update(offering.labels.get(key) for offering in instance_type.offerings)
     return {value for value in values if value is not None}
+
+
+def without_min_values(requirements: Iterable[Requirement]) -> tuple[Requirement, ...]:
+    return tuple(replace(own, min_values=0) if own.min_values else own for own in requirements)
+
+
+def attainable(types: Sequence[InstanceType], requirements: Iterable[Requirement]) -> tuple[Requirement, ...]:
+    """With each `minValues` lowered to what a fleet of the types can have, be it spot or on-demand."""
+    fleets = [
+        [
+            kind.with_offerings(offerings)
+            for kind in types
+            if (offerings := tuple(own for own in kind.offerings if own.capacity_type == bought))
+        ]
+        for bought in (labels.SPOT, labels.ON_DEMAND)
+    ]
+
+    def lowered(own: Requirement) -> Requirement:
+        counts = (len(label_values(fleet, own.key)) for fleet in fleets if fleet)
+        return replace(own, min_values=min([own.min_values, *counts]))
+
+    return tuple(lowered(own) if own.min_values else own for own in requirements)
 
 
 def unmet_min_values(types: Sequence[InstanceType], requirements: Iterable[Requirement]) -> str:

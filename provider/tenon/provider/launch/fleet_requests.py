@@ -13,7 +13,7 @@ from tenon.model.manifests import NodeClass, NodePool
 from tenon.model.manifests.sizing import sizing_of
 from tenon.model.pools.candidates import available, capable
 from tenon.model.pools.matching import combined, narrowed, pool_labels, tenancy_for
-from tenon.model.pools.min_values import unmet_min_values
+from tenon.model.pools.min_values import attainable, unmet_min_values, without_min_values
 from tenon.model.quantity import EFA, Resources
 from tenon.model.requirements import Requirement
 from tenon.provider.catalog.catalog import Catalog
@@ -98,16 +98,19 @@ class FleetRequests:
         tenancy = _tenancy(requirements, resolved)
         subnets = self._subnets.by_zone(resolved.subnets, self._catalog.unavailable.current().full_subnets)
         view = self._catalog.view(node_class, resolved, (tenancy,))
-        candidates = self._candidates(view, requirements, claim.resources, claim.avoid)
+        is_relaxed = self._settings.relaxes_min_values and any(own.min_values for own in requirements)
+        binding = without_min_values(requirements) if is_relaxed else requirements
+        candidates = self._candidates(view, binding, claim.resources, claim.avoid)
         candidates = addressable(candidates, node_class, claim.resources)
-        candidates = self._with_addresses(candidates, subnets, count, requirements, cluster)
+        candidates = self._with_addresses(candidates, subnets, count, binding, cluster)
         if not candidates and not tried and (full := _full(view, requirements)):
             raise NoCapacity(f"there is no room for this claim in {full}")
         purchase: Purchase | None = None
 
         def choose(types: Sequence[InstanceType]) -> Sequence[InstanceType]:
             nonlocal purchase
-            purchase = self._purchases.hold(Wanted(claim.name, requirements, had, count, tried), types)
+            asked = attainable(types, requirements) if is_relaxed else requirements
+            purchase = self._purchases.hold(Wanted(claim.name, asked, had, count, tried), types)
             return purchase.types if purchase else []
 
         self._limits.reserve(claim, pool, count, candidates, choose)

@@ -28,18 +28,45 @@ class MinValues:
                 if requirement.min_values > 1:
                     values = [mask for mask in offers.by_value(requirement.key).values() if mask & own]
                     self._asked.append((own, requirement, values))
+        # For each of those, the fewer values that will do within some of its pool's offers.
+        self._relaxed: list[dict[Mask, int]] = [{} for _ in self._asked]
         # Many pods and loads leave the same offers.
         self._allowed = lru_cache(maxsize=512)(self._work_out_allowed)
         self.governed = union(own for own, _, _ in self._asked)
+
+    def relax_for(self, choices: Iterable[Mask]) -> None:
+        """Each is all that one pod could use. Where it has too few values, as many as it has will do."""
+        for choice in set(choices):
+            for index, (own, requirement, values) in enumerate(self._asked):
+                if (left := choice & own) and not _has_enough(values, left, requirement.min_values):
+                    self._relaxed[index][left] = sum(bool(mask & left) for mask in values)
+        self._allowed.cache_clear()
+
+    def waive(self) -> None:
+        for index, (own, _, _) in enumerate(self._asked):
+            self._relaxed[index][own] = 0
+        self._allowed.cache_clear()
+
+    def lowered(self, among: Mask) -> list[Requirement]:
+        """Those that `among` does not meet as they are written."""
+        return [
+            requirement
+            for own, requirement, values in self._asked
+            if own & among and not _has_enough(values, own & among, requirement.min_values)
+        ]
 
     def allowed(self, among: Mask) -> Mask:
         """`among`, less the pools to which it leaves too few values."""
         return self._allowed(among) if self._asked else among
 
     def _work_out_allowed(self, among: Mask) -> Mask:
-        for own, requirement, values in self._asked:
-            if (left := among & own) and not _has_enough(values, left, requirement.min_values):
-                among ^= left
+        for (own, requirement, values), relaxed in zip(self._asked, self._relaxed, strict=True):
+            if left := among & own:
+                fewer = (count for within, count in relaxed.items() if not left & ~within)
+                if (least := min(fewer, default=requirement.min_values)) and not _has_enough(
+                    values, left, least
+                ):
+                    among ^= left
         return among
 
     def widening(self, chosen: Mask, rest: Mask) -> Mask:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 from tenon.model.disruption.holds import MIRROR
 from tenon.model.frozen import FrozenMap
-from tenon.scheduler.problem import DaemonSet, PoolOffer, Problem
+from tenon.model.scheduling import DEFAULT_POLICY, SchedulingPolicy
+from tenon.scheduler.problem import DaemonSet, MinValuesMode, PoolOffer, Problem
 from tenon.scheduler.reading.autoscalers import Autoscalers
 from tenon.scheduler.reading.demand import add_demand, changed, scaled_down
 from tenon.scheduler.reading.kinds import KindTable
@@ -33,12 +34,16 @@ class Occupancy:
 
 
 def read_occupancy(
-    objects: Objects, pools: Iterable[PoolOffer], notes: Notes, kinds: KindTable | None = None
+    objects: Objects,
+    pools: Iterable[PoolOffer],
+    notes: Notes,
+    kinds: KindTable | None = None,
+    policy: SchedulingPolicy = DEFAULT_POLICY,
 ) -> Occupancy:
     """With `kinds`, the pods are those that the workloads ask for, once any rollout is over."""
     nodes = tuple(read_nodes(objects, notes))
     storage = Storage(objects, frozenset())
-    templates = TemplateReader(objects, storage, notes)
+    templates = TemplateReader(objects, storage, notes, policy)
     homes = {key: node for key, pod in objects.of("Pod").items() if (node := _home(pod, objects))}
     pods = list(read_pods(objects, templates, storage, frozenset(), notes, moving=homes))
     if kinds is None:
@@ -58,6 +63,7 @@ def read_occupancy(
         namespaces=FrozenMap({name: namespace.metadata.labels("labels") for name, namespace in namespaces}),
         warnings=notes.lines(),
         pools=tuple(pools),
+        min_values=MinValuesMode.of(policy),
     )
     # The running pods come first, so that a claim that only one pod may use goes to the one that has it.
     pods.sort(key=lambda pod: pod.key not in homes)

@@ -9,7 +9,16 @@ from tenon.model.documents import Document
 from tenon.model.errors import InvalidInput
 from tenon.model.frozen import FrozenMap
 from tenon.model.manifests.schema import did_you_mean
-from tenon.scheduler.problem import ExistingNode, Options, PendingPod, PodTemplate, PoolOffer, Problem
+from tenon.model.scheduling import DEFAULT_POLICY, SchedulingPolicy
+from tenon.scheduler.problem import (
+    ExistingNode,
+    MinValuesMode,
+    Options,
+    PendingPod,
+    PodTemplate,
+    PoolOffer,
+    Problem,
+)
 from tenon.scheduler.reading.demand import add_demand, changed
 from tenon.scheduler.reading.eks_daemons import ASSUMED, EKS_DAEMONS
 from tenon.scheduler.reading.kinds import read_kinds
@@ -40,6 +49,7 @@ class Question:
     max_replicas: bool = False
     # Further entries for the table of kinds.
     workload_kinds: tuple[Document, ...] = ()
+    policy: SchedulingPolicy = DEFAULT_POLICY
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +86,7 @@ def read_scenario(
     working = {node.name: node for node in nodes if node.name not in lost}
     nodes = [*working.values(), *(unreachable(node) for node in nodes if node.name in failed)]
     storage = Storage(objects, lost)
-    templates = TemplateReader(objects, storage, notes)
+    templates = TemplateReader(objects, storage, notes, question.policy)
     pods = list(read_pods(objects, templates, storage, lost, notes))
     workloads, rollouts = add_demand(
         objects, templates, pods, working, kinds, notes, max_replicas=question.max_replicas
@@ -93,6 +103,7 @@ def read_scenario(
         daemon_sets=EKS_DAEMONS if assumes_daemons else daemon_sets,
         namespaces=FrozenMap({name: namespace.metadata.labels("labels") for name, namespace in namespaces}),
         options=question.options,
+        min_values=MinValuesMode.of(question.policy),
         lost_zones=frozenset(question.without_zones),
         warnings=notes.lines() + ((ASSUMED,) if assumes_daemons and pods else ()),
         pools=tuple(pools),

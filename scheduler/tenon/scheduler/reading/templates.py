@@ -10,6 +10,7 @@ import orjson
 
 from tenon.model.frozen import Labels
 from tenon.model.quantity import Resources
+from tenon.model.scheduling import SchedulingPolicy
 from tenon.scheduler.problem import (
     EBS_ATTACHMENTS,
     NO_RULES,
@@ -18,9 +19,11 @@ from tenon.scheduler.problem import (
     PodTemplate,
     PodTerm,
     Rules,
+    Selector,
     Spread,
 )
 from tenon.scheduler.reading.admission import WINDOWS_ADDRESS, LimitRanges, is_admitted, needs_windows_address
+from tenon.scheduler.reading.default_spread import SPREAD_KINDS, DefaultSpread
 from tenon.scheduler.reading.devices import Devices
 from tenon.scheduler.reading.fields import INT32, Fields
 from tenon.scheduler.reading.notes import Notes
@@ -41,8 +44,6 @@ _SPEC = frozenset(
 _CONTAINER = frozenset({"resources", "ports", "restartPolicy"})
 _NOT_IN_CONTAINER = POD_ONLY | {"requests", "limits"}
 _NOT_IN_SPEC = frozenset({"nodeAffinity", "podAffinity", "podAntiAffinity", "requests", "limits"})
-# kube-scheduler spreads the pods of these by default. A Deployment's and a Rollout's have a ReplicaSet.
-_SPREAD_KINDS = ("Deployment", "Rollout", "ReplicaSet", "StatefulSet", "ReplicationController")
 _NO_NODE = {"nodeName": ""}
 _SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 # Pods of a real cluster all differ in some name, and remembering each would double their memory.
@@ -61,10 +62,13 @@ class _Origin(NamedTuple):
     is_replica: bool = False
     is_admitted: bool = False
     nominated: str = ""
+    # That of the default spread constraints, if it gets them.
+    spread_selector: Selector = ()
 
 
 class TemplateReader:
-    def __init__(self, objects: Objects, storage: Storage, notes: Notes) -> None:
+    def __init__(self, objects: Objects, storage: Storage, notes: Notes, policy: SchedulingPolicy) -> None:
+        self._policy, self._default_spread = policy, DefaultSpread(objects, policy.default_spread)
         self._runtimes, self._priorities = objects.of("RuntimeClass"), objects.of("PriorityClass")
         self.storage, self._notes = storage, notes
         self.devices = Devices(objects, storage.supplies, storage.lost_nodes)
@@ -77,12 +81,14 @@ class TemplateReader:
         self, owner: Object, spec: Fields, labels: Labels, mounts: Sequence[Mount] = ()
     ) -> PodTemplate:
         """`mounts` are those beyond the spec's own."""
-        origin = _Origin(owner.namespace, owner.kind in _SPREAD_KINDS)
+        origin = _Origin(owner.namespace, owner.kind in SPREAD_KINDS)
         if owner.kind == "Pod":
             origin = _origin_of(owner)
             # A pod of a lost node stands for its replacement, which gets new ephemeral claims.
             if self.storage.claims and not spec.text("nodeName") and (made := self._made_claims(owner)):
                 spec, mounts = spec.without_items("volumes", made), [*mounts, *made.values()]
+        if selector := self._default_spread.selector(owner, labels):
+            origin = origin._replace(spread_selector=selector)
         if spec.has("resourceClaims"):
             mounts = [*mounts, *self.devices.mounts(owner, spec)]
         text = orjson.dumps((*origin, labels, spec.data | _NO_NODE))
@@ -126,6 +132,10 @@ class TemplateReader:
         notes = _unmodelled(spec)
         blocked = "it waits for its scheduling gates to be lifted" if spec.children("schedulingGates") else ""
         rules = self._rules(spec, namespace, labels, RULE_FIELDS)
+        if origin.spread_selector and not rules.spread:
+            rules = self._share(replace(rules, spread=self._default_spread.spreads(origin.spread_selector)))
+        if self._policy.ignores_preferences:
+            rules = self._share(_without_preferences(rules))
         notes += _per_replica_labels(rules, labels)
         runtime = self._find(self._runtimes, "RuntimeClass", spec.text("runtimeClassName"), notes)
         if runtime:
@@ -262,7 +272,7 @@ def _remember(cache: dict[bytes, Any], text: bytes, value: object) -> None:
 
 def _origin_of(pod: Object) -> _Origin:
     owners = pod.metadata.children("ownerReferences")
-    is_replica = any(reference.text("kind") in _SPREAD_KINDS for reference in owners)
+    is_replica = any(reference.text("kind") in SPREAD_KINDS for reference in owners)
     return _Origin(pod.namespace, is_replica, is_admitted(pod), pod.status.text("nominatedNodeName"))
 
 
@@ -289,6 +299,16 @@ def _unmodelled(spec: Fields) -> list[str]:
     if scheduler != "default-scheduler":
         notes.append(f"scheduler `{scheduler}` is not modelled; kube-scheduler's rules are used")
     return notes
+
+
+def _without_preferences(rules: Rules) -> Rules:
+    return replace(
+        rules,
+        preferred_nodes=(),
+        affinity=tuple(term for term in rules.affinity if not term.weight),
+        anti_affinity=tuple(term for term in rules.anti_affinity if not term.weight),
+        spread=tuple(spread for spread in rules.spread if spread.required),
+    )
 
 
 def _per_replica_labels(rules: Rules, own: Labels) -> list[str]:

@@ -18,6 +18,7 @@ from tenon.scheduler.placing.replay import spent
 from tenon.scheduler.placing.state import SimulatedCluster
 from tenon.scheduler.placing.substitutes import Substitutes
 from tenon.scheduler.plan import Alternative, PlannedNode
+from tenon.scheduler.problem import MinValuesMode
 from tenon.scheduler.report.open_zones import OpenZones
 from tenon.scheduler.targets.index import LOCAL_KEYS
 from tenon.scheduler.targets.masks import Mask, lowest
@@ -88,7 +89,13 @@ class NodeReporter:
             others, narrow = self._choose(offer, substitutes)
             self._choices[key] = others, self._with_open_zones(node.offer, narrow, anywhere)
         alternatives, requirements = self._choices[key]
-        if not (offer_table.min_values.allowed(substitutes) or offer.offering.is_prepaid):
+        if self._compiled.problem.min_values is not MinValuesMode.STRICT:
+            self.warnings += (
+                f"NodePool {offer.pool.name}'s minValues of {own.min_values} for {own.key} "
+                "is lowered for some nodes"
+                for own in (() if offer.offering.is_prepaid else offer_table.min_values.lowered(substitutes))
+            )
+        elif not (offer_table.min_values.allowed(substitutes) or offer.offering.is_prepaid):
             self.warnings.append(
                 f"kube-scheduler would also bind a pod to {name} that "
                 f"{offer_table.min_values.explain(substitutes)}; "

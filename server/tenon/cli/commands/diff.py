@@ -15,6 +15,7 @@ from tenon.server.options.base import option, with_options
 from tenon.server.options.inputs import InputOptions
 from tenon.server.options.kube import KubeOptions
 from tenon.server.options.remote import RemoteOptions
+from tenon.server.options.scheduling import SchedulingOptions
 
 if TYPE_CHECKING:
     from tenon.v1 import scheduler_pb2 as pb
@@ -51,7 +52,12 @@ def register(cli: typer.Typer) -> None:
 
 @with_options
 def diff(
-    inputs: InputOptions, asked: DiffOptions, aws: AwsOptions, kube: KubeOptions, remote: RemoteOptions
+    inputs: InputOptions,
+    asked: DiffOptions,
+    scheduling: SchedulingOptions,
+    aws: AwsOptions,
+    kube: KubeOptions,
+    remote: RemoteOptions,
 ) -> None:
     """Say what a change to pools, classes or workloads would do. Changes nothing.
 
@@ -72,6 +78,7 @@ def diff(
         prune=asked.prune,
         namespace=text(asked.namespace),
         workload_kinds=files(asked.workload_kinds),
+        scheduling=scheduling.message(),
         wave_minutes=asked.wave_minutes,
     )
     reply = ask("Diff", partial(_engine, aws, kube), request, aws, kube, remote)

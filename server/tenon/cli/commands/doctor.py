@@ -30,7 +30,7 @@ def doctor(options: ServeOptions) -> None:
     kube = options.kube.connect()
     if kube and options.watches_manifests:
         given = read_live(kube).overlaid(given)
-    aws = open_aws(options.aws, options.launch)
+    aws = open_aws(options.aws, options.launch, policy=options.scheduling.policy)
     if not aws.cloud.cluster.name:
         raise InvalidInput("required, unless you try --sandbox", field="--cluster-name")
     lines = examine(options, aws.cloud, with_defaults(given, aws.defaults), kube, Clock())

@@ -13,6 +13,7 @@ from tenon.server.options.aws import AwsOptions
 from tenon.server.options.base import option, with_options
 from tenon.server.options.inputs import InputOptions
 from tenon.server.options.remote import RemoteOptions
+from tenon.server.options.scheduling import SchedulingOptions
 
 if TYPE_CHECKING:
     from tenon.v1 import node_groups_pb2 as pb
@@ -37,12 +38,17 @@ def register(cli: typer.Typer) -> None:
 
 @with_options
 def node_groups(
-    shown: Shown, inputs: InputOptions, bounds: AutoscalerOptions, aws: AwsOptions, remote: RemoteOptions
+    shown: Shown,
+    inputs: InputOptions,
+    bounds: AutoscalerOptions,
+    scheduling: SchedulingOptions,
+    aws: AwsOptions,
+    remote: RemoteOptions,
 ) -> None:
     """List the node groups that Cluster Autoscaler sees, or print their priorities."""
     from tenon.nodegroups.groups.priorities import config_map, priorities
 
-    reply = _ask_server(inputs, remote) if remote.server else _ask_aws(inputs, bounds, aws)
+    reply = _ask_server(inputs, remote) if remote.server else _ask_aws(inputs, bounds, scheduling, aws)
     problems = [reply.problems[pool] for pool in sorted(reply.problems)]
     warn(reply.warnings)
     if shown.output == "json":
@@ -73,7 +79,7 @@ def _ask_server(inputs: InputOptions, remote: RemoteOptions) -> "pb.ListNodeGrou
 
 
 def _ask_aws(
-    inputs: InputOptions, bounds: AutoscalerOptions, options: AwsOptions
+    inputs: InputOptions, bounds: AutoscalerOptions, scheduling: SchedulingOptions, options: AwsOptions
 ) -> "pb.ListNodeGroupsResponse":
     from tenon.nodegroups.groups.layout import Planner
     from tenon.nodegroups.scaling.snapshot import GroupSnapshot
@@ -84,7 +90,7 @@ def _ask_aws(
     from tenon.server.services.autoscaler.listing import listing
 
     given = read_manifests(read_files(inputs.filename))
-    aws = open_aws(options)
+    aws = open_aws(options, policy=scheduling.policy)
     manifests = with_defaults(given, aws.defaults)
     if not manifests.pools:
         raise InvalidInput("give files that hold a NodePool, or --server", field="-f")

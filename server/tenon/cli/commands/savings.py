@@ -13,6 +13,7 @@ from tenon.server.options.base import option, with_options
 from tenon.server.options.inputs import InputOptions
 from tenon.server.options.kube import KubeOptions
 from tenon.server.options.remote import RemoteOptions
+from tenon.server.options.scheduling import SchedulingOptions
 
 if TYPE_CHECKING:
     from tenon.v1 import scheduler_pb2 as pb
@@ -45,7 +46,12 @@ def register(cli: typer.Typer) -> None:
 
 @with_options
 def savings(
-    inputs: InputOptions, asked: SavingsOptions, aws: AwsOptions, kube: KubeOptions, remote: RemoteOptions
+    inputs: InputOptions,
+    asked: SavingsOptions,
+    scheduling: SchedulingOptions,
+    aws: AwsOptions,
+    kube: KubeOptions,
+    remote: RemoteOptions,
 ) -> None:
     """Say what a cluster costs, and how it could cost less. Changes nothing.
 
@@ -62,6 +68,7 @@ def savings(
         dumps=files(asked.dump),
         namespace=text(asked.namespace),
         workload_kinds=files(asked.workload_kinds),
+        scheduling=scheduling.message(),
         on_graviton=asked.on_graviton,
         on_spot=asked.on_spot,
         on_pools=map(text, asked.on_pool),

@@ -14,6 +14,7 @@ from tenon.server.options.base import option, with_options
 from tenon.server.options.inputs import InputOptions
 from tenon.server.options.kube import KubeOptions
 from tenon.server.options.remote import RemoteOptions
+from tenon.server.options.scheduling import SchedulingOptions
 
 if TYPE_CHECKING:
     from tenon.v1 import scheduler_pb2 as pb
@@ -51,17 +52,26 @@ def register(cli: typer.Typer) -> None:
 
 @with_options
 def simulate(
-    inputs: InputOptions, asked: SimulateOptions, aws: AwsOptions, kube: KubeOptions, remote: RemoteOptions
+    inputs: InputOptions,
+    asked: SimulateOptions,
+    scheduling: SchedulingOptions,
+    aws: AwsOptions,
+    kube: KubeOptions,
+    remote: RemoteOptions,
 ) -> None:
     """Plan the nodes that pods would need, and what they would cost. Launches nothing."""
-    plan = ask("Simulate", partial(_engine, asked, aws, kube), _request(inputs, asked), aws, kube, remote)
+    plan = ask(
+        "Simulate", partial(_engine, asked, aws, kube), _request(inputs, asked, scheduling), aws, kube, remote
+    )
     _print(plan, asked.output)
     stages = (plan, plan.rollout.peak, plan.rollout.end)
     if plan.unread_objects or any(stage.unschedulable for stage in stages):
         raise typer.Exit(INCOMPLETE_PLAN)
 
 
-def _request(inputs: InputOptions, asked: SimulateOptions) -> "pb.SimulateRequest":
+def _request(
+    inputs: InputOptions, asked: SimulateOptions, scheduling: SchedulingOptions
+) -> "pb.SimulateRequest":
     from tenon.v1 import scheduler_pb2 as pb
 
     if not inputs.filename and not asked.cluster:
@@ -80,6 +90,7 @@ def _request(inputs: InputOptions, asked: SimulateOptions) -> "pb.SimulateReques
         core=core_of(asked.core),
         max_replicas=asked.max_replicas,
         workload_kinds=files(asked.workload_kinds),
+        scheduling=scheduling.message(),
     )
 
 

@@ -14,6 +14,7 @@ from tenon.server.options.base import option, with_options
 from tenon.server.options.inputs import InputOptions
 from tenon.server.options.kube import KubeOptions
 from tenon.server.options.remote import RemoteOptions
+from tenon.server.options.scheduling import SchedulingOptions
 
 if TYPE_CHECKING:
     from tenon.v1 import scheduler_pb2 as pb
@@ -48,6 +49,7 @@ def why(
     pod: Annotated[str, typer.Argument(metavar="[NAMESPACE/]POD", help="The pod.")],
     inputs: InputOptions,
     asked: WhyOptions,
+    scheduling: SchedulingOptions,
     aws: AwsOptions,
     kube: KubeOptions,
     remote: RemoteOptions,
@@ -68,6 +70,7 @@ def why(
         dumps=files(asked.dump),
         namespace=text(asked.namespace),
         workload_kinds=files(asked.workload_kinds),
+        scheduling=scheduling.message(),
         core=core_of(asked.core),
     )
     reply = ask("ExplainPod", partial(_engine, aws, kube), request, aws, kube, remote)

@@ -6,6 +6,7 @@ from functools import cache, partial
 from tenon.cli.doctor import kubernetes
 from tenon.cli.doctor.neighbours import neighbours
 from tenon.cli.doctor.orphans import orphans, unadopted
+from tenon.cli.doctor.scheduling import default_spread
 from tenon.kube.client import KubeClient
 from tenon.model.clock import Clock
 from tenon.model.manifests import Manifests
@@ -27,6 +28,7 @@ def examine(
         yield from run_check("instances", orphans(cloud, manifests))
         if options.karpenter.karpenter:
             yield from run_check("instances", unadopted(cloud))
+    yield from run_check("scheduling", default_spread(options))
     if not kube:
         yield "kubernetes", skip("Tenon has no access", "give --kubeconfig or --in-cluster to check it")
     elif (yield from run_check("kubernetes", kubernetes.access(kube, options))) and launches:

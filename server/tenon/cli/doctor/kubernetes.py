@@ -38,6 +38,8 @@ def _needs(options: ServeOptions) -> Iterator[Need]:
     if _disrupts(options):
         yield Need("see what holds a node back", ("list", "watch"), "poddisruptionbudgets.policy")
         yield from (Need("plan disruptions", ("list",), name) for name in _SIMULATED)
+        if options.scheduling.policy.default_spread:
+            yield Need("apply default spread constraints", ("list", "watch"), "services")
     if options.watches_manifests:
         classes = "ec2nodeclasses.karpenter.k8s.aws"
         for name in (classes, "nodepools.karpenter.sh", "nodeoverlays.karpenter.sh"):

@@ -4,7 +4,7 @@ Cordons, steps and terminations each have a queue, so that no slow drain or laun
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
 import structlog
@@ -50,6 +50,7 @@ class DisruptionController:
         claims_for: ClaimsFor,
         replacement_timeout: float,
         reasons: Callable[[NodeWriter, StepRecorder], Sequence[Reason]],
+        spread_keys: Collection[str],
     ) -> None:
         def queue(name: str, reconcile: Callable[[str], float | None], workers: int) -> WorkQueue[str]:
             return manager.queue(name, reconcile, workers=workers, failures=FAILURES.labels(name))
@@ -66,7 +67,15 @@ class DisruptionController:
         self.candidates = Candidates(cloud, cluster.nodes, self._reasons)
         self._drainer = Drainer(cluster, clock, self.steps)
         self._replacements = Replacements(
-            manager, cloud, clock, manifests, claims_for, self.candidates, self._writer, self.steps
+            manager,
+            cloud,
+            clock,
+            manifests,
+            claims_for,
+            self.candidates,
+            self._writer,
+            self.steps,
+            spread_keys,
         )
         self._readiness = Readiness(
             cluster, clock, manifests, replacement_timeout, self.candidates, self._replacements

@@ -1,7 +1,7 @@
 """Launches an instance's replacement, under a name that a restart arrives at too."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 from tenon.controllers.disruption.candidates import Candidates
@@ -52,7 +52,9 @@ class Replacements:
         candidates: Candidates,
         writer: NodeWriter,
         steps: StepRecorder,
+        spread_keys: Collection[str],
     ) -> None:
+        self._spread_keys = spread_keys
         self._cloud, self._clock, self._manifests, self._claims_for = cloud, clock, manifests, claims_for
         self._candidates, self._writer, self._steps = candidates, writer, steps
         # By the old instance's id.
@@ -133,7 +135,7 @@ class Replacements:
             request.claim = Claim(
                 name=launch_name(old.id, failures),
                 node_pool=old.node_pool,
-                requirements=requirements_for(old, node, pods, pool),
+                requirements=requirements_for(old, node, pods, pool, self._spread_keys),
                 resources=resources + (least - resources),
                 marks=FrozenMap({REPLACES_MARK: old.id, ON_TRIAL_MARK: "true"}),
             )

@@ -1,6 +1,6 @@
 """What a new instance must be, to take over a node's pods."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from tenon.controllers.disruption.pods import Pod
 from tenon.kube.nodes import Node
@@ -42,8 +42,9 @@ def resources_for(old: Instance, pods: Sequence[Pod]) -> Resources:
 
 
 def requirements_for(
-    old: Instance, node: Node, pods: Sequence[Pod], pool: NodePool
+    old: Instance, node: Node, pods: Sequence[Pod], pool: NodePool, spread_keys: Collection[str] = ()
 ) -> tuple[Requirement, ...]:
+    """`spread_keys` are those over which kube-scheduler must spread a pod that states no spread."""
     # Nothing says whether the pods' images run on another architecture, or whether they can bear spot.
     found = {
         Requirement.one_of(key, old.labels[key]) for key in (labels.ARCH, labels.OS) if key in old.labels
@@ -54,7 +55,7 @@ def requirements_for(
     for pod in pods:
         if not pod.belongs_to_node:
             _check_taints(pod, old, pool)
-            found.update(need.with_current_key() for need in _needs(pod, old, node))
+            found.update(need.with_current_key() for need in _needs(pod, old, node, spread_keys))
     chosen_at_launch = labels.WELL_KNOWN | {requirement.key for requirement in pool.requirements}
     # The pool may have changed since the old launch, and someone may have labelled the Node. What the pool
     # does not give now stays required, so that the launch is refused and the node is kept.
@@ -70,7 +71,7 @@ def _check_taints(pod: Pod, old: Instance, pool: NodePool) -> None:
             raise InvalidInput(problem, obj=f"NodePool/{pool.name}", field="taints", reason="UNSATISFIABLE")
 
 
-def _needs(pod: Pod, old: Instance, node: Node) -> Iterator[Requirement]:
+def _needs(pod: Pod, old: Instance, node: Node, spread_keys: Collection[str]) -> Iterator[Requirement]:
     spec = _spec(pod)
     rules = read_rules(spec.only(("nodeSelector", "affinity", "topologySpreadConstraints")), "", FrozenMap())
     yield from (Requirement.one_of(key, value) for key, value in rules.node_selector.items())
@@ -78,6 +79,7 @@ def _needs(pod: Pod, old: Instance, node: Node) -> Iterator[Requirement]:
     # These held in the old node's domain, and need not hold in any other.
     domains = {term.topology_key for term in (*rules.affinity, *rules.anti_affinity) if not term.weight}
     domains |= {spread.topology_key for spread in rules.spread if spread.required}
+    domains.update(() if rules.spread else spread_keys)
     volumes = spec.children("volumes")
     if any(volume.has("persistentVolumeClaim") or volume.has("ephemeral") for volume in volumes):
         domains.add(labels.ZONE)

@@ -15,6 +15,7 @@ from tenon.model.manifests import AmiFamily, Manifests, NodeClass, NodePool
 from tenon.model.manifests.sizing import sizing_of
 from tenon.model.pools.limits import largest
 from tenon.model.pools.matching import combined, pool_labels, tenancy_for
+from tenon.model.pools.min_values import without_min_values
 from tenon.model.quantity import EFA, Resources
 from tenon.model.requirements import Operator, Requirement
 from tenon.model.taints import Taint
@@ -55,10 +56,13 @@ class Origin:
     patches_nodes: bool
     # The keys of the labels that come from the class's offerings.
     offering_keys: tuple[str, ...]
+    # No group is then ruled out by `minValues`, and each launch offers what its group has.
+    relaxes_min_values: bool
 
     @cached_property
     def requirements(self) -> tuple[Requirement, ...]:
-        return combined(self.pool, ())
+        own = combined(self.pool, ())
+        return without_min_values(own) if self.relaxes_min_values else own
 
     @cached_property
     def labels(self) -> dict[str, str]:

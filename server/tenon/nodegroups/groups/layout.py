@@ -11,6 +11,7 @@ from tenon.model.instances import GROUP_MARK
 from tenon.model.manifests import Manifests
 from tenon.model.pools.matching import tenancies_allowed
 from tenon.model.requirements import Requirement
+from tenon.model.scheduling import SchedulingPolicy
 from tenon.nodegroups.groups.choices import Choices, GroupOutline
 from tenon.nodegroups.groups.group import Group, Origin
 from tenon.nodegroups.groups.ladders import SIZES_ANNOTATION
@@ -32,7 +33,11 @@ class Layout:
 class Planner:
     """Asks AWS only about a class that is new or faulty, and works only on the pools that have changed."""
 
-    def __init__(self, cloud: Cloud, most_groups: int, patches_nodes: bool) -> None:
+    def __init__(
+        self, cloud: Cloud, most_groups: int, patches_nodes: bool, policy: SchedulingPolicy | None = None
+    ) -> None:
+        """Without a `policy`, the groups are those that the provider would launch."""
+        self._relaxes_min_values = (policy or cloud.settings).relaxes_min_values
         self._cloud, self._most, self._patches_nodes = cloud, most_groups, patches_nodes
         # By pool name: its choices, or why its class gave no view.
         self._known: dict[str, Choices | str] = {}
@@ -87,7 +92,7 @@ class Planner:
         earlier = self._known.get(name)
         if isinstance(earlier, Choices) and (kept := earlier.under(pool, node_class, view)):
             return kept
-        origin = Origin(pool, node_class, self._patches_nodes, view.offering_keys)
+        origin = Origin(pool, node_class, self._patches_nodes, view.offering_keys, self._relaxes_min_values)
         return Choices.of(origin, view)
 
 

@@ -16,6 +16,7 @@ from tenon.server.options.kube import KubeOptions
 from tenon.server.options.nodes import NodeOptions
 from tenon.server.options.operating import OperatingOptions
 from tenon.server.options.sandbox import SandboxOptions
+from tenon.server.options.scheduling import SchedulingOptions
 from tenon.server.options.simulation import SimulationOptions
 
 _DNS_LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
@@ -35,6 +36,7 @@ class ServeOptions:
     access: AccessOptions = field(default_factory=AccessOptions)
     aws: AwsOptions = field(default_factory=AwsOptions)
     launch: LaunchOptions = field(default_factory=LaunchOptions)
+    scheduling: SchedulingOptions = field(default_factory=SchedulingOptions)
     kube: KubeOptions = field(default_factory=KubeOptions)
     nodes: NodeOptions = field(default_factory=NodeOptions)
     interruptions: InterruptionOptions = field(default_factory=InterruptionOptions)

@@ -1,5 +1,6 @@
 """SchedulerService."""
 
+from google.protobuf.message import Message
 from prometheus_client import Gauge, Histogram
 
 from tenon.model.clock import Clock
@@ -26,27 +27,34 @@ class SchedulerService(Service):
     ANY_REPLICA = RAW = ("Simulate", "Savings", "Diff", "ExplainPod")
 
     def __init__(
-        self, workers: Workers, clouds: Clouds, store: ManifestStore, host: Host, clock: Clock
+        self,
+        workers: Workers,
+        clouds: Clouds,
+        store: ManifestStore,
+        host: Host,
+        clock: Clock,
+        settings: pb.SchedulingSettings,
     ) -> None:
-        self._host = host
+        self._host, self._settings = host, settings
         self._workers, self._clouds, self._store, self._clock = workers, clouds, store, clock
         RUNNING.set_function(lambda: workers.running)
 
     def Simulate(self, request: bytes, _: Context) -> bytes:
-        return self._run(Job.SIMULATE, request)
+        return self._run(Job.SIMULATE, pb.SimulateRequest(scheduling=self._settings), request)
 
     def Savings(self, request: bytes, _: Context) -> bytes:
-        return self._run(Job.SAVINGS, request)
+        return self._run(Job.SAVINGS, pb.SavingsRequest(scheduling=self._settings), request)
 
     def Diff(self, request: bytes, _: Context) -> bytes:
-        return self._run(Job.DIFF, request)
+        return self._run(Job.DIFF, pb.DiffRequest(scheduling=self._settings), request)
 
     def ExplainPod(self, request: bytes, _: Context) -> bytes:
-        return self._run(Job.EXPLAIN_POD, request)
+        return self._run(Job.EXPLAIN_POD, pb.ExplainPodRequest(scheduling=self._settings), request)
 
-    def _run(self, job: Job, request: bytes) -> bytes:
+    def _run(self, job: Job, defaults: Message, request: bytes) -> bytes:
         began = self._clock.monotonic()
-        reply = self._workers.run(job, request, self._resolve, self._host)
+        # Joined messages are parsed as one, in which the later one's fields win.
+        reply = self._workers.run(job, defaults.SerializeToString() + request, self._resolve, self._host)
         SECONDS.observe(self._clock.monotonic() - began)
         return reply
 

@@ -59,6 +59,7 @@ def _versions(group: str, plural: str, kind: str, *versions: str) -> tuple[Resou
 OPTIONAL_RESOURCES = (
     _versions("", "limitranges", "LimitRange"),
     _versions("", "resourcequotas", "ResourceQuota"),
+    _versions("", "services", "Service"),
     _versions("", "podtemplates", "PodTemplate"),
     _versions("policy", "poddisruptionbudgets", "PodDisruptionBudget"),
     _versions("batch", "cronjobs", "CronJob"),

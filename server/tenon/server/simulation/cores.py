@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from tenon.model.errors import InvalidInput
 from tenon.model.manifests import Manifests
+from tenon.model.scheduling import SchedulingPolicy
 from tenon.scheduler.cores.detection import Core, Detected, detect_core
 from tenon.scheduler.cores.planning import Supply
 from tenon.scheduler.problem import PendingPod
@@ -24,9 +25,14 @@ def core_in_use(asked: "pb.Core.ValueType", facts: Facts, live: LiveCluster) -> 
 
 
 def supply_of(
-    core: Core, host: Host, manifests: Manifests, locations: Locations, pods: Sequence[PendingPod]
+    core: Core,
+    host: Host,
+    manifests: Manifests,
+    locations: Locations,
+    pods: Sequence[PendingPod],
+    policy: SchedulingPolicy,
 ) -> Supply:
     if core is not Core.CLUSTER_AUTOSCALER or not pods:
         return Supply(core)
     templates = {id(template): template for _, template in pods if not template.blocked}.values()
-    return Supply(core, *host.groups(manifests, locations, list(dict.fromkeys(templates))))
+    return Supply(core, *host.groups(manifests, locations, list(dict.fromkeys(templates)), policy))

@@ -25,7 +25,13 @@ from tenon.server.simulation.cluster import ReadCluster
 from tenon.server.simulation.engine import Progress, ResolvePools
 from tenon.server.simulation.fleet import Fleet
 from tenon.server.simulation.host import Host
-from tenon.server.simulation.inputs import documents_in, given_objects, namespace_of, running_cluster
+from tenon.server.simulation.inputs import (
+    documents_in,
+    given_objects,
+    namespace_of,
+    policy_of,
+    running_cluster,
+)
 from tenon.server.simulation.locations import locations_of
 from tenon.server.simulation.messages import NeedOffers
 from tenon.server.simulation.platforms import platforms_of
@@ -83,7 +89,8 @@ def _read(
     is_live = (
         request.use_cluster if request.HasField("use_cluster") else facts.has_cluster and not request.dumps
     )
-    live = running_cluster(is_live, request.dumps, cluster)
+    policy = policy_of(request.scheduling)
+    live = running_cluster(is_live, request.dumps, cluster, policy)
     old = facts.manifests(live.manifests).overlaid(base)
     new = _without_removed(old.overlaid(given), base, given, prune=request.prune)
     edits = edits_of(live.documents, base_documents, documents, namespace)
@@ -118,7 +125,7 @@ def _read(
         groups = [] if old.pools else _groups_beside(pools, nodes, catalog)
         warnings.extend([ASSUMED] if groups else ())
         prices = PriceList(pools, catalog.instance_types, catalog.commitments, nodes)
-        return Side(read_occupancy(own, [*pools, *groups], notes, kinds), prices)
+        return Side(read_occupancy(own, [*pools, *groups], notes, kinds, policy), prices)
 
     before, after = side(earlier, old_pools, old_catalog, Notes()), side(later, new_pools, new_catalog, notes)
     kept = [node for node in nodes if node.name in later.of("Node")]

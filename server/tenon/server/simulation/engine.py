@@ -7,6 +7,7 @@ from functools import partial
 from tenon.model.errors import InvalidInput
 from tenon.model.manifests import Manifests
 from tenon.model.quantity import CPU, parse_amount
+from tenon.model.scheduling import SchedulingPolicy
 from tenon.scheduler.cores.detection import Core
 from tenon.scheduler.cores.groups_of_nodes import ASSUMED, groups_of_nodes
 from tenon.scheduler.cores.planning import Supply, solve_under
@@ -18,7 +19,13 @@ from tenon.scheduler.reading.occupancy import Occupancy, read_occupancy
 from tenon.server.simulation.cluster import LiveCluster, ReadCluster
 from tenon.server.simulation.cores import core_in_use, supply_of
 from tenon.server.simulation.host import Host
-from tenon.server.simulation.inputs import documents_in, given_objects, namespace_of
+from tenon.server.simulation.inputs import (
+    documents_in,
+    given_objects,
+    namespace_of,
+    policy_of,
+    unneeded_kinds,
+)
 from tenon.server.simulation.locations import locations_of
 from tenon.server.simulation.messages import NO_POOL, NeedOffers
 from tenon.server.simulation.platforms import platforms_of
@@ -78,10 +85,13 @@ def simulate(
     return reply
 
 
-def live_occupancy(resolve: ResolvePools, cluster: ReadCluster) -> Occupancy:
-    notes, documents = Notes(), LiveCluster.of(cluster(_MAKERS_OF_PODS | _ABOUT_HOLDS)).documents
+def live_occupancy(resolve: ResolvePools, cluster: ReadCluster, policy: SchedulingPolicy) -> Occupancy:
+    without = _MAKERS_OF_PODS | _ABOUT_HOLDS | unneeded_kinds(policy)
+    if policy.default_spread:
+        without -= {"ReplicaSet", "StatefulSet"}  # Their selectors are the constraints'.
+    notes, documents = Notes(), LiveCluster.of(cluster(without)).documents
     offers, _ = resolve(NeedOffers(Manifests(), Manifests(), locations_of(())))
-    return read_occupancy(Objects((), documents, "default", notes), offers, notes)
+    return read_occupancy(Objects((), documents, "default", notes), offers, notes, policy=policy)
 
 
 def _read(
@@ -95,7 +105,9 @@ def _read(
     question = _question(request)
     progress("Reading manifests", 0, 0)
     documents, given = given_objects(request.manifests, request.files)
-    live = LiveCluster.of(cluster(_ABOUT_HOLDS) if request.use_cluster else ())
+    live = LiveCluster.of(
+        cluster(_ABOUT_HOLDS | unneeded_kinds(question.policy)) if request.use_cluster else ()
+    )
     warnings, locations = list(live.warnings), locations_of([*live.documents, *documents])
     if not documents and not request.use_cluster:
         warnings.append("the input holds no object")
@@ -120,7 +132,7 @@ def _read(
         return scenario, Supply(core), warnings
     warnings.append(f"only Cluster Autoscaler's node groups count, since {evidence}; --core any lifts that")
     if manifests.pools or not request.use_cluster:
-        return scenario, supply_of(core, host, manifests, locations, pods), warnings
+        return scenario, supply_of(core, host, manifests, locations, pods, question.policy), warnings
     (*_, catalog), _ = resolve(
         NeedOffers(Manifests(), manifests, locations, with_catalog=True, is_whole=True)
     )
@@ -155,4 +167,5 @@ def _question(request: pb.SimulateRequest) -> Question:
         assume_daemons=request.assume_daemons or not request.HasField("assume_daemons"),
         max_replicas=request.max_replicas,
         workload_kinds=tuple(documents_in(request.workload_kinds, "workloadKinds")),
+        policy=policy_of(request.scheduling),
     )

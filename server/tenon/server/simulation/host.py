@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 from tenon.model.documents import Document
 from tenon.model.instances import Instance
 from tenon.model.manifests import Manifests
+from tenon.model.scheduling import SchedulingPolicy
 from tenon.scheduler.cores.planning import GroupRefusal
 from tenon.scheduler.problem import PodTemplate, PoolOffer
 from tenon.server.simulation.locations import Locations
@@ -45,4 +46,10 @@ class Host(Protocol):
 
     def node_claims(self) -> list[Document]: ...
 
-    def groups(self, manifests: Manifests, locations: Locations, pods: Sequence[PodTemplate]) -> Groups: ...
+    def groups(
+        self,
+        manifests: Manifests,
+        locations: Locations,
+        pods: Sequence[PodTemplate],
+        policy: SchedulingPolicy,
+    ) -> Groups: ...

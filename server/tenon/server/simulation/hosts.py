@@ -8,6 +8,7 @@ from tenon.kube.resources import Resource
 from tenon.model.documents import Document
 from tenon.model.errors import AccessDenied, NodeClassNotReady, NotFound
 from tenon.model.manifests import Manifests
+from tenon.model.scheduling import SchedulingPolicy
 from tenon.nodegroups.groups.group import Group
 from tenon.nodegroups.groups.layout import Planner
 from tenon.nodegroups.groups.needs import PodNeeds
@@ -74,9 +75,11 @@ class ServerHost:
     def node_claims(self) -> list[Document]:
         return []  # Its own verdicts say more, and it needs no right to list them.
 
-    def groups(self, manifests: Manifests, _: Locations, pods: Sequence[PodTemplate]) -> Groups:
+    def groups(
+        self, manifests: Manifests, _: Locations, pods: Sequence[PodTemplate], policy: SchedulingPolicy
+    ) -> Groups:
         edited = with_defaults(manifests, self._store.defaults)
-        return _survey(self._groups.snapshot_for(edited, list(map(PodNeeds.of_template, pods))), pods)
+        return _survey(self._groups.snapshot_for(edited, list(map(PodNeeds.of_template, pods)), policy), pods)
 
 
 class CommandHost:
@@ -97,9 +100,15 @@ class CommandHost:
         except (AccessDenied, KubeRefused):
             return []  # They only sharpen what the Nodes say.
 
-    def groups(self, manifests: Manifests, locations: Locations, pods: Sequence[PodTemplate]) -> Groups:
+    def groups(
+        self,
+        manifests: Manifests,
+        locations: Locations,
+        pods: Sequence[PodTemplate],
+        policy: SchedulingPolicy,
+    ) -> Groups:
         aws = self._provider(locations)
-        planner = Planner(aws.cloud, AutoscalerOptions().max_node_groups, patches_nodes=True)
+        planner = Planner(aws.cloud, AutoscalerOptions().max_node_groups, patches_nodes=True, policy=policy)
         layout = planner.layout(with_defaults(manifests, aws.defaults), list(map(PodNeeds.of_template, pods)))
         return _survey(GroupSnapshot(layout, ()), pods)
 

@@ -6,6 +6,7 @@ from tenon.model.documents import Document, parse_documents
 from tenon.model.errors import InvalidInput
 from tenon.model.labels import is_subdomain
 from tenon.model.manifests import Manifests
+from tenon.model.scheduling import SchedulingPolicy
 from tenon.server.simulation.cluster import LiveCluster, ReadCluster
 from tenon.v1 import scheduler_pb2 as pb
 
@@ -23,12 +24,23 @@ def given_objects(manifests: str, files: Iterable[pb.ManifestFile]) -> tuple[lis
     return documents, _within_limit(Manifests.from_documents(documents))
 
 
-def running_cluster(use_cluster: bool, dumps: Iterable[pb.ManifestFile], cluster: ReadCluster) -> LiveCluster:
+def policy_of(given: pb.SchedulingSettings) -> SchedulingPolicy:
+    return SchedulingPolicy.parse(given.min_values_policy, given.preference_policy, given.scheduler_config)
+
+
+def unneeded_kinds(policy: SchedulingPolicy) -> frozenset[str]:
+    """Services bear only on default spread constraints, so nothing else needs the right to list them."""
+    return frozenset(() if policy.default_spread else ("Service",))
+
+
+def running_cluster(
+    use_cluster: bool, dumps: Iterable[pb.ManifestFile], cluster: ReadCluster, policy: SchedulingPolicy
+) -> LiveCluster:
     """The live cluster, a dump of one, or nothing."""
     dumped = documents_in(dumps, "dumps")
     if use_cluster and dumped:
         raise InvalidInput("a dump takes the place of the live cluster; give one or the other", field="dumps")
-    live = LiveCluster.of(cluster(frozenset())) if use_cluster else LiveCluster.of_dump(dumped)
+    live = LiveCluster.of(cluster(unneeded_kinds(policy))) if use_cluster else LiveCluster.of_dump(dumped)
     _within_limit(live.manifests)
     return live
 

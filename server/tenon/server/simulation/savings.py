@@ -20,7 +20,13 @@ from tenon.scheduler.reading.occupancy import Occupancy, read_occupancy
 from tenon.scheduler.savings.terms import LEAST_SAVING
 from tenon.server.simulation.cluster import ReadCluster
 from tenon.server.simulation.engine import Progress, ResolvePools
-from tenon.server.simulation.inputs import documents_in, given_objects, namespace_of, running_cluster
+from tenon.server.simulation.inputs import (
+    documents_in,
+    given_objects,
+    namespace_of,
+    policy_of,
+    running_cluster,
+)
 from tenon.server.simulation.locations import locations_of
 from tenon.server.simulation.messages import NeedOffers
 from tenon.server.simulation.platforms import platforms_of
@@ -54,7 +60,8 @@ def _read(
         raise InvalidInput("must be from 0 to 100", field="minSavingPercent")
     progress("Reading manifests", 0, 0)
     documents, given = given_objects(request.manifests, request.files)
-    live, notes = running_cluster(request.use_cluster, request.dumps, cluster), Notes()
+    policy = policy_of(request.scheduling)
+    live, notes = running_cluster(request.use_cluster, request.dumps, cluster, policy), Notes()
     kinds = read_kinds(documents_in(request.workload_kinds, "workloadKinds"))
     objects = Objects(documents, live.documents, namespace_of(request.namespace), notes, kinds)
     nodes, now = read_nodes(objects, Notes()), Clock().now()
@@ -75,7 +82,7 @@ def _read(
         warnings.append("there is no NodePool, so new nodes are like their group's, in any recent type")
     offers = WhatIfs(request.on_graviton, request.on_spot, tuple(request.on_pools)).applied(pools)
     progress("Reading pods", 0, 0)
-    occupancy = read_occupancy(objects, offers, notes, kinds)
+    occupancy = read_occupancy(objects, offers, notes, kinds, policy)
     return occupancy, Circumstances(prices, holds, policies, now, least), [*live.warnings, *warnings]
 
 

@@ -20,7 +20,13 @@ from tenon.server.simulation.cluster import ReadCluster
 from tenon.server.simulation.cores import core_in_use, supply_of
 from tenon.server.simulation.engine import Progress, ResolvePools
 from tenon.server.simulation.host import Host
-from tenon.server.simulation.inputs import documents_in, given_objects, namespace_of, running_cluster
+from tenon.server.simulation.inputs import (
+    documents_in,
+    given_objects,
+    namespace_of,
+    policy_of,
+    running_cluster,
+)
 from tenon.server.simulation.locations import locations_of
 from tenon.server.simulation.messages import NeedOffers
 from tenon.server.simulation.platforms import platforms_of
@@ -44,7 +50,8 @@ def explain_pod(
         raise InvalidInput("required, as NAME or NAMESPACE/NAME", field="pod")
     name = request.pod if "/" in request.pod else f"{namespace}/{request.pod}"
     documents, given = given_objects(request.manifests, request.files)
-    live = running_cluster(request.use_cluster, request.dumps, cluster)
+    policy = policy_of(request.scheduling)
+    live = running_cluster(request.use_cluster, request.dumps, cluster, policy)
     core, evidence = core_in_use(request.core, facts, live)
     reply = pb.ExplainPodResponse(
         pod=name, core=pb.Core.Value(f"CORE_{core}"), core_evidence=evidence, warnings=live.warnings
@@ -67,7 +74,7 @@ def explain_pod(
         )
     )
     kinds = tuple(documents_in(request.workload_kinds, "workloadKinds"))
-    question = Question(namespace, options=Options(free_placement=True), workload_kinds=kinds)
+    question = Question(namespace, options=Options(free_placement=True), workload_kinds=kinds, policy=policy)
     problem = read_scenario(documents, pools, question, live.documents).problem
     if not (own := [pod for pod in problem.pending if pod.name == name]):
         known = {*pods, *(pod.name for pod in problem.pending)}
@@ -79,7 +86,7 @@ def explain_pod(
         problem, supply = replace(problem, pools=tuple(groups_of_nodes(problem.nodes, catalog))), Supply(core)
         warnings.append(ASSUMED)
     else:
-        supply = supply_of(core, host, manifests, locations, asked)
+        supply = supply_of(core, host, manifests, locations, asked, policy)
     progress("Placing the pod", 0, 0)
     _fill(reply, solve_under(supply, problem), problem, own[0], core)
     reply.warnings.extend(dict.fromkeys([*warnings, *problem.warnings]))

@@ -71,7 +71,8 @@ def _rpc(
 
 
 def _plan_steps(content: bytes, resolve: ResolvePools, cluster: ReadCluster) -> bytes:
-    return pickle.dumps(pickle.loads(content)(live_occupancy(resolve, cluster)))
+    question, policy = pickle.loads(content)
+    return pickle.dumps(question(live_occupancy(resolve, cluster, policy)))
 
 
 def _jobs(host: Host) -> dict[Job, Callable[[bytes, ResolvePools, ReadCluster], bytes]]:
