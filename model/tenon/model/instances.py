@@ -19,6 +19,8 @@ MOST_INSTANCES = 1000
 DELETED_MARK = "deleted"
 # The mark that holds the id of an instance's node group.
 GROUP_MARK = "node-group"
+# Its value on a static pool's launches, so that they are looked after if the pool stops being one.
+STATIC_GROUP = "static"
 # The mark that holds the uid of the NodeClaim that an instance was launched or adopted for.
 NODE_CLAIM_MARK = "node-claim"
 # How an adopted instance's drift stood at its adoption, where Tenon would judge otherwise.

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from tenon.v1 import common_pb2 as tenon_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1atenon/v1/node_groups.proto\x12\x08tenon.v1\x1a\x15tenon/v1/common.proto\"*\n\x15ListNodeGroupsRequest\x12\x11\n\tmanifests\x18\x01 \x01(\t\"\xc7\x01\n\x16ListNodeGroupsResponse\x12(\n\x0bnode_groups\x18\x01 \x03(\x0b\x32\x13.tenon.v1.NodeGroup\x12@\n\x08problems\x18\x02 \x03(\x0b\x32..tenon.v1.ListNodeGroupsResponse.ProblemsEntry\x12\x10\n\x08warnings\x18\x03 \x03(\t\x1a/\n\rProblemsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xf9\x03\n\tNodeGroup\x12\n\n\x02id\x18\x01 \x01(\t\x12\x11\n\tnode_pool\x18\x02 \x01(\t\x12\x0e\n\x06weight\x18\x03 \x01(\x05\x12\x15\n\rcapacity_type\x18\x04 \x01(\t\x12\r\n\x05shape\x18\x05 \x01(\t\x12\x0c\n\x04zone\x18\x06 \x01(\t\x12\x16\n\x0einstance_types\x18\x07 \x03(\t\x12\x16\n\x0eprice_per_hour\x18\x08 \x01(\x01\x12\x19\n\x11price_is_estimate\x18\t \x01(\x08\x12\'\n\x05state\x18\n \x01(\x0e\x32\x18.tenon.v1.NodeGroupState\x12\x13\n\x0btarget_size\x18\x0b \x01(\x05\x12\x10\n\x08max_size\x18\x0c \x01(\x05\x12/\n\x06labels\x18\r \x03(\x0b\x32\x1f.tenon.v1.NodeGroup.LabelsEntry\x12\x1f\n\x06taints\x18\x0e \x03(\x0b\x32\x0f.tenon.v1.Taint\x12\x39\n\x0b\x61llocatable\x18\x0f \x03(\x0b\x32$.tenon.v1.NodeGroup.AllocatableEntry\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x32\n\x10\x41llocatableEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01*\xc7\x01\n\x0eNodeGroupState\x12 \n\x1cNODE_GROUP_STATE_UNSPECIFIED\x10\x00\x12\x19\n\x15NODE_GROUP_STATE_OPEN\x10\x01\x12\x1d\n\x19NODE_GROUP_STATE_AT_LIMIT\x10\x02\x12\x1e\n\x1aNODE_GROUP_STATE_EXHAUSTED\x10\x03\x12\x1b\n\x17NODE_GROUP_STATE_PAUSED\x10\x04\x12\x1c\n\x18NODE_GROUP_STATE_RETIRED\x10\x05\x32g\n\x10NodeGroupService\x12S\n\x0eListNodeGroups\x12\x1f.tenon.v1.ListNodeGroupsRequest\x1a .tenon.v1.ListNodeGroupsResponseB\"Z tenon.sh/tenon-karpenter/tenonv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1atenon/v1/node_groups.proto\x12\x08tenon.v1\x1a\x15tenon/v1/common.proto\"*\n\x15ListNodeGroupsRequest\x12\x11\n\tmanifests\x18\x01 \x01(\t\"\xc7\x01\n\x16ListNodeGroupsResponse\x12(\n\x0bnode_groups\x18\x01 \x03(\x0b\x32\x13.tenon.v1.NodeGroup\x12@\n\x08problems\x18\x02 \x03(\x0b\x32..tenon.v1.ListNodeGroupsResponse.ProblemsEntry\x12\x10\n\x08warnings\x18\x03 \x03(\t\x1a/\n\rProblemsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xf9\x03\n\tNodeGroup\x12\n\n\x02id\x18\x01 \x01(\t\x12\x11\n\tnode_pool\x18\x02 \x01(\t\x12\x0e\n\x06weight\x18\x03 \x01(\x05\x12\x15\n\rcapacity_type\x18\x04 \x01(\t\x12\r\n\x05shape\x18\x05 \x01(\t\x12\x0c\n\x04zone\x18\x06 \x01(\t\x12\x16\n\x0einstance_types\x18\x07 \x03(\t\x12\x16\n\x0eprice_per_hour\x18\x08 \x01(\x01\x12\x19\n\x11price_is_estimate\x18\t \x01(\x08\x12\'\n\x05state\x18\n \x01(\x0e\x32\x18.tenon.v1.NodeGroupState\x12\x13\n\x0btarget_size\x18\x0b \x01(\x05\x12\x10\n\x08max_size\x18\x0c \x01(\x05\x12/\n\x06labels\x18\r \x03(\x0b\x32\x1f.tenon.v1.NodeGroup.LabelsEntry\x12\x1f\n\x06taints\x18\x0e \x03(\x0b\x32\x0f.tenon.v1.Taint\x12\x39\n\x0b\x61llocatable\x18\x0f \x03(\x0b\x32$.tenon.v1.NodeGroup.AllocatableEntry\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x32\n\x10\x41llocatableEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01*\xe4\x01\n\x0eNodeGroupState\x12 \n\x1cNODE_GROUP_STATE_UNSPECIFIED\x10\x00\x12\x19\n\x15NODE_GROUP_STATE_OPEN\x10\x01\x12\x1d\n\x19NODE_GROUP_STATE_AT_LIMIT\x10\x02\x12\x1e\n\x1aNODE_GROUP_STATE_EXHAUSTED\x10\x03\x12\x1b\n\x17NODE_GROUP_STATE_PAUSED\x10\x04\x12\x1c\n\x18NODE_GROUP_STATE_RETIRED\x10\x05\x12\x1b\n\x17NODE_GROUP_STATE_STATIC\x10\x06\x32g\n\x10NodeGroupService\x12S\n\x0eListNodeGroups\x12\x1f.tenon.v1.ListNodeGroupsRequest\x1a .tenon.v1.ListNodeGroupsResponseB\"Z tenon.sh/tenon-karpenter/tenonv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,7 +40,7 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_NODEGROUP_ALLOCATABLEENTRY']._loaded_options = None
   _globals['_NODEGROUP_ALLOCATABLEENTRY']._serialized_options = b'8\001'
   _globals['_NODEGROUPSTATE']._serialized_start=818
-  _globals['_NODEGROUPSTATE']._serialized_end=1017
+  _globals['_NODEGROUPSTATE']._serialized_end=1046
   _globals['_LISTNODEGROUPSREQUEST']._serialized_start=63
   _globals['_LISTNODEGROUPSREQUEST']._serialized_end=105
   _globals['_LISTNODEGROUPSRESPONSE']._serialized_start=108
@@ -53,6 +53,6 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_NODEGROUP_LABELSENTRY']._serialized_end=763
   _globals['_NODEGROUP_ALLOCATABLEENTRY']._serialized_start=765
   _globals['_NODEGROUP_ALLOCATABLEENTRY']._serialized_end=815
-  _globals['_NODEGROUPSERVICE']._serialized_start=1019
-  _globals['_NODEGROUPSERVICE']._serialized_end=1122
+  _globals['_NODEGROUPSERVICE']._serialized_start=1048
+  _globals['_NODEGROUPSERVICE']._serialized_end=1151
 # @@protoc_insertion_point(module_scope)

@@ -36,6 +36,8 @@ class _NodeGroupStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_NodeGr
     """Launches of its pool and capacity type lately kept failing in its zone."""
     NODE_GROUP_STATE_RETIRED: _NodeGroupState.ValueType  # 5
     """The pools no longer make it. It shrinks, and goes with its last member."""
+    NODE_GROUP_STATE_STATIC: _NodeGroupState.ValueType  # 6
+    """Its pool has `replicas`, so Cluster Autoscaler can neither grow nor shrink it."""
 
 class NodeGroupState(_NodeGroupState, metaclass=_NodeGroupStateEnumTypeWrapper): ...
 
@@ -49,6 +51,8 @@ NODE_GROUP_STATE_PAUSED: NodeGroupState.ValueType  # 4
 """Launches of its pool and capacity type lately kept failing in its zone."""
 NODE_GROUP_STATE_RETIRED: NodeGroupState.ValueType  # 5
 """The pools no longer make it. It shrinks, and goes with its last member."""
+NODE_GROUP_STATE_STATIC: NodeGroupState.ValueType  # 6
+"""Its pool has `replicas`, so Cluster Autoscaler can neither grow nor shrink it."""
 Global___NodeGroupState: _TypeAlias = NodeGroupState  # noqa: Y015
 
 @_typing.final

@@ -864,7 +864,7 @@ class SavingsStep(_message.Message):
     """How many pods it moves."""
     @_builtins.property
     def remove_nodes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """By name. None if the step only adds the nodes that pending pods need, and so has a negative saving."""
+        """By name. None if the step only adds what pending pods and static pools need, and so has a negative saving."""
 
     @_builtins.property
     def add_nodes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Node]: ...

@@ -274,6 +274,13 @@ class Cloud:
         problem = "is gone, is another NodeClaim's, or was in no node group"
         raise NameUsed(f"{instance_id[:80]!r}, which this NodeClaim adopts, {problem}")
 
+    def has_all_instances(self, pool: str) -> bool:
+        """False while EC2 may not show all that the last leader launched in the pool."""
+        settling = self._settling
+        if settling.may_hide_instances(pool) and not settling.seconds_left(settling.term_began):
+            settling.await_last_leader(pool)
+        return not settling.may_hide_instances(pool)
+
     def is_in_doubt(self, name: str) -> bool:
         """Whether the name's last call ended without knowing what it launched."""
         return self._launcher.attempts.is_in_doubt(name)

@@ -1,12 +1,14 @@
 """Keeps the node groups in step with the manifests and the catalog."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import structlog
 
 from tenon.model.clock import Clock
-from tenon.model.instances import GROUP_MARK, Claim, Instance
+from tenon.model.frozen import FrozenMap
+from tenon.model.instances import GROUP_MARK, STATIC_GROUP, Claim, Instance
 from tenon.model.manifests import Manifests
 from tenon.model.scheduling import SchedulingPolicy
 from tenon.nodegroups.bursts import Bursts
@@ -79,6 +81,8 @@ class NodeGroups:
 
     def replacement_claims(self, old: Instance, claim: Claim) -> list[Claim]:
         """The claims to try, in order. The replacement of a group's member has to join a group."""
+        if self._manifests().is_static(old.node_pool):
+            return [replace(claim, marks=FrozenMap({**claim.marks, GROUP_MARK: STATIC_GROUP}))]
         if GROUP_MARK not in old.marks:
             return [claim]
         return claims_for(old, claim, self.scaler.replan().groups.values(), self._may_have_launched)

@@ -89,7 +89,9 @@ def wire_disruptions(
         bridge=bridge,
         sources=Sources(GroupSupply(groups.scaler), PoolSupply(cloud, manifests)),
         planning=StepPlanning(workers, policy),
-        settings=VoluntarySettings(mode, least_saving, given.replacement_timeout_seconds),
+        settings=VoluntarySettings(
+            mode, least_saving, given.replacement_timeout_seconds, policy.required_spread_keys
+        ),
         # The cluster has changed by the time that a second step could be taken, so only a report wants more.
         reasons=[
             Repair(),

@@ -13,6 +13,9 @@ from tenon.controllers.disruption.voluntary.requests import Requests
 from tenon.controllers.karpenter.controller import Karpenter
 from tenon.controllers.nodes.controller import follow_nodes
 from tenon.controllers.nodes.own_cluster import ApiServer, OwnCluster
+from tenon.controllers.static_pools.census import Disrupters
+from tenon.controllers.static_pools.controller import StaticPools
+from tenon.controllers.static_pools.surplus import Surplus
 from tenon.kube.cache import ClusterCache
 from tenon.kube.client import KubeClient
 from tenon.kube.leader_label import LeaderLabel
@@ -92,7 +95,7 @@ def build_server(options: ServeOptions, clock: Clock | None = None) -> Server:
     why_unheard = wire_interruptions(options, manager, aws)
     workers = _workers(options, manager, cluster)
     karpenter = Karpenter(manager, cloud, cluster) if cluster and options.karpenter.karpenter else None
-    deletions = requests = protection = None
+    deletions = requests = protection = disrupters = None
     if cluster:
         nodes, informer = options.nodes, cluster.nodes.informer
         cloud.commitments.cluster_nodes = lambda: [(own.instance_id, own.labels) for own in informer.cached()]
@@ -119,6 +122,11 @@ def build_server(options: ServeOptions, clock: Clock | None = None) -> Server:
         deletions = DeletionRequests(cloud, cluster, clock, own_cluster, disruptions.machine.steps)
         if karpenter:
             karpenter.end_orphans(deletions)
+        disrupters = Disrupters(cluster, *disruptions)
+    if not karpenter:
+        surplus = Surplus(cloud, deletions, is_sandbox=bool(aws.sandbox))
+        is_anothers = live.is_of_stock_provider if live else None
+        StaticPools(manager, cloud, clock, manifests, disrupters, surplus, is_anothers)
 
     gate = Gate(options.access)
     calls = Calls(manager, options.access.max_concurrent_rpcs + URGENT_SLOTS)

@@ -265,3 +265,11 @@ def test_without_credentials_the_exit_status_is_3():
     unset = {"AWS_ACCESS_KEY_ID": None, "AWS_SECRET_ACCESS_KEY": None}
     result = tenon("doctor", "--cluster-name", "prod", environment=unset)
     assert (result.returncode, result.stdout.partition(":")[0]) == (3, "DOWN  credentials"), result
+
+
+def test_a_static_pool_that_could_not_roll_or_shrink_is_warned_of():
+    clinic = Clinic()
+    clinic.objects[0]["spec"] |= {"replicas": 2, "limits": {"nodes": 2}}
+    rolling, shrinking = (line for line in clinic.examine() if "static pools" in line)
+    assert "no room for a replacement" in rolling
+    assert "not shrink" in shrinking

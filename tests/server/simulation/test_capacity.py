@@ -153,3 +153,12 @@ def test_nodes_of_no_pool_are_priced_by_their_platform(server):
     prices = {own.name: own.price_per_hour for own in savings(server, *nodes).nodes}
     assert prices["windows"] == pytest.approx(prices["plain"] + 2 * 0.046)
     assert prices["dedicated"] == pytest.approx(prices["plain"] * 1.1, rel=1e-4)
+
+
+def test_a_static_pool_and_another_do_not_count_on_the_same_reserved_slot(server):
+    reservation = reserve(server.ec2, Wanted("m5.large", ZONE, 2, tags={"team": "static"}))
+    node_class = class_manifest(capacityReservationSelectorTerms=[{"id": reservation}])
+    pools = (pool_manifest(requirements=M5), pool_manifest("fixed", requirements=M5, replicas=1))
+    text = as_text(node_class, *pools, *(pod(f"p{number}", "1500m") for number in range(4)))
+    plan = server.scheduler.Simulate(pb.SimulateRequest(manifests=text))
+    assert [own.node_pool for own in plan.nodes if own.capacity_type == "reserved"] == ["fixed", "default"]

@@ -54,6 +54,9 @@ class Manifests:
     def objects(self) -> tuple[NodePool | NodeClass | NodeOverlay, ...]:
         return (*self.pools.values(), *self.classes.values(), *self.overlays.values())
 
+    def is_static(self, pool_name: str) -> bool:
+        return pool_name in self.pools and self.pools[pool_name].is_static
+
     def overlaid(self, other: "Manifests") -> "Manifests":
         """These manifests, with `other`'s standing in for those of the same kind and name."""
         if not other.pools and not other.classes and not other.overlays:

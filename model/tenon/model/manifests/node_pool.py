@@ -112,6 +112,10 @@ class NodePool:
             ),
         )
 
+    @property
+    def is_static(self) -> bool:
+        return self.replicas is not None
+
     def fixed_labels(self) -> dict[str, str]:
         """The labels that every node of the pool has, whatever its claim asks for."""
         required = {

@@ -41,7 +41,7 @@ class Circumstances:
 class Advice:
     before: list[BilledNode]
     after: list[BilledNode]
-    # If pending pods need nodes, the first step only adds those.
+    # If pending pods or static pools need nodes, the first step only adds those.
     steps: tuple[Step, ...]
     # By node name, clauses that say what holds it.
     blocked: dict[str, list[str]]
@@ -59,7 +59,7 @@ def advise(
         before = billed_nodes(occupancy, known.prices)
         commitments, margin = known.prices.commitments, Margin(occupancy.problem, known.prices)
         running, plan = with_pending_placed(occupancy, margin.solve)
-        nodes = billed_nodes(running, known.prices) if plan.placements else before
+        nodes = billed_nodes(running, known.prices) if plan.placements or plan.nodes else before
         blocked = {node.name: why for node in nodes[: len(before)] if (why := _blocking(node, known))}
         compiled = CompiledProblem(running.problem, Progress(progress, len(nodes)))
         prices = {node.name: _usual_price(node) for node in nodes}

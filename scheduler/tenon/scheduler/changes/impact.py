@@ -2,12 +2,15 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from math import fsum
 from typing import NamedTuple
 
+from tenon.model import labels
 from tenon.model.disruption.holds import Hold, HoldKind
 from tenon.model.disruption.policy import BudgetReason
+from tenon.model.pools.static import removal_rank
 from tenon.scheduler.billing.advice import billed_nodes
 from tenon.scheduler.billing.bill import BilledNode, with_commitments
 from tenon.scheduler.billing.nodes import PriceList
@@ -16,6 +19,7 @@ from tenon.scheduler.changes.outcome import Outcome, only, outcome_of, placed
 from tenon.scheduler.changes.roll import Roll, roll
 from tenon.scheduler.plan import Unschedulable
 from tenon.scheduler.reading.occupancy import Occupancy
+from tenon.scheduler.static_pools import lacking_nodes
 
 
 class Side(NamedTuple):
@@ -63,23 +67,43 @@ class Impact:
 def impact_of(change: Change, now: datetime, wave: timedelta) -> Impact:
     before, after = change.before, change.after
     # A pod that could not start again may only lack its claim in the input, so its node is kept.
-    gone = {*change.drifted, *change.of_removed_pools} - after.occupancy.stuck.keys()
+    surplus = _surplus(change)
+    change = replace(change, drifted=set(change.drifted) - surplus)
+    gone = {*change.drifted, *change.of_removed_pools, *surplus} - after.occupancy.stuck.keys()
     outcome = outcome_of(before.occupancy, after.occupancy, gone, change.bound)
     if not before.occupancy.problem.nodes:
         old, new = (billed_nodes(placed(s.occupancy)[0], s.prices) for s in (before, after))
         warnings = ["there is no Node, so each bill is that of a plan for the pods"] if old else []
         return Impact(old, new, outcome.stranded, outcome.already_stranded, warnings=warnings)
-    old = billed_nodes(before.occupancy, before.prices)
+    # What a static pool lacks already is none of the change's doing, so both bills have it.
+    old = billed_nodes(placed(only(before.occupancy, before.occupancy.homes))[0], before.prices)
     impact = Impact(old, _staying(change, old, outcome, now), outcome.stranded, outcome.already_stranded)
     has_pods = bool(before.occupancy.homes)
     sized = {name for name in change.drifted if name in gone and (name in change.unseen or not has_pods)}
-    _replace_like_for_like(change, sized, impact)
+    static = {own.pool.name for own in after.occupancy.problem.pools if own.pool.is_static}
+    _replace_like_for_like(change, sized - {node.name for node in old if node.pool in static}, impact)
     impact.after = with_commitments(impact.after, after.prices.commitments)
     if not has_pods and outcome.withdrawn:
         _, plan = placed(only(before.occupancy, outcome.withdrawn))
-        impact.freed_per_hour = plan.price_per_hour
+        fixed = lacking_nodes(before.occupancy.problem)
+        impact.freed_per_hour = fsum(own.price_per_hour for own in plan.nodes if own.node_pool not in fixed)
     _add_rolls(change, impact, now, wave)
     return impact
+
+
+def _surplus(change: Change) -> set[str]:
+    """The nodes that go because a pool's `replicas` is new or lower."""
+    occupancy, found = change.after.occupancy, set[str]()
+    earlier = {own.pool.name: own.pool.replicas for own in change.before.occupancy.problem.pools}
+    pods = Counter(occupancy.homes.values())
+    for pool in (own.pool for own in occupancy.problem.pools):
+        if pool.replicas is not None and pool.replicas != earlier.get(pool.name):
+            names = [
+                own.name for own in occupancy.problem.nodes if own.labels.get(labels.NODE_POOL) == pool.name
+            ]
+            names.sort(key=lambda own: removal_rank(change.holds.get(own, ()), pods[own]), reverse=True)
+            found.update(names[pool.replicas :])
+    return found
 
 
 def _staying(change: Change, old: Sequence[BilledNode], outcome: Outcome, now: datetime) -> list[BilledNode]:

@@ -12,6 +12,7 @@ from tenon.scheduler.cores.refusals import refusal
 from tenon.scheduler.plan import Cause, Plan, Unschedulable
 from tenon.scheduler.problem import NodeTerm, PendingPod, PodTemplate, PoolOffer, Problem, Volume
 from tenon.scheduler.solve import solve
+from tenon.scheduler.static_pools import with_static_nodes
 
 # Each takes a plan or a few. Further kinds of pod get a shorter reason.
 _MOST_EXPLAINED = 8
@@ -33,6 +34,10 @@ class Supply:
 
 
 def solve_under(supply: Supply, problem: Problem, progress: Callable[[int, int], None] | None = None) -> Plan:
+    return with_static_nodes(solve_at_the_margin, problem, lambda filled: _solve(supply, filled, progress))
+
+
+def _solve(supply: Supply, problem: Problem, progress: Callable[[int, int], None] | None) -> Plan:
     if supply.core is Core.ANY:
         return solve_at_the_margin(problem, progress)
     # A volume's terms, unlike node affinity, leave the domains of a spread as they are.

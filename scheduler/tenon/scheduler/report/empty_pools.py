@@ -13,6 +13,8 @@ from tenon.scheduler.wording import listing
 
 
 def why_empty(source: PoolOffer, lost_zones: frozenset[str]) -> str:
+    if source.pool.is_static:
+        return f"it is static, with replicas: {source.pool.replicas}, so no node is launched for a pod"
     if source.not_ready:
         return source.not_ready
     pool, offered = source.pool, offering_keys(source.instance_types)

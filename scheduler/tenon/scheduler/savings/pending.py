@@ -5,12 +5,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from tenon.model.quantity import Resources
-from tenon.scheduler.constraints.slots import slots_of_new_node
-from tenon.scheduler.plan import Plan, PlannedNode
+from tenon.scheduler.plan import Plan
 from tenon.scheduler.problem import ExistingNode, Options, PodTemplate, Problem
-from tenon.scheduler.reading.arrivals import runs_on
 from tenon.scheduler.reading.occupancy import Occupancy
 from tenon.scheduler.solve import solve
+from tenon.scheduler.static_pools import as_existing, lacking_nodes, with_static_nodes
 
 
 def with_pending_placed(
@@ -18,23 +17,24 @@ def with_pending_placed(
 ) -> tuple[Occupancy, Plan]:
     """The plan's nodes become existing ones. A pod that can run nowhere is left out of the occupancy."""
     problem, homes = occupancy.problem, occupancy.homes
-    if len(homes) == len(problem.pending):
+    if len(homes) == len(problem.pending) and not lacking_nodes(problem):
         return occupancy, Plan((), (), (), (), 0)
     residents = defaultdict(list)
     for name, template in problem.pending:
         if name in homes:
             residents[homes[name]].append(template)
-    plan = solver(
+    plan = with_static_nodes(
+        solver,
         replace(
             problem,
             pending=tuple(pod for pod in problem.pending if pod.name not in homes),
             nodes=tuple(_with_pods(problem, node, residents[node.name]) for node in problem.nodes),
             options=Options(free_placement=True),
             warnings=(),
-        )
+        ),
     )
     homes = {**homes, **dict(plan.placements)}
-    nodes = (*problem.nodes, *(_as_existing(problem, node) for node in plan.nodes))
+    nodes = (*problem.nodes, *(as_existing(problem, node) for node in plan.nodes))
     placed = replace(problem, nodes=nodes, pending=tuple(pod for pod in problem.pending if pod.name in homes))
     return Occupancy(placed, homes, occupancy.stuck), plan
 
@@ -45,12 +45,3 @@ def _with_pods(problem: Problem, node: ExistingNode, pods: list[PodTemplate]) ->
         for name, slot in problem.slots.items()
     }
     return replace(node, pods=(*node.pods, *pods), slots=Resources(slots))
-
-
-def _as_existing(problem: Problem, node: PlannedNode) -> ExistingNode:
-    offered = next(own for own in problem.pools if own.pool.name == node.node_pool)
-    kind = next(own for own in offered.instance_types if own.name == node.instance_type)
-    bare = ExistingNode(node.name, node.labels, node.allocatable, kind.capacity, node.taints)
-    daemons = [own for own in problem.daemon_sets if runs_on(own.template.rules, bare)]
-    slots = Resources(slots_of_new_node(problem.slots, kind, daemons))
-    return replace(bare, pods=tuple(own.template for own in daemons), slots=slots)

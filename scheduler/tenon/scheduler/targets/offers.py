@@ -103,7 +103,7 @@ def _offers(
     source: PoolOffer, label_usage: LabelUsage, lost_zones: frozenset[str], sales: _Sales
 ) -> list[Offer]:
     # No node of a static pool is launched for a pod.
-    if source.not_ready or source.pool.replicas is not None:
+    if source.not_ready or source.pool.is_static:
         return []
     pool, owners, offered = source.pool, owner_labels(source.pool), label_usage.offering_keys(source)
     on_place: list[Requirement] = []

@@ -106,7 +106,8 @@ def _row(group: "pb.NodeGroup") -> list[str]:
 
     others = len(group.instance_types) - _TYPES_SHOWN
     # An overlay can make a group free. One that the pools no longer make has no price.
-    is_priced = group.price_per_hour or group.state != NodeGroupState.NODE_GROUP_STATE_RETIRED
+    unmade = (NodeGroupState.NODE_GROUP_STATE_RETIRED, NodeGroupState.NODE_GROUP_STATE_STATIC)
+    is_priced = group.price_per_hour or group.state not in unmade
     return [
         group.id,
         NodeGroupState.Name(group.state).removeprefix("NODE_GROUP_STATE_").lower().replace("_", "-"),

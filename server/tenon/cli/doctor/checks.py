@@ -7,6 +7,7 @@ from tenon.cli.doctor import kubernetes
 from tenon.cli.doctor.neighbours import neighbours
 from tenon.cli.doctor.orphans import orphans, unadopted
 from tenon.cli.doctor.scheduling import default_spread
+from tenon.cli.doctor.static_pools import static_pools
 from tenon.kube.client import KubeClient
 from tenon.model.clock import Clock
 from tenon.model.manifests import Manifests
@@ -27,7 +28,8 @@ def examine(
     if is_readable and launches:
         yield from run_check("instances", orphans(cloud, manifests))
         if options.karpenter.karpenter:
-            yield from run_check("instances", unadopted(cloud))
+            yield from run_check("instances", unadopted(cloud, manifests))
+        yield from run_check("static pools", static_pools(options, cloud, manifests))
     yield from run_check("scheduling", default_spread(options))
     if not kube:
         yield "kubernetes", skip("Tenon has no access", "give --kubeconfig or --in-cluster to check it")

@@ -22,9 +22,10 @@ def orphans(cloud: Cloud, manifests: Manifests) -> Iterator[Finding]:
         yield ok("none has lost its NodePool")
 
 
-def unadopted(cloud: Cloud) -> Iterator[Finding]:
+def unadopted(cloud: Cloud, manifests: Manifests) -> Iterator[Finding]:
     """For a server of Karpenter's core. It reads the listing that `orphans` made."""
-    if count := sum(GROUP_MARK in instance.marks for instance in cloud.instances()):
+    members = (instance for instance in cloud.instances() if GROUP_MARK in instance.marks)
+    if count := sum(not manifests.is_static(member.node_pool) for member in members):
         yield warn(
             f"node groups have {count} of the instances, which Karpenter's core never scales or replaces",
             "give them NodeClaims with `tenon adopt`",

@@ -97,6 +97,10 @@ class DisruptionController:
         cluster.nodes.informer.subscribe(self._on_node)
         manager.every("interrupted-nodes", _SECONDS_BETWEEN_SWEEPS, self._sweep, at_once=True)
 
+    def is_replacing(self, instance_id: str) -> bool:
+        """Whether a launch of the instance's replacement is under way."""
+        return self._replacements.is_launching(instance_id)
+
     def _on_node(self, _old: Node | None, node: Node | None) -> None:
         if not (node and self.candidates.is_in_scope(node.instance_id)):
             return

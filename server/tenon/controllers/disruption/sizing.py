@@ -42,16 +42,19 @@ def resources_for(old: Instance, pods: Sequence[Pod]) -> Resources:
 
 
 def requirements_for(
-    old: Instance, node: Node, pods: Sequence[Pod], pool: NodePool, spread_keys: Collection[str] = ()
+    old: Instance,
+    node: Node,
+    pods: Sequence[Pod],
+    pool: NodePool,
+    spread_keys: Collection[str] = (),
+    *,
+    is_alike: bool = True,
 ) -> tuple[Requirement, ...]:
-    """`spread_keys` are those over which kube-scheduler must spread a pod that states no spread."""
-    # Nothing says whether the pods' images run on another architecture, or whether they can bear spot.
-    found = {
-        Requirement.one_of(key, old.labels[key]) for key in (labels.ARCH, labels.OS) if key in old.labels
-    }
-    if old.capacity_type != labels.SPOT and old.labels.get(labels.RESERVATION_INTERRUPTIBLE) != "true":
-        found.add(Requirement.one_of(labels.CAPACITY_TYPE, labels.ON_DEMAND, labels.RESERVED))
-        found.add(Requirement(labels.RESERVATION_INTERRUPTIBLE, Operator.NOT_IN, ("true",)))
+    """`spread_keys` are those over which kube-scheduler must spread a pod that states no spread.
+
+    Without `is_alike`, only the pods' own rules narrow what the pool allows.
+    """
+    found = set(_likeness(old) if is_alike else ())
     for pod in pods:
         if not pod.belongs_to_node:
             _check_taints(pod, old, pool)
@@ -62,6 +65,16 @@ def requirements_for(
     given = pool_labels(pool, ())
     unmet = (need for need in found if need.key in chosen_at_launch or not need.matches(given))
     return tuple(sorted(need for need in unmet if need.key != labels.HOSTNAME))
+
+
+def _likeness(old: Instance) -> Iterator[Requirement]:
+    """Nothing says whether the pods' images run on another architecture, or whether they can bear spot."""
+    yield from (
+        Requirement.one_of(key, old.labels[key]) for key in (labels.ARCH, labels.OS) if key in old.labels
+    )
+    if old.capacity_type != labels.SPOT and old.labels.get(labels.RESERVATION_INTERRUPTIBLE) != "true":
+        yield Requirement.one_of(labels.CAPACITY_TYPE, labels.ON_DEMAND, labels.RESERVED)
+        yield Requirement(labels.RESERVATION_INTERRUPTIBLE, Operator.NOT_IN, ("true",))
 
 
 def _check_taints(pod: Pod, old: Instance, pool: NodePool) -> None:

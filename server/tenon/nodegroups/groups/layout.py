@@ -28,6 +28,8 @@ class Layout:
     # Why a pool has no groups, by its name.
     problems: dict[str, str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    # The names of the static pools, for which no group is made.
+    static: frozenset[str] = frozenset()
 
 
 class Planner:
@@ -48,10 +50,11 @@ class Planner:
 
     def layout(self, manifests: Manifests, pending: Sequence[PodNeeds] = ()) -> Layout:
         """The same object for as long as nothing that it follows from changes."""
+        static = frozenset(filter(manifests.is_static, manifests.pools))
         with sharing_lookups():
-            known = {name: self._choices(manifests, name) for name in manifests.pools}
-        if known != self._known:
-            self._usual = self._layout = _fitted(known, self._most)
+            known = {name: self._choices(manifests, name) for name in manifests.pools if name not in static}
+        if known != self._known or static != self._usual.static:
+            self._usual = self._layout = replace(_fitted(known, self._most), static=static)
             sound = {name: found for name, found in known.items() if isinstance(found, Choices)}
             sound = {name: found for name, found in sound.items() if name not in self._usual.problems}
             self._known, self._pinning, self._pinned = (

@@ -20,7 +20,11 @@ _PLAIN_SHAPE = r"[^_.]+(\.[0-9]*[a-z][^_.]*)?_"
 def priorities(groups: Iterable[pb.NodeGroup], by_price: bool) -> dict[int, list[str]]:
     """Regexes on group ids, highest first: GPUs last, by weight, capacity type, and perhaps price."""
     found, priced = defaultdict(set), defaultdict(list)
-    for group in (group for group in groups if group.state != pb.NODE_GROUP_STATE_RETIRED):
+    for group in (
+        group
+        for group in groups
+        if group.state not in (pb.NODE_GROUP_STATE_RETIRED, pb.NODE_GROUP_STATE_STATIC)
+    ):
         tier = (
             10 * group.weight + len(labels.CAPACITY_TYPES) - labels.CAPACITY_TYPES.index(group.capacity_type)
         )

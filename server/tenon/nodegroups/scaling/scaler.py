@@ -35,6 +35,10 @@ FORGET_SECONDS = 1800
 _CONCURRENT_LAUNCHES = 32
 
 
+def _static(pool: str) -> InvalidInput:
+    return InvalidInput(f"NodePool/{pool} is static, so only its replicas size it", reason="STATIC_NODE_POOL")
+
+
 class Scaler:
     def __init__(self, manager: Manager, cloud: Cloud, clock: Clock, plan: Callable[[], Layout]) -> None:
         self._cloud, self._clock, self._plan = cloud, clock, plan
@@ -113,6 +117,8 @@ class Scaler:
                 raise InvalidInput("must be positive", field="delta")
             if status.state is GroupState.RETIRED:
                 raise LimitExceeded(f"{group_id} is retired: no NodePool makes it any more")
+            if status.state is GroupState.STATIC:
+                raise _static(status.node_pool)
             group = self._layout.groups[group_id]
             if delta > status.room:
                 limit = "one increase" if status.room == MOST_INSTANCES else "spec.limits"
@@ -151,6 +157,8 @@ class Scaler:
                 if snapshot.holding(provider_id) is not status:
                     raise InvalidInput(f"{provider_id[:200]!r} is not a node of {group_id}", field="nodes")
             asked = set(provider_ids)
+            if status.state is GroupState.STATIC and any(own.provider_id in asked for own in status.staying):
+                raise _static(status.node_pool)
             self._cancel([found for key, found in status.placeholders.items() if key in asked])
             members = [member for member in status.staying + status.leaving if member.provider_id in asked]
             self._failed.dismiss(member.id for member in members)

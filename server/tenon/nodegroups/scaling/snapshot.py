@@ -7,9 +7,16 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from tenon.model.errors import NoCapacity, NotFound, TenonError
-from tenon.model.instances import GROUP_MARK, MOST_INSTANCES, Instance, LaunchFailure
+from tenon.model.instances import (
+    GROUP_MARK,
+    MOST_INSTANCES,
+    REGISTERED_MARK,
+    STATIC_GROUP,
+    Instance,
+    LaunchFailure,
+)
 from tenon.model.pools.limits import Headroom
-from tenon.nodegroups.groups.group import Group, Template, template_like
+from tenon.nodegroups.groups.group import Group, Template, id_prefix, template_like
 from tenon.nodegroups.groups.layout import Layout
 from tenon.nodegroups.scaling.increases import Increase, group_of_placeholder
 
@@ -20,6 +27,7 @@ class GroupState(StrEnum):
     EXHAUSTED = "exhausted"
     PAUSED = "paused"
     RETIRED = "retired"
+    STATIC = "static"
 
 
 class Placeholder(NamedTuple):
@@ -44,6 +52,10 @@ class GroupStatus:
     staying: list[Instance] = field(default_factory=list)
     leaving: list[Instance] = field(default_factory=list)
     placeholders: dict[str, Placeholder] = field(default_factory=dict)
+
+    @property
+    def node_pool(self) -> str:
+        return self.like.pool.name if isinstance(self.like, Group) else self.like.node_pool
 
     @property
     def target(self) -> int:
@@ -97,10 +109,13 @@ class GroupSnapshot:
             status.state = _state(group, status.room, group.id in paused)
             if (own := group.offering).count is not None:
                 status.room = max(0, min(status.room, own.count - coming[own.count_of]))
+        for status in self._statuses.values() if layout.static else ():
+            if status.node_pool in layout.static:
+                status.state = GroupState.STATIC
         self.listed = [
             status
             for status in self._statuses.values()
-            if status.state is not GroupState.RETIRED or status.target or status.leaving
+            if status.id in layout.groups or status.target or status.leaving
         ]
 
     def _take_instances(
@@ -111,7 +126,7 @@ class GroupSnapshot:
         undecided: Collection[str],
     ) -> None:
         for instance in instances:
-            if group_id := instance.marks.get(GROUP_MARK):
+            if (group_id := _group_of(instance)) and not self._is_hidden(instance):
                 self._instances[instance.provider_id] = instance
                 status = self._status_like(group_id, instance)
                 is_undecided = instance.state == "pending" and instance.id in undecided
@@ -124,6 +139,11 @@ class GroupSnapshot:
                     status.staying.append(instance)
                 elif instance.state != "terminated":
                     status.leaving.append(instance)
+
+    def _is_hidden(self, instance: Instance) -> bool:
+        """Cluster Autoscaler would take a static node that has yet to join for a scale-up of its own."""
+        is_static = instance.marks[GROUP_MARK] == STATIC_GROUP and instance.node_pool in self.layout.static
+        return is_static and REGISTERED_MARK not in instance.marks
 
     def _take_increases(self, increases: Iterable[Increase], launched: Mapping[str, int]) -> None:
         # Going by the inventory, an instance never counts beside the placeholder that it fills.
@@ -176,7 +196,14 @@ class GroupSnapshot:
     def holding(self, provider_id: str) -> GroupStatus | None:
         """The group of an instance or a placeholder."""
         instance = self._instances.get(provider_id)
-        return self.find(instance.marks[GROUP_MARK] if instance else group_of_placeholder(provider_id))
+        return self.find(_group_of(instance) if instance else group_of_placeholder(provider_id))
+
+
+def _group_of(instance: Instance) -> str:
+    """A static pool's nodes may be of any type, and a group's must be alike."""
+    if (mark := instance.marks.get(GROUP_MARK, "")) != STATIC_GROUP:
+        return mark
+    return id_prefix(instance.node_pool, instance.capacity_type, instance.instance_type, instance.zone) + mark
 
 
 def _error_of(failure: LaunchFailure) -> TenonError:

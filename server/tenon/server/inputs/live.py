@@ -11,11 +11,11 @@ import structlog
 from tenon.controllers.classes import LiveClass
 from tenon.kube.cache import ClusterCache
 from tenon.kube.client import KubeClient, KubeRefused, Object, is_refusal
-from tenon.kube.manifests import MANIFEST_RESOURCES
+from tenon.kube.manifests import MANIFEST_RESOURCES, PROVIDER_FINALIZER
 from tenon.kube.resources import Resource
 from tenon.model.documents import Document
 from tenon.model.errors import InvalidInput, Unavailable
-from tenon.model.manifests import Manifests
+from tenon.model.manifests import Manifests, NodePool
 from tenon.model.manifests.collection import CLASS_KIND
 from tenon.server.inputs.manifests import checked
 from tenon.server.inputs.store import ManifestStore
@@ -107,6 +107,11 @@ class LiveManifests:
         self._kinds = {versions[0].kind: _Kind(versions) for versions in MANIFEST_RESOURCES}
         # Never newer than what the store has, so that a status is of the spec that launches.
         self.classes: dict[str, LiveClass] = {}
+
+    def is_of_stock_provider(self, pool: NodePool) -> bool:
+        """Whether Karpenter's own AWS provider holds the pool's class."""
+        live = self.classes.get(pool.node_class)
+        return live is not None and PROVIDER_FINALIZER in live.raw["metadata"].get("finalizers", ())
 
     def load(self) -> None:
         """Before any informer runs, so that the first call already knows every pool."""

@@ -65,6 +65,11 @@ class CloudProviderService(Service):
 
     def _claim(self, request: pb.CreateRequest, manifests: Manifests) -> Claim:
         node_pool = request.node_pool or _only_pool(manifests)
+        # A repeated name gets its instances, whatever has become of their pool.
+        is_repeat = self._cloud.launched_as(request.name) or self._cloud.is_in_doubt(request.name)
+        if self._store.current.is_static(node_pool) and not is_repeat:
+            problem = f"NodePool/{node_pool} is static; change its spec.replicas instead"
+            raise InvalidInput(problem, field="nodePool", reason="STATIC_NODE_POOL")
         return Claim(
             name=request.name,
             node_pool=node_pool,

@@ -111,9 +111,14 @@ def _fill(reply: pb.ExplainPodResponse, plan: Plan, problem: Problem, pod: Pendi
     if new := next((node for node in plan.nodes if node.name == home), None):
         fill_new(reply.node, new)
         reply.verdict = pb.VERDICT_LAUNCH
+        is_static = any(own.pool.is_static for own in problem.pools if own.pool.name == new.node_pool)
+        how = (
+            "it fits a node that a static pool is yet to get"
+            if is_static
+            else "a node would be launched for it"
+        )
         reply.reason = (
-            f"a node would be launched for it: {new.capacity_type} {new.instance_type} in {new.zone}, "
-            f"from the pool {new.node_pool}"
+            f"{how}: {new.capacity_type} {new.instance_type} in {new.zone}, from the pool {new.node_pool}"
         )
     elif home:
         reply.verdict, reply.node.name = pb.VERDICT_FITS, home

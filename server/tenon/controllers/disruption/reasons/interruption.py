@@ -53,6 +53,8 @@ class InterruptionReason(Reason):
         if summary.urgent:
             default = "true" if self.settings.replace_interrupted else "false"
             replaces = self._pool_choice(instance, REPLACE_INTERRUPTED, default) == "true"
+            # A static pool makes up for the loss by itself.
+            replaces = replaces and not self.manifests().is_static(instance.node_pool)
             is_unreachable = summary.urgent is InterruptionKind.STATUS_CHECK_FAILED
             # The Node keeps the first deadline that it is given.
             deadline = self.clock.now() + _UNREACHABLE_DRAIN if is_unreachable else summary.deadline

@@ -2,7 +2,7 @@
 
 import secrets
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from math import fsum, inf
 from typing import NamedTuple
 
@@ -12,7 +12,8 @@ from tenon.controllers.disruption.steps import Step, StepRecorder
 from tenon.controllers.disruption.voluntary import metrics
 from tenon.controllers.disruption.voluntary.review import Review, Wanted
 from tenon.controllers.disruption.voluntary.runner import Runner
-from tenon.controllers.disruption.voluntary.step import Planning, Sources, StoredStep, Supply
+from tenon.controllers.disruption.voluntary.static_steps import StaticSteps
+from tenon.controllers.disruption.voluntary.step import Planning, Sources, StepLaunch, StoredStep, Supply
 from tenon.controllers.disruption.voluntary.survey import PoolNode, Surveyor
 from tenon.controllers.disruption.voluntary.terms import node_terms
 from tenon.scheduler.savings.terms import Step as PlannedStep
@@ -43,7 +44,9 @@ class Chooser:
         steps: StepRecorder,
         price_of: Callable[[PoolNode], float],
         least_saving: float,
+        static: StaticSteps,
     ) -> None:
+        self._static = static
         self._surveyor, self._runner, self._sources, self._planning = surveyor, runner, sources, planning
         self._steps, self._price_of, self._least_saving = steps, price_of, least_saving
         self._clock, self._commitments = surveyor.clock, surveyor.cloud.commitments
@@ -82,6 +85,8 @@ class Chooser:
     def _ask(
         self, review: Review, reason: VoluntaryReason, pool: str, groups: Sequence[Wanted], acts: bool
     ) -> bool:
+        if groups[0].free[0].pool.is_static:
+            return self._replace_one_for_one(reason, groups[0])
         nodes = {node.node.name: node for wanted in groups for node in wanted.free}
         supply = self._sources.groups if groups[0].free[0].is_member else self._sources.pools
         offers, key, began = supply.offers(), (reason.cause, pool), self._clock.monotonic()
@@ -126,6 +131,17 @@ class Chooser:
             self._asked[key] = self._asked[key]._replace(about=about)
         return True
 
+    def _replace_one_for_one(self, reason: VoluntaryReason, wanted: Wanted) -> bool:
+        old = self._static.within_limit(wanted.free[: wanted.room])
+        full = "its NodePool has no room in its limits for a replacement"
+        self.refused[reason.cause, wanted.pool] = (
+            {} if old else {node.node.name: full for node in wanted.free}
+        )
+        if old:
+            said = f"{_going(len(old))}, replaced one for one"
+            self._run(reason, old, map(self._static.launch_for, old), 0, said)
+        return bool(old)
+
     def _start(
         self, reason: VoluntaryReason, step: PlannedStep, old: Sequence[PoolNode], supply: Supply
     ) -> None:
@@ -137,17 +153,28 @@ class Chooser:
         spare = step.saving_per_hour - self._least_saving * fsum(map(self._price_of, old))
         # A launch may take a dearer type of the planned size, for as long as the step still saves enough.
         times = inf if reason.is_forceful else 1 + spare / max(cost, 1e-9)
-        launches = Counter(supply.launch_for(new, new.price_per_hour * times or inf) for new in step.add)
+        launches = [supply.launch_for(new, new.price_per_hour * times or inf) for new in step.add]
+        self._run(reason, nodes, launches, step.saving_per_hour, summary(step))
+
+    def _run(
+        self,
+        reason: VoluntaryReason,
+        nodes: Sequence[PoolNode],
+        launches: Iterable[StepLaunch],
+        saving: float,
+        said: str,
+    ) -> None:
+        counts = Counter(launches)
         stored = StoredStep(
             id=f"{reason.cause}-{secrets.token_hex(6)}",
             cause=reason.cause,
-            node_pool=old[0].pool.name,
+            node_pool=nodes[0].pool.name,
             since=self._clock.now(),
             instances=tuple(node.instance.id for node in nodes),
-            launches=tuple(launch.model_copy(update={"count": count}) for launch, count in launches.items()),
-            saving_per_hour=step.saving_per_hour,
+            launches=tuple(launch.model_copy(update={"count": count}) for launch, count in counts.items()),
+            saving_per_hour=saving,
         )
-        self._runner.start(stored, nodes, summary(step))
+        self._runner.start(stored, nodes, said)
 
     def _is_free(self, reason: VoluntaryReason, node: PoolNode) -> bool:
         is_wanted = bool(reason.why(node)) and not node.pool.disruption.refusal(reason.budget, node.now)
@@ -161,9 +188,13 @@ class Chooser:
                 self._steps.record(nodes[name].instance, Step.ADVISED, message, "savings")
 
 
+def _going(count: int) -> str:
+    return "1 node goes" if count == 1 else f"{count} nodes go"
+
+
 def summary(step: PlannedStep) -> str:
     """As in: 3 nodes go, replaced by 2 x m5.large, saving $0.0960 an hour."""
-    going = "1 node goes" if len(step.remove) == 1 else f"{len(step.remove)} nodes go"
+    going = _going(len(step.remove))
     counts = Counter(node.instance_type for node in step.add)
     coming = ", ".join(f"{count} x {name}" for name, count in counts.items()) or "none"
     change = "saving" if step.saving_per_hour >= 0 else "costing a further"

@@ -17,6 +17,7 @@ from tenon.controllers.disruption.voluntary.launches import Launches
 from tenon.controllers.disruption.voluntary.pod_index import PodIndex
 from tenon.controllers.disruption.voluntary.review import Review
 from tenon.controllers.disruption.voluntary.runner import Run, Runner
+from tenon.controllers.disruption.voluntary.static_steps import StaticSteps
 from tenon.controllers.disruption.voluntary.step import Planning, Sources
 from tenon.controllers.disruption.voluntary.survey import Surveyor
 from tenon.controllers.disruption.voluntary.terms import hourly_price
@@ -38,6 +39,8 @@ class VoluntarySettings:
     # A share of what a step's old nodes cost.
     least_saving: float
     replacement_timeout_seconds: float
+    # Those of the cluster's required default spread constraints.
+    spread_keys: frozenset[str]
 
 
 class VoluntaryController:
@@ -74,10 +77,22 @@ class VoluntaryController:
         self.runner = Runner(manager, self.surveyor, bridge, launches, planning, self._acting, self._withdraw)
         price_of = partial(hourly_price, cloud, manifests)
         self.chooser = Chooser(
-            self.surveyor, self.runner, sources, planning, self._steps, price_of, settings.least_saving
+            self.surveyor,
+            self.runner,
+            sources,
+            planning,
+            self._steps,
+            price_of,
+            settings.least_saving,
+            StaticSteps(self.surveyor, settings.spread_keys),
         )
         self._is_following = False
         manager.loop("choose-steps", self._turn, failures=FAILURES.labels("choose"))
+
+    @property
+    def has_resumed(self) -> bool:
+        """Whether the runner has the steps of the last process."""
+        return self._bridge.has_resumed
 
     def _follow_pods(self) -> None:
         if not self._is_following:

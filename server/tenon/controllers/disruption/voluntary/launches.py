@@ -11,7 +11,7 @@ from tenon.controllers.disruption.voluntary.step import Sources, StoredStep
 from tenon.controllers.disruption.voluntary.survey import PoolNode, Surveyor
 from tenon.kube.client import rfc3339
 from tenon.model.errors import NotFound, TenonError, Unavailable
-from tenon.model.instances import Instance
+from tenon.model.instances import STATIC_GROUP, Instance
 from tenon.provider import Cloud
 
 # DaemonSets' pods get this long to take their room on a new node, before evicted ones can.
@@ -65,7 +65,7 @@ class Launches:
                 continue
             if is_late:
                 return f"launching {name}"
-            supply = self.sources.groups if launch.node_group else self.sources.pools
+            supply = self.sources.pools if launch.node_group in ("", STATIC_GROUP) else self.sources.groups
             try:
                 result = self.cloud.create(*supply.claim(name, launch))
             except Unavailable as error:

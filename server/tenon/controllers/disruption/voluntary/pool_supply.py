@@ -1,4 +1,4 @@
-"""New nodes for those that are in no node group: whatever their pools allow."""
+"""New nodes for those that are in no node group, or in a static pool: whatever their pools allow."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from tenon.controllers.disruption.voluntary.step import StepLaunch
 from tenon.model import labels
 from tenon.model.errors import TenonError
-from tenon.model.instances import Claim
+from tenon.model.frozen import FrozenMap
+from tenon.model.instances import GROUP_MARK, Claim
 from tenon.model.manifests import Manifests
 from tenon.model.quantity import EFA, Resources
 from tenon.provider import Cloud
@@ -35,5 +36,7 @@ class PoolSupply:
         return StepLaunch(node_pool=node.node_pool, requirements=node.requirements, efa=node.resources[EFA])
 
     def claim(self, name: str, launch: StepLaunch) -> tuple[Claim, Manifests]:
-        resources = Resources({EFA: launch.efa}).without_zeros()
-        return Claim(name, launch.node_pool, launch.requirements, resources, launch.count), self.manifests()
+        resources = Resources({EFA: launch.efa, **dict(launch.resources)}).without_zeros()
+        marks = FrozenMap({GROUP_MARK: launch.node_group} if launch.node_group else {})
+        claim = Claim(name, launch.node_pool, launch.requirements, resources, launch.count, marks=marks)
+        return claim, self.manifests()

@@ -4,7 +4,7 @@ from tenon.controllers.disruption.voluntary.controller import VoluntaryControlle
 from tenon.controllers.disruption.voluntary.survey import PoolNode
 from tenon.model.disruption.holds import HoldKind, node_holds
 from tenon.model.disruption.policy import BudgetReason
-from tenon.model.instances import GROUP_MARK, Instance
+from tenon.model.instances import Instance
 
 # Cluster Autoscaler asks about a group thousands of times in one loop.
 _FRESH_SECONDS = 2
@@ -36,8 +36,7 @@ class Protection:
             return True
         for run in controller.runner.runs:
             is_new = any(launch.node_group == group_id for launch in run.step.launches)
-            old = filter(None, map(self._surveyor.cloud.known, run.step.instances))
-            if is_new or any(instance.marks.get(GROUP_MARK) == group_id for instance in old):
+            if is_new or any(member.id in run.step.instances for member in members):
                 return True
         if controller.mode == "off":
             return False

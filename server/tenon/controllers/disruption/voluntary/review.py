@@ -7,6 +7,7 @@ from itertools import groupby
 from tenon.controllers.disruption.reasons.step import is_in_step
 from tenon.controllers.disruption.reasons.voluntary import VoluntaryReason
 from tenon.controllers.disruption.voluntary.runner import Runner
+from tenon.controllers.disruption.voluntary.static_steps import is_shrinking
 from tenon.controllers.disruption.voluntary.survey import PoolNode, Surveyor, room_in_budget
 
 # A pool's next step waits for its last, unless that has been draining for this long.
@@ -55,6 +56,8 @@ class Review:
         if not nodes:
             return
         refusal = pool[0].pool.disruption.refusal(reason.budget, pool[0].now) or reason.objection(pool)
+        if is_shrinking(pool):
+            refusal = refusal or "its NodePool is shrinking to its replicas"
         for (is_ready, _), alike in groupby(sorted(nodes, key=_kind), key=_kind):
             room = room_in_budget(pool, reason.budget, self._promised, for_unready=not is_ready)
             wanted = Wanted(name, 0 if name in self._busy else room)

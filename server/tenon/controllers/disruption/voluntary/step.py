@@ -19,11 +19,13 @@ T = TypeVar("T")
 
 class StepLaunch(BaseModel, frozen=True):
     node_pool: str
-    # Empty for nodes that join none.
+    # Empty for nodes that join none, and STATIC_GROUP for a static pool's.
     node_group: str = ""
     requirements: tuple[Requirement, ...] = ()
     # A node has EFA interfaces only if its launch asks for them.
     efa: int = 0
+    # What it must hold, if no plan has chosen its types.
+    resources: tuple[tuple[str, int], ...] = ()
     count: Annotated[int, Field(ge=1, le=MOST_INSTANCES)] = 1
 
 

@@ -14,7 +14,7 @@ from tenon.kube.nodes import Node
 from tenon.model.clock import Clock
 from tenon.model.disruption.holds import Hold, HoldKind, node_holds
 from tenon.model.disruption.policy import BudgetReason
-from tenon.model.instances import GROUP_MARK, Instance
+from tenon.model.instances import GROUP_MARK, NODE_CLAIM_MARK, Instance
 from tenon.model.manifests import Manifests, NodePool
 from tenon.provider import Cloud
 
@@ -37,7 +37,9 @@ class PoolNode:
 
     @property
     def is_member(self) -> bool:
-        return GROUP_MARK in self.instance.marks
+        """Of a node group or of a static pool, and so Tenon's to take away."""
+        marks = self.instance.marks
+        return GROUP_MARK in marks or (self.pool.is_static and NODE_CLAIM_MARK not in marks)
 
     @cached_property
     def has_started(self) -> bool:

@@ -7,7 +7,7 @@ from tenon.externalgrpc import externalgrpc_pb2 as pb
 from tenon.model.errors import InvalidInput
 from tenon.nodegroups.controller import NodeGroups
 from tenon.nodegroups.groups.group import GPU_LABEL
-from tenon.nodegroups.scaling.snapshot import GroupStatus
+from tenon.nodegroups.scaling.snapshot import GroupState, GroupStatus
 from tenon.provider import Catalog
 from tenon.server.inputs.store import ManifestStore
 from tenon.server.rpc.registry import Context
@@ -50,6 +50,8 @@ class ExternalGrpcService(Service):
         return pb.NodeGroupForNodeResponse(nodeGroup=self._group_message(status))
 
     def _group_message(self, status: GroupStatus) -> pb.NodeGroup:
+        if status.state is GroupState.STATIC:
+            return group_message(status, status.target)
         protection = self._protection
         return group_message(
             status, protection.least_size(status.id, status.staying, status.target) if protection else 0

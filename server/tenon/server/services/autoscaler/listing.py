@@ -34,7 +34,7 @@ def _message(status: GroupStatus, offered: Group | None) -> pb.NodeGroup:
     template, like = status.template, status.like
     message = pb.NodeGroup(
         id=status.id,
-        node_pool=like.pool.name if isinstance(like, Group) else like.node_pool,
+        node_pool=status.node_pool,
         capacity_type=like.capacity_type,
         shape=like.shape.name if isinstance(like, Group) else like.labels.get(SHAPE_LABEL, ""),
         zone=like.zone,

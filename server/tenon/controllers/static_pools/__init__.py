@@ -1,0 +1,1 @@
+"""Keeps static pools at their `replicas`, where no core of Karpenter's does."""

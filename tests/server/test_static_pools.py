@@ -1,0 +1,151 @@
+"""Static pools keep their size. tests/e2e/test_static_pools.py has what needs Kubernetes."""
+
+from contextlib import suppress
+
+import pytest
+
+from tenon.controllers.static_pools.controller import StaticPools
+from tenon.controllers.static_pools.surplus import Surplus
+from tenon.model.errors import NotConfigured, Unavailable
+from tenon.model.frozen import FrozenMap
+from tenon.model.instances import NODE_CLAIM_MARK
+from tenon.runtime.manager import Manager
+from tenon.v1 import cloud_provider_pb2 as pb
+from tests.server.autoscaler.client import Client
+from tests.support.cloud import World
+from tests.support.live_cluster import small_pool
+from tests.support.manifests import as_text, class_manifest
+from tests.support.programs import eventually
+from tests.support.server import refusal, running_server
+
+
+class Kept(World):
+    def __init__(self, is_sandbox=True, **pool):
+        self._is_sandbox = is_sandbox
+        super().__init__(small_pool(**pool), families=("m5",))
+
+    def restart(self):
+        super().restart()
+        surplus = Surplus(self.cloud, None, self._is_sandbox)
+        self.pools = StaticPools(Manager(), self.cloud, self.clock, lambda: self.manifests, None, surplus)
+
+    def run(self, seconds):
+        for second in range(seconds):
+            with suppress(Unavailable):
+                self.pools.reconcile("default")
+            self.clock.sleep(1)
+            if second % 5 == 4:
+                self.cloud.refresh_instances()
+        return len(self.running())
+
+
+def test_it_follows_replicas_within_the_limit_and_makes_up_for_a_loss():
+    world = Kept(replicas=3)
+    assert (world.run(4), len(world.fleets())) == (3, 1)
+    world.ec2.terminate_instances(InstanceIds=[world.running()[0].id])
+    assert (world.run(10), len(world.aws.instances())) == (3, 4)
+    world.use(small_pool(replicas=9, limits={"nodes": 5}))
+    assert world.run(5) == 5
+    oldest = world.cloud.instances()[0].id
+    world.use(small_pool(replicas=1))
+    assert (world.run(5), world.running()[0].id) == (1, oldest)
+
+
+@pytest.mark.parametrize("lag", [10, 25])
+@pytest.mark.parametrize("is_answered", [True, False])
+def test_restarts_launch_nothing_twice_while_ec2_lags(lag, is_answered):
+    world = Kept(replicas=3)
+    world.aws.faults.lag_reads(lag)
+    if not is_answered:
+        world.aws.faults.lose_replies("ec2:CreateFleet", count=1)
+    assert any(world.run(1) for _ in range(10))
+    for _ in range(2):
+        world.restart()
+        world.run(4)
+    assert (world.run(70), len(world.aws.instances())) == (3, 3)
+
+
+def test_the_name_alone_prevents_a_second_launch():
+    world = Kept(replicas=3)
+    world.aws.faults.lag_reads(20)
+    assert any(world.run(1) for _ in range(10))
+    sent = len(world.fleets())
+    world.restart()
+    world.cloud.has_all_instances = lambda _: True
+    assert (world.run(70), len(world.aws.instances())) == (3, 3)
+    assert len(world.fleets()) > sent
+
+
+def test_failures_are_retried_ever_more_slowly_until_the_pool_is_edited():
+    world, tries = Kept(replicas=1, types=("none.large",)), []
+    world.cloud.launch_listeners.append(lambda *_: tries.append(world.clock.monotonic()))
+    world.run(80)
+    assert len(tries) == 5
+    world.use(small_pool(replicas=1))
+    assert world.run(1) == 1
+
+
+def test_launches_that_ec2_ends_are_retried_slowly_even_across_a_restart():
+    world = Kept(replicas=1)
+    world.aws.faults.die_at_launch()
+    world.run(60)
+    launched = len(world.aws.instances())
+    assert 3 <= launched <= 5
+    world.restart()
+    world.cloud.has_all_instances = lambda _: True
+    world.run(4)
+    assert len(world.aws.instances()) == launched
+
+
+def test_a_cores_instances_count_and_are_never_a_surplus():
+    world = Kept()
+    world.create("claimed", count=2, marks=FrozenMap({NODE_CLAIM_MARK: "uid"}))
+    world.use(small_pool(replicas=3))
+    assert world.run(4) == 3
+    world.use(small_pool(replicas=1))
+    assert world.run(4) == 3
+
+
+def test_nothing_real_is_ended_without_a_drain():
+    world = Kept(is_sandbox=False, replicas=2)
+    world.run(3)
+    world.use(small_pool(replicas=1))
+    with pytest.raises(NotConfigured, match="--kubeconfig"):
+        world.run(3)
+    assert len(world.running()) == 2
+
+
+def test_cluster_autoscaler_and_create_cannot_size_a_pool_while_it_is_static():
+    with running_server(small_pool(), class_manifest()) as server:
+        client = Client(server.channel)
+
+        def states():
+            listed = server.app.groups.scaler.snapshot().listed
+            return sorted((own.state.value, own.target) for own in listed)
+
+        def edit(pool, expected):
+            server.file.write_text(as_text(pool, class_manifest()))
+            eventually(lambda: states() == expected, f"the groups {expected}")
+
+        (group,) = client.groups()
+        client.grow(group, 1)
+        server.provider.Create(pb.CreateRequest(name="before"))
+        edit(small_pool(replicas=3), [("static", 1)])
+        eventually(lambda: len(server.app.cloud.instances()) == 3, "the third node")
+        assert states() == [("static", 1)]
+        (shown,) = client.groups().values()
+        assert (shown.minSize, shown.maxSize) == (1, 1)
+        (member,) = server.app.groups.scaler.snapshot().named(group).staying
+        for call in (
+            lambda _: client.increase(group, 1),
+            lambda _: client.delete(group, member.provider_id),
+            lambda _: server.provider.Create(pb.CreateRequest(name="after")),
+        ):
+            assert refusal(call, None).reason == "STATIC_NODE_POOL"
+        assert server.provider.Create(pb.CreateRequest(name="before")).instance.name == "before"
+
+        edit(small_pool(), [("open", 1), ("retired", 1)])
+        (freed,) = client.groups().keys() - {group}
+        (node,) = server.app.groups.scaler.snapshot().named(freed).staying
+        client.delete(freed, node.provider_id)
+        eventually(lambda: len(server.app.cloud.instances()) == 2, "the scale-down")
