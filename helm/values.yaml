@@ -147,7 +147,7 @@ clusterAutoscaler:
   # -- Let Tenon choose the group to grow, through the gRPC expander.
   expander: true
   # -- What `tenon node-groups -o priorities` prints, given with --set-file. They come before Tenon's choice.
-  # Default, for when Tenon does not answer: GPU groups last, then by NodePool weight, then spot before on-demand.
+  # Default, for when Tenon does not answer: GPU groups last, then by NodePool weight, then reserved, spot and on-demand.
   priorities: ""
   # -- More arguments for it. A later flag wins.
   extraArgs: []

@@ -170,8 +170,10 @@ def test_pools_from_either_value_set_the_priorities_and_the_startup_taints():
     )
     rank = ranker(json.dumps(objects["ConfigMap/cluster-autoscaler-priority-expander"]))
     tiers = [
+        ("a.1_reserved", "b_reserved"),
         ("a.1_spot", "b_spot"),
         ("a.1_on-demand", "b_on-demand"),
+        ("c_reserved",),
         ("c_spot",),
         ("c_on-demand",),
         ("ax1_spot",),

@@ -4,7 +4,7 @@
 {{- $plain := `[^_.]+(\.[0-9]*[a-z][^_.]*)?_` }}
 {{- $priorities := dict "0" (list ".*") "10000" (list (print "^[^_]+_[^_]+_" $plain)) }}
 {{- range $pool := include "tenon.pools" . | fromJsonArray }}
-{{- range $rank, $capacityType := list "on-demand" "spot" }}
+{{- range $rank, $capacityType := list "on-demand" "spot" "reserved" }}
 {{- range $floor, $shape := dict "0" "" "10000" $plain }}
 {{- $priority := dig "spec" "weight" 0 $pool | int | mul 10 | add $floor $rank 1 | toString }}
 {{- $pattern := printf "^%s_%s_%s" (regexQuoteMeta $pool.metadata.name) $capacityType $shape }}
