@@ -9,12 +9,13 @@ from typer.testing import CliRunner
 
 from tenon.cli.commands.sandbox import FaultKind
 from tenon.cli.main import cli
+from tenon.model import labels
 from tenon.model.errors import InvalidInput, NoCapacity, NotFound, Unavailable
 from tenon.sandbox.faults import KINDS
 from tenon.sandbox.remote.client import RemoteSandbox
 from tenon.server.services.sandbox import spelled
 from tenon.v1 import sandbox_pb2
-from tenon.v1.cloud_provider_pb2 import CreateRequest
+from tenon.v1.cloud_provider_pb2 import CreateRequest, GetInstanceTypesRequest, IsDriftedRequest
 from tenon.v1.sandbox_pb2_grpc import SandboxServiceStub
 from tests.sandbox.account import Account, refused
 from tests.support.programs import free_port
@@ -205,10 +206,27 @@ def test_an_event_carries_its_details(server):
     )
 
 
-def test_new_images_can_be_released(server):
-    old = server.account.image()
+def test_new_images_drift_an_instance_at_once(server):
+    (instance,) = create(server, "outdated")
     sandbox(server, "release-images")
-    assert server.account.image() != old
+    assert server.provider.IsDrifted(IsDriftedRequest(provider_id=instance.provider_id)).reason == "AMIDrift"
+
+
+def test_a_reservation_and_its_end_show_at_once(server):
+    request = GetInstanceTypesRequest(
+        node_pool="reserved",
+        requirements=[{"key": labels.CAPACITY_TYPE, "operator": "In", "values": ["reserved"]}],
+        manifests=(ROOT / "examples/capacity/reservations.yaml").read_text(),
+    )
+
+    def reserved():
+        return [own.name for own in server.provider.GetInstanceTypes(request).instance_types]
+
+    assert reserved() == []
+    reservation = sandbox(server, "reserve m6i.xlarge --tag team=search").stdout.strip()
+    assert reserved() == ["m6i.xlarge"]
+    sandbox(server, f"cancel-reservation {reservation}")
+    assert reserved() == []
 
 
 def test_a_sandbox_of_its_own_is_controlled_by_url_and_not_through_the_server(monkeypatch):

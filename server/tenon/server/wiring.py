@@ -146,7 +146,7 @@ def build_server(options: ServeOptions, clock: Clock | None = None) -> Server:
         ),
         ExternalGrpcService(groups, cloud.catalog, store, protection),
         NodeGroupService(groups, store),
-        *([SandboxService(aws.sandbox, clock)] if aws.sandbox else []),
+        *([SandboxService(aws.sandbox, clock, cloud.resolver.refresh)] if aws.sandbox else []),
     ):
         registry.add(service)
     listener = Listener(options.access, registry, gate)

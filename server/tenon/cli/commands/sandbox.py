@@ -263,7 +263,7 @@ def release_images(where: SandboxAddressOptions) -> None:
     from tenon.v1 import sandbox_pb2 as pb
 
     _ask(where, "ReleaseImages", pb.ReleaseImagesRequest())
-    print("New images are out. Tenon sees them when it next resolves its classes.")
+    print("New images are out, so instances of `latest` aliases drift.")
 
 
 @with_options

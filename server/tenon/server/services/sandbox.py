@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, fields
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from tenon.model.clock import Clock
-from tenon.model.errors import InvalidInput, NotFound
+from tenon.model.errors import InvalidInput, NotFound, TenonError
 from tenon.provider import NAME
 from tenon.sandbox import reserving, seed
 from tenon.sandbox.ec2.instance import Ec2Instance
@@ -27,11 +29,16 @@ _IN_STATUS = ("scheduled-change", "status-check-failed")
 
 class SandboxService(Service):
     DESCRIPTOR = pb.DESCRIPTOR.services_by_name["SandboxService"]
-    # A fault must be within reach while it has filled every slot. A shift makes the server call ARC.
-    FROM_MEMORY = tuple(set(DESCRIPTOR.methods_by_name) - {"ShiftZone", "EndShifts"})
+    # A fault must be within reach while it has filled every slot. The other calls make the server read AWS.
+    FROM_MEMORY = ("InjectFault", "ClearFaults", "GetState", "Interrupt", "Recover")
 
-    def __init__(self, sandbox: Sandbox | RemoteSandbox, clock: Clock) -> None:
-        self._sandbox, self._clock = sandbox, clock
+    def __init__(
+        self,
+        sandbox: Sandbox | RemoteSandbox,
+        clock: Clock,
+        refresh_classes: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._sandbox, self._clock, self._refresh_classes = sandbox, clock, refresh_classes
 
     def InjectFault(self, request: pb.InjectFaultRequest, _: object) -> pb.InjectFaultResponse:
         self._sandbox.faults.inject(_fault_from(request.fault))
@@ -86,9 +93,11 @@ class SandboxService(Service):
         where = (request.instance_type, request.zone)
         wanted = reserving.Wanted(*where, request.count or 1, request.kind or "targeted", end, request.tags)
         try:
-            return pb.ReserveResponse(id=reserving.reserve(self._sandbox.session().client("ec2"), wanted))
+            reservation_id = reserving.reserve(self._sandbox.session().client("ec2"), wanted)
         except ValueError as error:
             raise InvalidInput(str(error)) from None
+        self._show_the_server()
+        return pb.ReserveResponse(id=reservation_id)
 
     def CancelReservation(
         self, request: pb.CancelReservationRequest, _: object
@@ -97,6 +106,7 @@ class SandboxService(Service):
             reserving.cancel(self._sandbox.session().client("ec2"), request.id)
         except ValueError as error:
             raise InvalidInput(str(error)) from None
+        self._show_the_server()
         return pb.CancelReservationResponse()
 
     def ShiftZone(self, request: pb.ShiftZoneRequest, _: object) -> pb.ShiftZoneResponse:
@@ -113,7 +123,13 @@ class SandboxService(Service):
 
     def ReleaseImages(self, request: pb.ReleaseImagesRequest, _: object) -> pb.ReleaseImagesResponse:
         self._sandbox.release_images()
+        self._show_the_server()
         return pb.ReleaseImagesResponse()
+
+    def _show_the_server(self) -> None:
+        # The change is made even if a fault stops this read, and the periodic one then finds it.
+        with suppress(TenonError):
+            self._refresh_classes()
 
     def _faults(self) -> list[pb.Fault]:
         return [_fault_message(fault) for fault in self._sandbox.faults.active()]
