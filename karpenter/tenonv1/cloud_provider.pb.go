@@ -1928,7 +1928,8 @@ func (x *IsDriftedRequest) GetNodeClass() string {
 type IsDriftedResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Drifted bool                   `protobuf:"varint,1,opt,name=drifted,proto3" json:"drifted,omitempty"`
-	// NodeClassDrift, AMIDrift, SecurityGroupDrift, SubnetDrift, NodePoolDrifted or RequirementsDrifted.
+	// NodeClassDrift, AMIDrift, SecurityGroupDrift, SubnetDrift, CapacityReservationDrift,
+	// PlacementGroupDrift, NodePoolDrifted or RequirementsDrifted.
 	Reason        string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -1224,7 +1224,9 @@ class IsDriftedResponse(_message.Message):
     REASON_FIELD_NUMBER: _builtins.int
     drifted: _builtins.bool
     reason: _builtins.str
-    """NodeClassDrift, AMIDrift, SecurityGroupDrift, SubnetDrift, NodePoolDrifted or RequirementsDrifted."""
+    """NodeClassDrift, AMIDrift, SecurityGroupDrift, SubnetDrift, CapacityReservationDrift,
+    PlacementGroupDrift, NodePoolDrifted or RequirementsDrifted.
+    """
     def __init__(
         self,
         *,

@@ -44,6 +44,9 @@ def ask(
     gc.disable()
     if remote.server:
         warn(aws.unused_with_server())
+        if kube.enabled:
+            flag = "--kubeconfig" if kube.kubeconfig else "--in-cluster"
+            warn([f"{flag} has no effect with --server, which uses its own"])
     with _progress() as progress:
         if not remote.server:
             return engine()(request, _resolver(aws), _reader(kube, progress), progress)

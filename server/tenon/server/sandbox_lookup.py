@@ -47,5 +47,8 @@ class FallbackLookup(ClassLookup):
         return Identity(default.role, default.instance_profile)
 
     def _fall_back(self, node_class: NodeClass) -> NodeClass:
-        self._notice_once(f"EC2NodeClass/{node_class.name}: what matches nothing here gets the built-in one")
+        self._notice_once(
+            f"EC2NodeClass/{node_class.name}: the sandbox uses its own subnets, security group, images "
+            "or role for those that it lacks"
+        )
         return self._default

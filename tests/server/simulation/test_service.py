@@ -14,7 +14,7 @@ from tenon.v1.scheduler_pb2_grpc import SchedulerServiceStub
 from tests.scheduler.reading.objects import as_yaml, container, node, pod, workload
 from tests.support.manifests import class_manifest, pool_manifest, requirement
 from tests.support.programs import eventually
-from tests.support.server import refusal, running_server
+from tests.support.server import refusal, running_server, tenon
 
 WEB = as_yaml(workload(replicas=5))
 M6I = [requirement(labels.FAMILY, "m6i", "m6a", "m5")]
@@ -170,6 +170,12 @@ def test_bytes_that_are_no_request_are_refused(server):
 def test_the_cluster_is_not_read_without_kubernetes_access(server):
     error = refusal(server.simulate, pb.SimulateRequest(use_cluster=True))
     assert (error.status, error.reason) == (grpc.StatusCode.FAILED_PRECONDITION, "NOT_CONFIGURED")
+    assert "start it with --kubeconfig" in str(error)
+
+
+def test_the_command_says_that_a_server_does_not_use_its_kubeconfig(server):
+    done = tenon("savings", "--server", server.address, "--kubeconfig", "unread")
+    assert "--kubeconfig has no effect with --server" in done.stderr
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from tenon.cli.plan.figures import ESTIMATES, counted, dollars, refusals
+from tenon.cli.plan.figures import counted, dollars, refusals
 from tenon.model.volume_prices import HOURS_PER_MONTH
 from tenon.v1 import scheduler_pb2 as pb
 
@@ -32,7 +32,7 @@ def sections(reply: pb.DiffResponse) -> list[Section]:
             ("REMOVED POOL", "NODES"),
             [(pool.name, _some(pool.nodes)) for pool in reply.removed_pools],
         ),
-        Section("Held nodes", ("HELD", "SINCE"), [(own.node, own.reason) for own in reply.blocked]),
+        Section("Held nodes", ("HELD", "WHY"), [(own.node, own.reason) for own in reply.blocked]),
         Section("The roll", ("POOL", "NODES", "HELD", "WAVES", "TAKES"), list(map(_roll, reply.rolls))),
         Section(
             "Drifted before", ("DRIFTED BEFORE", "POOL", "REASON", "WHY"), _drifts(reply.already_drifted)
@@ -60,7 +60,7 @@ def summary(reply: pb.DiffResponse) -> Iterator[tuple[str, str]]:
     without = ", without the stranded pods" * bool(reply.stranded)
     yield "After", f"{cost(after)}, on {counted(len(reply.nodes_after), 'node')}{without}{change}."
     if reply.price_is_estimate:
-        yield "Prices", ESTIMATES
+        yield "Prices", "Those marked ~ are estimates."
 
 
 def duration(minutes: float) -> str:

@@ -36,7 +36,7 @@ def print_savings(reply: pb.SavingsResponse) -> None:
         )
         _print_rest(len(reply.steps), "more step")
     if reply.blocked:
-        print_table(("CANNOT GO", "SINCE"), ([own.node, own.reason] for own in reply.blocked[:_MOST_LINES]))
+        print_table(("CANNOT GO", "WHY"), ([own.node, own.reason] for own in reply.blocked[:_MOST_LINES]))
         _print_rest(len(reply.blocked), "more node")
     print("\n".join(map(printable, summary(reply))))
 

@@ -158,6 +158,10 @@ class Workers:
 
     def _send_cluster(self, worker: Connection, without: frozenset[str]) -> None:
         try:
+            if self._read is None:
+                raise NotConfigured(
+                    "this server cannot read the cluster; start it with --kubeconfig or --in-cluster"
+                )
             for batch in read_cluster(self._read, without):
                 worker.send(batch)
         except TenonError as error:
