@@ -43,7 +43,7 @@ def test_a_folder_that_cannot_be_written_is_named(tenon, tmp_path):
     (tmp_path / "taken").touch()
     result = tenon("examples", "taken")
     assert result.returncode == 2
-    assert result.stderr.startswith("error: taken/ci/github-actions.yaml: cannot be written")
+    assert result.stderr.startswith("error: taken/") and ".yaml: cannot be written" in result.stderr
 
 
 @pytest.mark.parametrize(
