@@ -33,7 +33,7 @@ def registration_warnings(pool: NodePool, node_class: NodeClass) -> list[str]:
 
 def _custom(pool: NodePool, node_class: NodeClass) -> Iterator[str]:
     if _UNREGISTERED in node_class.user_data:
-        yield f"nothing here removes the taint {_UNREGISTERED}, so a node that registers with it runs no pods"
+        yield f"only Karpenter's core removes the taint {_UNREGISTERED}; elsewhere such a node runs no pods"
     keys = dict.fromkeys(taint.key for taint in (*pool.taints, *pool.startup_taints))
     if missing := [key for key in keys if key not in node_class.user_data]:
         yield (
