@@ -3,7 +3,7 @@
     python -m benchmarks.under_karpenter [burst|rebalance|idle]
 
 burst  A static pool of 300, with every EC2 action under the token bucket that EC2 gives it. Each NodeClaim
-       must get one instance, and none may be dropped.
+       must get one instance, and none may be dropped. The core makes 30 calls a second to Kubernetes.
 rebalance
        Five times over, from a rebalance recommendation to the launch of the node's replacement.
 idle   20 pools that allow every c, m and r type, each with a class, a node and a pod of its own. Both
@@ -33,13 +33,15 @@ REST_SECONDS, IDLE_SECONDS = 60, 120
 
 def burst() -> Iterator[Figure]:
     with karpenter_cluster() as live:
+        # At its usual 200 a second, the core swamps an API server that shares two cores with it.
+        live.core_environment |= {"KUBE_CLIENT_QPS": "30", "KUBE_CLIENT_BURST": "100"}
         live.start(class_manifest())
         live.aws.faults.limit_rate()
         began = time.monotonic()
         live.edit(small_pool(replicas=CLAIMS))
 
         def launched() -> set[str]:
-            claims = live.cluster.must("GET", FOLDERS["NodeClaim"])["items"]
+            claims = live.cluster.call("GET", FOLDERS["NodeClaim"]).get("items", ())
             return {claim.get("status", {}).get("providerID", "") for claim in claims} - {""}
 
         eventually(lambda: len(live.instances()) >= CLAIMS, "every launch", seconds=900, pause=3)

@@ -148,18 +148,6 @@ def savings_advises_and_takes_nothing_away(live):
 
 
 @SCENARIOS.add
-def a_new_image_replaces_the_node_of_a_pool_that_is_at_its_limit(live):
-    live.edit(class_manifest("rolled"))
-    pool = quiet_pool("rolled", "m5.large", node_class="rolled", limits={"cpu": "2"})
-    old = run_on(live, pool, 2, min_available=1)
-    with live.watching() as seen:
-        live.change_image("rolled")
-        live.wait_until_gone(old.private_dns_name)
-    assert instance_under(live, "rolled").image_id != old.image_id
-    assert (seen.fewest_ready["rolled"], seen.evictions["rolled"]) == (1, 2)
-
-
-@SCENARIOS.add
 def a_pool_with_no_capacity_gives_way_to_the_next(live):
     live.aws.faults.no_capacity("t3.large")
     either = {"example.com/either": "true"}
@@ -224,6 +212,17 @@ def outcomes(live):
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_side_by_side(outcomes, scenario):
     outcomes[scenario].result()
+
+
+def test_a_new_image_replaces_the_node_of_a_pool_that_is_at_its_limit(live):
+    live.edit(class_manifest("rolled"))
+    pool = quiet_pool("rolled", "m5.large", node_class="rolled", limits={"cpu": "2"})
+    old = run_on(live, pool, 2, min_available=1)
+    with live.watching() as seen:
+        live.change_image("rolled")
+        live.wait_until_gone(old.private_dns_name)
+    assert instance_under(live, "rolled").image_id != old.image_id
+    assert (seen.fewest_ready["rolled"], seen.evictions["rolled"]) == (1, 2)
 
 
 def test_nothing_is_left(live):

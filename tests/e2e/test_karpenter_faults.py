@@ -49,46 +49,34 @@ def running(live):
     print_logs(live)
 
 
-def interrupted(live, pool, kind, **details):
-    """Returns the old instance, the new one, and whether that was ready before the old one began to go."""
-    name = pool["metadata"]["name"]
-    old = run_on(live, pool)
-    with live.watching() as seen:
-        live.aws.interrupt(kind, old.id, **details)
-        live.wait_until_gone(old.private_dns_name)
-    new = instance_under(live, name)
-    eventually(lambda: list(live.claims(name).values()) == [claim_of(live, new)], "one claim", pause=0.5)
-    assert live.instances_of(name) == [new.id]
-    return old, new, not any(pod.startswith(f"{name}-") for pod in seen.unschedulable)
+def successor_of(live, old):
+    """Once it is the pool's only instance, with the pool's only claim."""
+    pool = old.tags["tenon:node-pool"]
+    live.wait_until_gone(old.private_dns_name)
+    new = instance_under(live, pool)
+    eventually(lambda: list(live.claims(pool).values()) == [claim_of(live, new)], "one claim", pause=0.5)
+    assert live.instances_of(pool) == [new.id]
+    return new
+
+
+def had_to_wait(seen, workload):
+    return any(pod.startswith(f"{workload}-") for pod in seen.unschedulable)
 
 
 @SCENARIOS.add
 def a_spot_warning_drains_at_once_and_the_pod_moves_to_another_offering(live):
-    pool = quiet_pool("warned", "c5.large", zones="ab", capacity_type="spot")
-    old, new, was_replaced_first = interrupted(live, pool, "spot-interruption")
-    assert new.zone != old.zone
-    assert not was_replaced_first
-
-
-@SCENARIOS.add
-def a_rebalance_recommendation_replaces_first_into_another_offering(live):
-    pool = quiet_pool("rebalanced", "c6i.large", zones="ab", capacity_type="spot")
-    old, new, was_replaced_first = interrupted(live, pool, "rebalance-recommendation")
-    assert new.zone != old.zone
-    assert was_replaced_first
-
-
-@SCENARIOS.add
-def a_scheduled_change_replaces_first_into_another_offering(live):
-    pool, start = quiet_pool("retired", "r5.large", zones="ab"), datetime.now(UTC) + timedelta(hours=1)
-    old, new, was_replaced_first = interrupted(live, pool, "scheduled-change", start=start)
-    assert new.zone != old.zone
-    assert was_replaced_first
+    old = run_on(live, quiet_pool("warned", "c5.large", zones="ab", capacity_type="spot"))
+    with live.watching() as seen:
+        live.aws.interrupt("spot-interruption", old.id)
+        assert successor_of(live, old).zone != old.zone
+    assert had_to_wait(seen, "warned")
 
 
 @SCENARIOS.add
 def an_instance_that_stops_loses_its_claim_and_is_terminated(live):
-    old, _, _ = interrupted(live, quiet_pool("stopped", "r6i.large"), "state-change", state="stopped")
+    old = run_on(live, quiet_pool("stopped", "r6i.large"))
+    live.aws.interrupt("state-change", old.id, state="stopped")
+    successor_of(live, old)
     assert [found.state for found in live.instances() if found.id == old.id] == ["terminated"]
 
 
@@ -145,6 +133,17 @@ def outcomes(live):
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_side_by_side(outcomes, scenario):
     outcomes[scenario].result()
+
+
+def test_a_rebalance_and_a_scheduled_change_each_replace_first_into_another_offering(live):
+    spot = run_on(live, quiet_pool("rebalanced", "c6i.large", zones="ab", capacity_type="spot"))
+    retired = run_on(live, quiet_pool("retired", "r5.large", zones="ab"))
+    with live.watching() as seen:
+        live.aws.interrupt("rebalance-recommendation", spot.id)
+        live.aws.interrupt("scheduled-change", retired.id, start=datetime.now(UTC) + timedelta(hours=1))
+        assert successor_of(live, spot).zone != spot.zone
+        assert successor_of(live, retired).zone != retired.zone
+    assert (had_to_wait(seen, "rebalanced"), had_to_wait(seen, "retired")) == (False, False)
 
 
 def kill_in_mid_launch(live, kill, *pools):
@@ -269,7 +268,7 @@ def test_the_core_that_leads_is_beside_the_tenon_that_leads(live):
 
 
 def test_the_tests_above_used_each_right_that_the_chart_grants(live, request):
-    if sum(item.module is request.module for item in request.session.items) < len(SCENARIOS) + 5:
+    if sum(item.module is request.module for item in request.session.items) < len(SCENARIOS) + 6:
         pytest.skip("it needs the whole file to have run")
     # Admission checks these, in no request of their own.
     checked = {("update", "nodeclaims/finalizers"), ("update", "nodepools/finalizers")}

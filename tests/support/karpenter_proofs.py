@@ -79,7 +79,11 @@ def print_logs(live):
 
 
 class Scenarios(list):
-    """Functions of a cluster, each with pools and instance types of its own. They mostly wait."""
+    """Functions of a cluster, each with pools and instance types of its own. They mostly wait.
+
+    None may drift a node. The core's replacement for one also launches for any pod that is pending just then,
+    and can so give another scenario two nodes.
+    """
 
     def add(self, scenario):
         self.append(scenario)
