@@ -25,6 +25,7 @@ from tests.support.karpenter import FOLDERS, karpenter_cluster, on
 from tests.support.karpenter_proofs import instance_under, quiet_pool, run_on
 from tests.support.live_cluster import small_pool
 from tests.support.manifests import class_manifest, pool_manifest, requirement
+from tests.support.metrics import metric
 from tests.support.programs import eventually
 
 CLAIMS, POOLS, MOST_CORES = 300, 20, 0.05
@@ -48,7 +49,8 @@ def burst() -> Iterator[Figure]:
         seconds = time.monotonic() - began
         eventually(lambda: len(launched()) >= CLAIMS, "the core to record them", seconds=900, pause=5)
         instances = [instance.provider_id for instance in live.instances()]
-        made = live.core_log().count('"created nodeclaim"')
+        core = f"127.0.0.1:{live.core_settings['METRICS_PORT']}"
+        made = int(metric(core, "karpenter_nodeclaims_created_total"))
         is_exact = sorted(launched()) == sorted(instances) and made == len(instances) == CLAIMS
         yield Figure(
             f"{CLAIMS} replicas", f"{made} NodeClaims, {len(instances)} instances", "one each", is_exact
