@@ -7,9 +7,11 @@ import pytest
 
 from tenon.model import labels
 from tenon.model.quantity import Resources
+from tenon.sandbox.reserving import Wanted, reserve
 from tests.e2e.cluster_autoscaler import PODS, autoscaled_cluster, pod
 from tests.server.autoscaler.client import amounts
 from tests.server.autoscaler.pools import wide_pool
+from tests.support.manifests import pool_manifest, requirement
 from tests.support.programs import eventually
 from tests.support.server import ROOT
 
@@ -18,6 +20,7 @@ pytestmark = [
     pytest.mark.timeout(600),
 ]
 
+CAPACITY = ROOT / "examples" / "capacity"
 GROUP_TAG = "tenon:mark/node-group"
 
 
@@ -151,6 +154,33 @@ def test_a_spot_warning_drains_a_node_and_its_pods_run_again(stack, flags, is_re
     ]
     assert len(replacements) == is_replaced
     assert all(stack.client.group_of(each.provider_id) for each in replacements)
+
+
+def test_it_fills_a_reservation_before_it_buys(stack):
+    wanted = Wanted("m6i.xlarge", "us-east-1b", 2, tags={"team": "search"})
+    reservation = reserve(stack.aws.session().client("ec2"), wanted)
+    stack.start_tenon("--kubeconfig", stack.cluster.kubeconfig, "-f", CAPACITY / "reservations.yaml")
+    selector = {labels.NODE_POOL: "reserved"}
+    instances = stack.run([pod(f"search-{n}", {"cpu": "3"}, nodeSelector=selector) for n in range(3)])
+    nodes = [stack.nodes()[each.private_dns_name]["metadata"]["labels"] for each in instances]
+    assert sorted(own.get(labels.RESERVATION_ID, "") for own in nodes) == ["", reservation, reservation]
+    assert_as_promised(stack, instances)
+
+
+def test_it_leaves_a_static_pools_idle_nodes_and_takes_them_once_the_pool_is_not_static(stack):
+    def serve(**spec):
+        pool = pool_manifest("fixed", requirements=[requirement(labels.INSTANCE_TYPE, "m5.large")], **spec)
+        stack.start_tenon(
+            "--kubeconfig", stack.cluster.kubeconfig, "--settle-seconds=1", "-f", stack.write(pool)
+        )
+
+    serve(replicas=2)
+    eventually(lambda: len(stack.nodes()) == 2, "the pool's nodes", seconds=120)
+    kept = {each.id for each in stack.living()}
+    time.sleep(15)  # Three times its --scale-down-unneeded-time.
+    assert {each.id for each in stack.living()} == kept
+    serve()
+    eventually(lambda: not stack.living(), "the scale-down", seconds=200)
 
 
 def test_exhausted_spot_falls_back_to_on_demand_without_a_try_of_every_group(stack):

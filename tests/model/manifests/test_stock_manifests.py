@@ -67,7 +67,6 @@ WARNED_OF = {
         alias="al2@latest", kubelet={"clusterDNS": ["10.0.0.1", "10.0.0.2"]}
     ),
     "amiSelectorTerms[0]": images({"ssmParameter": "/a", "name": "b", "owner": "self"}),
-    "subnetSelectorTerms[0]": class_manifest(subnetSelectorTerms=[{"tags": {}}]),
     "securityGroupSelectorTerms[1]": class_manifest(
         securityGroupSelectorTerms=[*DISCOVERY, {"name": "a", "tags": TAGS}]
     ),
@@ -105,7 +104,11 @@ REFUSED = {
     "`associatePublicIPAddress": [class_manifest(associatePublicIPAddress=True, networkInterfaces=CARDS)],
     "An `aws:*` tag": [class_manifest(tags={"aws:a": "b"}), class_manifest(userData="x" * 70_000)],
     "An id, owner": [images({"name": "a", "owner": "12"}), class_manifest(role="a b")],
-    "An image term": [images({"tags": {}})],
+    "A term with no value": [
+        images({"tags": {}}),
+        class_manifest(subnetSelectorTerms=[{"tags": {}}]),
+        class_manifest(securityGroupSelectorTerms=[*DISCOVERY, {"tags": {}}]),
+    ],
     "A pool's or class's name": [pool_manifest("a" * 64), pool_manifest(taints=[TAINT | {"value": "a/b"}])],
     "A `nodeClassRef`": [pool_manifest(nodeClassRef={"name": "a", "group": "eks.amazonaws.com"})],
     "A negative limit": [pool_manifest(limits={"cpu": -1})],

@@ -206,8 +206,6 @@ def _warnings(spec: ClassSpec) -> Iterator[str]:
             place = f"spec.{to_camel(field)}[{index}]"
             if unused := [type(term).model_fields[name].alias for name in term.unused]:
                 yield f"{place}: has no use for its {' and '.join(unused)}, as in Karpenter"
-            if term.matches_all:
-                yield f"{place}: is empty, so it matches all that the account has"
     if len(spec.tags.keys() - {"Name"}) > _ROOMY_TAGS:
         yield (
             f"spec.tags: with over {_ROOMY_TAGS}, a launch into a node group, of a replacement or with many "

@@ -82,7 +82,7 @@ class SubnetTerm(Term):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if not self.model_fields_set:
+        if self.matches_all:
             raise FieldError("needs id or tags")
         return self
 
@@ -96,7 +96,7 @@ class SecurityGroupTerm(Term):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if not self.model_fields_set:
+        if self.matches_all:
             raise FieldError("needs id, name or tags")
         return self
 
@@ -114,10 +114,6 @@ class ReservationTerm(Term):
         if self.tags or self.instance_match_criteria:
             return []
         return sorted(self.model_fields_set - {"id"})
-
-    @property
-    def matches_all(self) -> bool:
-        return False
 
     def as_used(self) -> tuple[Self, ...]:
         """An id selects its reservation beside whatever the other fields do."""
