@@ -81,8 +81,8 @@ def price_figures(catalog: dict[str, Hardware], path: Path) -> Iterator[Figure]:
     ]
     typical, p90 = median(errors), quantiles(errors, n=10)[-1]
     name = f"price error over {len(errors)} types"
-    yield Figure(f"{name}, median", f"{typical:.1%}", "at most 10%", typical <= 0.10)
-    yield Figure(f"{name}, p90", f"{p90:.1%}", "at most 33%", p90 <= 0.33)
+    yield Figure(f"{name}, median", f"{typical:.1%}", "at most 5%", typical <= 0.05)
+    yield Figure(f"{name}, p90", f"{p90:.1%}", "at most 20%", p90 <= 0.20)
 
 
 def main() -> int:

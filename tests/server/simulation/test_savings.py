@@ -164,12 +164,6 @@ def test_the_what_ifs_change_what_is_bought_but_not_what_a_pod_selects():
         bought(free, on_pools=["memroy"])
 
 
-def test_graviton_at_estimated_prices_is_warned_of():
-    cluster = [POOL, running_node("a", "m5.large"), *running_pods(app(), "a")]
-    assert "too rough" in str(ask(*cluster, on_graviton=True).warnings)
-    assert "too rough" not in str(ask(*cluster).warnings)
-
-
 def test_given_objects_stand_in_for_the_dumps():
     def deployment(replicas, cpu):
         return app(replicas=replicas, cpu=cpu, memory="1Gi")

@@ -5,29 +5,36 @@ shortlist, not for naming the cheapest type.
 """
 
 from tenon.provider.catalog.hardware import Device, Hardware
+from tenon.provider.catalog.labels import TypeName
 
-_PER_VCPU = {"intel": 0.0398, "aws": 0.0316, "amd": 0.0290}
-_PER_WHOLE_AMD_CORE = 0.0443
-_PER_GIB = 0.00413
-_PER_BURSTABLE_GIB = 0.0094
-_PER_SSD_GB = 0.0000913
+# In the sixth generation. A GiB costs a tenth of a vCPU, whoever made the processor.
+_PER_VCPU = {"intel": 0.0349, "aws": 0.0280, "amd": 0.0314}
+_PER_WHOLE_AMD_CORE = 0.0400
+_VCPUS_PER_GIB, _VCPUS_PER_BURSTABLE_GIB = 0.1, 0.3
+_PER_LATER_GENERATION, _PER_LATER_GRAVITON = 1.05, 1.08
+# Of the categories whose generations are numbered alike, those before the fifth cost more than their heirs.
+_NUMBERED_ALIKE, _EARLY_GENERATION = ("c", "m", "r"), 1.2
+# By the letters after the generation: a faster network, faster volumes or a faster clock.
+_FASTER, _FLEX = 1.45, 0.95
+# Storage types get theirs in bulk.
+_PER_SSD_GB, _PER_BULK_SSD_GB = 0.00017, 0.00009
 _PER_HDD_GB = 0.0000107
 _PER_DEVICE = {
-    "t4g": 0.237,
-    "t4": 0.282,
-    "l4": 0.491,
-    "a10g": 0.806,
-    "a100": 1.58,
-    "l40s": 1.79,
+    "t4g": 0.29,
+    "t4": 0.33,
+    "l4": 0.48,
+    "a10g": 0.82,
+    "a100": 1.9,
+    "l40s": 1.85,
     "rtx-pro-4500": 2.12,
-    "rtx-pro-server-6000": 2.61,
+    "rtx-pro-server-6000": 2.4,
     "v100": 3.01,
-    "h100": 4.78,
-    "h200": 5.55,
+    "h100": 4.7,
+    "h200": 5.5,
     "b200": 11.9,
     "b300": 14.4,
-    "inferentia": 0.00651,
-    "inferentia2": 0.353,
+    "inferentia": 0.044,
+    "inferentia2": 0.47,
     "trainium": 0.85,
 }
 # A device that is not listed must not look free. This is about the median of those that are.
@@ -35,14 +42,12 @@ _PER_DEVICE_GIB = 0.04
 
 
 def estimate_price(hardware: Hardware) -> float:
-    gib = hardware.memory_mib / 1024
+    gib, disks = hardware.memory_mib / 1024, hardware.disks
     if hardware.is_burstable:
-        return gib * _PER_BURSTABLE_GIB
-    disks = hardware.disks
+        return gib * _VCPUS_PER_BURSTABLE_GIB * _vcpu_price(hardware)
     return (
-        hardware.vcpus * _vcpu_price(hardware)
-        + gib * _PER_GIB
-        + (disks.total_gb - disks.hdd_gb) * _PER_SSD_GB
+        (hardware.vcpus + gib * _VCPUS_PER_GIB) * _vcpu_price(hardware) * _family_factor(hardware)
+        + (disks.total_gb - disks.hdd_gb) * (_PER_BULK_SSD_GB if _is_for_storage(hardware) else _PER_SSD_GB)
         + disks.hdd_gb * _PER_HDD_GB
         + sum(map(_device_price, (*hardware.gpus, *hardware.accelerators)))
     )
@@ -52,6 +57,22 @@ def _vcpu_price(hardware: Hardware) -> float:
     if hardware.cpu_manufacturer == "amd" and hardware.threads_per_core == 1:
         return _PER_WHOLE_AMD_CORE
     return _PER_VCPU.get(hardware.cpu_manufacturer, _PER_VCPU["intel"])
+
+
+def _is_for_storage(hardware: Hardware) -> bool:
+    return hardware.name.startswith(("i", "d")) and not hardware.accelerators
+
+
+def _family_factor(hardware: Hardware) -> float:
+    name = TypeName.parse(hardware.name)
+    if not name.generation or hardware.gpus or hardware.accelerators:
+        return 1
+    generation, letters = int(name.generation), name.family.rpartition(name.generation)[2].partition("-")[0]
+    step = _PER_LATER_GRAVITON if hardware.cpu_manufacturer == "aws" else _PER_LATER_GENERATION
+    factor: float = step ** max(0, generation - 6) * (_FLEX if name.is_flex else 1)
+    if name.category in _NUMBERED_ALIKE and generation < 5:
+        factor *= _EARLY_GENERATION
+    return factor * (_FASTER if set(letters) & set("nbz") and not _is_for_storage(hardware) else 1)
 
 
 def _device_price(device: Device) -> float:

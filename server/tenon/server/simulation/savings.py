@@ -48,8 +48,6 @@ def savings(
     if unpriced := [node.name for node in advice.before if not node.is_priced]:
         others = f" and {len(unpriced) - 1:,} more" if unpriced[1:] else ""
         warnings.append(f"no price is known for the Node {unpriced[0]}{others}, so no figure counts it")
-    if request.on_graviton and any(node.price_is_estimate for node in advice.after):
-        warnings.append("estimated prices are too rough to tell Graviton from x86; ask with real ones")
     return _reply(advice, [*warnings, *occupancy.problem.warnings])
 
 
