@@ -22,7 +22,7 @@ from tenon.scheduler.reading.occupancy import Occupancy
 from tenon.scheduler.report.bound import lower_bound
 from tenon.scheduler.savings.pending import with_pending_placed
 from tenon.scheduler.savings.planner import Planner
-from tenon.scheduler.savings.search import take_savings
+from tenon.scheduler.savings.search import best_of_two
 from tenon.scheduler.savings.terms import NodeTerms, Role, Step, Terms
 from tenon.scheduler.solve import no_garbage_collection
 
@@ -73,7 +73,7 @@ def advise(
         if commitments:
             possible = {*planner.ledger.offers_by_usage, *(node.usage for node in nodes if node.usage)}
             bound = max(true_price((), commitments), bound - greatest_discount(commitments, possible))
-        take_savings(planner)
+        planner = best_of_two(planner)
         steps = planner.steps()
         compiled.progress.finish()
     for name, rule in planner.held.items():

@@ -95,6 +95,10 @@ class Planner:
         self.work = 0
         self._taken: list[_Taken] = []
 
+    @property
+    def saved(self) -> float:
+        return sum(taken.saving for taken in self._taken)
+
     def trial(self, nodes: Sequence[SimulatedNode], receivers: Sequence[SimulatedNode]) -> Trial:
         pool = self.removals.of[nodes[0]].pool
         at_once = max(1, self.terms.at_once.get(pool, len(nodes))) if self.terms.is_ordered else 0

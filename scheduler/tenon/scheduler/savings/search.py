@@ -18,6 +18,8 @@ from tenon.scheduler.targets.nodes import SimulatedNode
 
 # In pods placed: the search for one step, and for all. After that each node that is left gets one trial.
 _WORK_A_STEP, _WORK = 20_000, 40_000
+# Up to so many nodes, one unlucky step shows in the bill, and a second search is quick.
+_SMALL_CLUSTER = 40
 
 
 def find_savings(occupancy: Occupancy, terms: Terms, most_steps: int | None = None) -> Steps:
@@ -35,8 +37,21 @@ def take_savings(planner: Planner, most_steps: int | None = None) -> None:
             break
 
 
+def best_of_two(planner: Planner) -> Planner:
+    """Takes its steps. In a small cluster it also tries leaving alone the room of nodes that may go later."""
+    take_savings(planner)
+    if not planner.saved or len(planner.named) > _SMALL_CLUSTER:
+        return planner
+    other = Planner(planner.occupancy, planner.terms, avoids_risk=True)
+    for fills_candidates in (False, True):
+        for proposal in _Search(other, fills_candidates=fills_candidates).proposals():
+            other.take(proposal)
+    return other if other.saved > planner.saved else planner
+
+
 class _Search:
-    def __init__(self, planner: Planner) -> None:
+    def __init__(self, planner: Planner, *, fills_candidates: bool = True) -> None:
+        self._fills_candidates = fills_candidates
         self._planner, self._progress, self._removals = planner, planner.compiled.progress, planner.removals
         self._price = planner.market.price
         self._table = planner.compiled.offer_table
@@ -63,6 +78,10 @@ class _Search:
             if own.role is Role.CANDIDATE and node in planner.cluster.pods and node.name not in planner.held
         ]
 
+    def _receivers(self, nodes: Nodes) -> list[SimulatedNode]:
+        spared = set() if self._fills_candidates else set(self._candidates())
+        return [node for node in self._removals.receivers(nodes) if node not in spared]
+
     def _best(self, until: int) -> Proposal | None:
         """Whatever promises most is looked at next: first proposed, then proved, and then it has won."""
         planner, serial = self._planner, count()
@@ -81,7 +100,7 @@ class _Search:
                 proposal = planner.proved(proposal)
             elif planner.work < until:
                 nodes = planner.in_drain_order(removal.nodes)
-                trial = planner.trial(nodes, self._removals.receivers(nodes))
+                trial = planner.trial(nodes, self._receivers(nodes))
                 proposal = planner.propose(
                     trial, partial(self._saves, nodes), removal.price * (1 - self._least)
                 )
