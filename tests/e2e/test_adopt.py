@@ -170,7 +170,7 @@ def test_a_running_core_accepts_node_groups_members_and_launches_nothing(live):
     nodes = live.grow(2, "groups")
     live.deploy("web", 2, nodeSelector={labels.NODE_POOL: "groups"})
     eventually(lambda: "Ready" in conditions(live.objects("NodePool")["groups"]), "the core", pause=0.3)
-    before, pods, fleets = identities(live), live.placement("web"), live.aws.calls["ec2:CreateFleet"]
+    before, pods, launched = identities(live), live.placement("web"), len(live.instances())
 
     must_adopt(live, "--take-over", "--yes")
     eventually(
@@ -184,7 +184,7 @@ def test_a_running_core_accepts_node_groups_members_and_launches_nothing(live):
     assert all("karpenter.sh/nodepool-hash" in claim["metadata"]["annotations"] for claim in claims)
     assert not any("tenon:mark/node-group" in own.tags for own in live.living().values())
     assert (identities(live), live.placement("web")) == (before, pods)
-    assert live.aws.calls["ec2:CreateFleet"] == fleets
+    assert len(live.instances()) == launched
     assert "registration error" not in live.core_log()
     live.scale("web", 0)
     assert_managed(live, "groups")

@@ -40,7 +40,7 @@ def test_a_renamed_pools_instances_show_as_orphaned_and_a_callers_own_do_not():
         server.app.cloud.refresh_instances()
         assert orphaned(server) == {"old"}
         rows = tenon("instances", "list", "--server", server.address).stdout.splitlines()[1:]
-        assert {row.split()[1]: row.split()[-1] for row in rows} == {
+        assert {row.split()[1]: row.split()[7] for row in rows} == {
             "kept": "-",
             "old": "Orphaned",
             "inline": "-",

@@ -74,8 +74,8 @@ def by_name(view):
 
 
 def test_every_field_of_a_class_has_an_edit():
-    # Overlays come from manifests of their own, and test_overlays.py varies them.
-    assert EDITS.keys() == NodeClass.spellings() - {"overlays"}
+    # Overlays come from manifests of their own, and test_overlays.py varies them. Warnings are only text.
+    assert EDITS.keys() == NodeClass.spellings() - {"overlays", "warnings"}
 
 
 @pytest.mark.parametrize("field", EDITS)

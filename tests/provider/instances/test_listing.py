@@ -116,7 +116,9 @@ def test_the_records_are_those_of_botocores_parser_on_plain_moto(varied, parsed)
     finally:
         moto.stop()
     assert len(parsed) == 3
-    assert ours == theirs
+    # Moto keeps other tests' instances for as long as the process runs.
+    own = {raw["InstanceId"] for raw in launched["Instances"]}
+    assert ours == [record for record in theirs if record.instance.id in own]
 
 
 def test_a_listing_asks_for_every_page_and_parses_only_what_has_changed(parsed):

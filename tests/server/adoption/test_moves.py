@@ -116,7 +116,7 @@ def test_a_members_claim_changes_nothing_on_its_node_and_launches_nothing(scene)
         spec={"taints": [stock.TAINT, candidate]},
     )
     assert scene.cloud.adopted(member, "before-its-mark").id == member
-    assert len(list(unadopted(scene.cloud))) == 1
+    assert len(list(unadopted(scene.cloud, scene.manifests))) == 1
 
     scene.carry_out()
     metadata, spec = (scene.claim_of(member)[key] for key in ("metadata", "spec"))
@@ -126,7 +126,7 @@ def test_a_members_claim_changes_nothing_on_its_node_and_launches_nothing(scene)
     assert scene.kube.objects[f"{NODES}/member"]["spec"]["taints"] == [stock.TAINT]
     assert GROUP_MARK not in scene.cloud.known(member).marks
     assert "tenon:pool-hash" not in scene.tags(member)
-    assert list(unadopted(scene.cloud)) == []
+    assert list(unadopted(scene.cloud, scene.manifests)) == []
     assert scene.cloud.adopted(member, metadata["uid"]).id == member
     for instance_id in (member, scene.launch("plain", SMALL).id, "i-0123", "*"):
         with pytest.raises(NameUsed):

@@ -16,7 +16,9 @@ NOW = datetime(2030, 1, 1, tzinfo=UTC)
 INSTANCE = Instance("i-1", "old", "default", "default", "m7g.large", "z", "spot", "ami-1", "running", NOW)
 NODE = Node("node", "uid", INSTANCE.provider_id, NOW, {}, {}, (), False, True, {}, {})
 
-WAIT, CORDON, REPLACE, DELETE, CLEAN_UP, DRAIN = (Disruption("cause", action) for action in Action)
+WAIT, CORDON, CALL_OFF, RETIRE, REPLACE, DELETE, CLEAN_UP, DRAIN = (
+    Disruption("cause", action) for action in Action
+)
 OVERDUE = replace(REPLACE, drain_from=NOW)
 
 
@@ -38,6 +40,9 @@ OVERDUE = replace(REPLACE, drain_from=NOW)
     pytest.param([REPLACE], "nodeless replaced", State.TERMINATING, id="its Node went after the replacement"),
     pytest.param([REPLACE], "leaving", State.IDLE, id="deleted by a caller"),
     pytest.param([], "leaving draining", State.TERMINATING, id="deleted in mid-drain"),
+    pytest.param([RETIRE], "", State.DRAINING, id="a step's drain"),
+    pytest.param([CALL_OFF], "draining", State.CALLING_OFF, id="a step is called off in mid-drain"),
+    pytest.param([CALL_OFF, DRAIN], "draining", State.DRAINING, id="an urgent drain is never called off"),
     pytest.param([CLEAN_UP], "leaving", State.TERMINATING, id="a Node that registered too late"),
 ])  # fmt: skip
 def test_the_state_follows_from_the_reasons_the_instance_and_its_node(disruptions, facts, state):
