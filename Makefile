@@ -3,7 +3,8 @@ BIN := .venv/bin
 # Each is touched once its part of .venv is installed: what Tenon runs on, and the development tools.
 RUNNABLE := .venv/.runnable
 READY := .venv/.ready
-# Python compiles what it imports, which is a small part of what is installed.
+# Only what these import is compiled, which is a small part of what is installed.
+COMPILED := tenon.cli.main, tenon.sandbox.aws, tenon.server.simulation.savings, tenon.server.wiring
 PIP_FLAGS := -q --disable-pip-version-check --no-compile
 INSTALL := $(BIN)/pip install $(PIP_FLAGS)
 STUBS ?= protos
@@ -85,6 +86,7 @@ $(RUNNABLE): pyproject.toml requirements.lock
 	@$(INSTALL) --no-deps -r requirements.lock
 	@$(INSTALL) -c requirements-dev.lock hatchling editables
 	@$(INSTALL) --no-deps --no-build-isolation -e .
+	@PYTHONDONTWRITEBYTECODE= $(BIN)/python -c 'import $(COMPILED)'
 	@touch $@
 
 $(READY): $(RUNNABLE) requirements-dev.lock

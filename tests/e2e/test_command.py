@@ -173,6 +173,14 @@ def test_a_port_in_use_is_refused_and_sigterm_is_a_clean_exit(server):
     assert server.process.wait() == 0
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux gives a thread an id to signal")
+def test_sigterm_stops_the_server_whichever_thread_it_reaches():
+    with server_process("--sandbox") as server:
+        threads = sorted(map(int, os.listdir(f"/proc/{server.process.pid}/task")))
+        os.kill(next(own for own in threads if own != server.process.pid), signal.SIGTERM)
+        assert server.process.wait(60) == 0
+
+
 def test_validate_checks_commitments_in_a_locale_that_cannot_spell_their_names(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     file = tmp_path / "commitments.yaml"

@@ -82,7 +82,9 @@ class Server:
                 # The last leader may have launched since this replica last listed.
                 self._retrying(self.cloud.begin_term)
                 self._lead()
-            self.stopping.wait()
+            # Only this thread runs signal handlers, and a signal that reaches another does not wake it.
+            while not self.stopping.wait(1):
+                pass
         finally:
             self._shut_down()
 

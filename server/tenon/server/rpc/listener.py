@@ -64,9 +64,13 @@ class Listener:
     def stop(self, grace_seconds: float) -> None:
         self._health.enter_graceful_shutdown()
         stopped, busy_at = self._server.stop(grace_seconds), time.monotonic()
+        deadline = busy_at + grace_seconds
         while not stopped.wait(0.05):
+            now = time.monotonic()
             if self._gate.in_flight:
-                busy_at = time.monotonic()
-            elif time.monotonic() - busy_at > _SECONDS_IN_TRANSIT:
-                # What is left is health watches and reflection, which never end by themselves.
-                self._server.stop(0).wait()
+                busy_at = now
+            if now > min(deadline, busy_at + _SECONDS_IN_TRANSIT):
+                # Health watches and reflection never end by themselves. Whatever gRPC then waits for must
+                # not keep the Lease from being released.
+                self._server.stop(0).wait(1)
+                return
