@@ -2,8 +2,8 @@
 
     python -m benchmarks.simulate_end_to_end [--prices CSV] [--peer-rate PODS_A_SECOND] [--small]
 
-Cold start   Wall time of `tenon simulate --sandbox` on the shop example: the median of three runs, after
-             one that fills the bytecode cache.
+Cold start   Wall time of `tenon simulate --sandbox` on the shop example, and of `tenon savings --sandbox`
+             on the example cluster: the median of three runs, after one that fills the bytecode cache.
 gRPC rate    20,000 `diverse` pods as one JSON List and as block YAML, sent to a warm `tenon serve --sandbox`
              on loopback. Timed by the client from the call to the decoded response; the median of three
              seeds. The target is five times --peer-rate, Karpenter's solve rate at 20,000 pods on this
@@ -52,10 +52,10 @@ def as_yaml(objects):
     return yaml.dump_all(json.loads(json.dumps(objects)), Dumper=yaml.CSafeDumper)
 
 
-def run_command(*arguments):
+def run_command(*arguments, name="simulate"):
     """Seconds, and peak megabytes."""
     began = time.perf_counter()
-    command = [*TENON, "simulate", "--sandbox", *arguments]
+    command = [*TENON, name, "--sandbox", *arguments]
     with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, f"{command} failed"
@@ -105,9 +105,12 @@ def latencies(server, sizes):
 
 
 def figures(prices, rate, diverse, services):
-    example = ("-f", "examples/pools", "-f", "examples/workloads/shop.yaml")
-    seconds = statistics.median([run_command(*prices, *example)[0] for _ in range(4)][1:])
-    yield Figure("cold start", f"{seconds:.1f} s", "at most 6 s", seconds <= 6)
+    for name, example, most in (
+        ("simulate", ("-f", "examples/pools", "-f", "examples/workloads/shop.yaml"), 6),
+        ("savings", ("-f", "examples/cluster"), 5),
+    ):
+        seconds = statistics.median([run_command(*prices, *example, name=name)[0] for _ in range(4)][1:])
+        yield Figure(f"cold start of {name}", f"{seconds:.1f} s", f"at most {most} s", seconds <= most)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "services.json")
         path.write_text(as_json(workload("services", services)))
