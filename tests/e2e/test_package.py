@@ -23,6 +23,7 @@ pytestmark = pytest.mark.timeout(900)
 
 @pytest.fixture(scope="module")
 def image(tmp_path_factory):
+    require("go", "tenon-karpenter")  # With the adapter built, Go's cache makes its stage quick.
     root = tmp_path_factory.mktemp("image")
     try:
         yield dockerfile.build(root)
@@ -111,7 +112,6 @@ def test_the_dockerfiles_steps(image, tmp_path):
 
 
 def test_the_image_holds_the_adapter(image):
-    require("go", "tenon-karpenter")
     assert "nodeclaims.karpenter.sh" in run("tenon-karpenter", "crds", env=image.environment)
 
 

@@ -27,12 +27,8 @@ class Stage:
 
 
 def build(root):
-    """Return the last stage. What it does not copy from the others is deleted.
-
-    The adapter's stage is left out unless the adapter has been built here, since a first build takes minutes.
-    """
+    """Return the last stage. What it does not copy from the others is deleted."""
     context, stage, name = _context(root / "context"), None, ""
-    go = shutil.which("go") if shutil.which("tenon-karpenter") else None
     (root / "earlier").mkdir()
     (root / "bin").mkdir()
     (root / "bin" / "python").symlink_to(os.path.realpath(sys.executable))
@@ -51,10 +47,8 @@ def build(root):
                     (root / "opt").rename(root / "earlier" / name)
                 (root / "opt").mkdir()
                 stage, name = Stage(dict(base), root / "opt"), alias[-1] if alias else ""
-                if go and image == "${GO}":
-                    stage.environment["PATH"] += f":{Path(go).parent}"
-            case _ if not go and (name == "adapter" or rest.startswith("--from=adapter")):
-                pass
+                if image == "${GO}":
+                    stage.environment["PATH"] += f":{Path(shutil.which('go')).parent}"
             case "ENV", pairs:
                 path = stage.environment["PATH"]
                 stage.environment |= dict(pair.replace("$PATH", path).split("=", 1) for pair in pairs)

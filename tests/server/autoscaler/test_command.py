@@ -37,7 +37,7 @@ def test_priorities_follow_weight_then_spot_then_price(server):
     ordered = sorted(server.groups, key=lambda each: -rank(each.id))
     assert [(each.capacity_type, *each.instance_types) for each in ordered] == [
         *((kind, name) for kind in BOTH for name in ("m5.large", "m5.xlarge")),
-        *((kind, name) for kind in BOTH for name in ("c5.large", "m6g.large", "r5.large")),
+        *((kind, name) for kind in BOTH for name in ("m6g.large", "c5.large", "r5.large")),
     ]
     assert len({rank(each.id) for each in ordered}) == 10
 

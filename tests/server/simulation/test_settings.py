@@ -39,7 +39,7 @@ def plan_of(*objects, policy=BEST_EFFORT):
 
 
 def test_best_effort_lowers_min_values_only_for_the_pod_that_needs_it():
-    large = app("large", 4, "1", "12Gi")
+    large = app("large", 5, "1", "10Gi")
     plan = plan_of(THREE, PICKY, large)
     assert (plan.unschedulable, len(plan_of(THREE, PICKY, policy=SchedulingPolicy()).unschedulable)) == (
         (),

@@ -4,6 +4,8 @@ The coefficients, in US dollars an hour, are a fit to us-east-1's Linux prices. 
 shortlist, not for naming the cheapest type.
 """
 
+from functools import cache
+
 from tenon.provider.catalog.hardware import Device, Hardware
 from tenon.provider.catalog.labels import TypeName
 
@@ -17,6 +19,7 @@ _NUMBERED_ALIKE, _EARLY_GENERATION = ("c", "m", "r"), 1.2
 # By the letters after the generation: a faster network, faster volumes or a faster clock.
 _FASTER, _FLEX = 1.45, 0.95
 # Storage types get theirs in bulk.
+_FOR_STORAGE = ("i", "d")
 _PER_SSD_GB, _PER_BULK_SSD_GB = 0.00017, 0.00009
 _PER_HDD_GB = 0.0000107
 _PER_DEVICE = {
@@ -45,11 +48,14 @@ def estimate_price(hardware: Hardware) -> float:
     gib, disks = hardware.memory_mib / 1024, hardware.disks
     if hardware.is_burstable:
         return gib * _VCPUS_PER_BURSTABLE_GIB * _vcpu_price(hardware)
+    devices = (*hardware.gpus, *hardware.accelerators)
+    factor = 1 if devices else _family_factor(hardware.name, hardware.cpu_manufacturer)
+    is_bulk = hardware.name.startswith(_FOR_STORAGE) and not devices
     return (
-        (hardware.vcpus + gib * _VCPUS_PER_GIB) * _vcpu_price(hardware) * _family_factor(hardware)
-        + (disks.total_gb - disks.hdd_gb) * (_PER_BULK_SSD_GB if _is_for_storage(hardware) else _PER_SSD_GB)
+        (hardware.vcpus + gib * _VCPUS_PER_GIB) * _vcpu_price(hardware) * factor
+        + (disks.total_gb - disks.hdd_gb) * (_PER_BULK_SSD_GB if is_bulk else _PER_SSD_GB)
         + disks.hdd_gb * _PER_HDD_GB
-        + sum(map(_device_price, (*hardware.gpus, *hardware.accelerators)))
+        + sum(map(_device_price, devices))
     )
 
 
@@ -59,20 +65,19 @@ def _vcpu_price(hardware: Hardware) -> float:
     return _PER_VCPU.get(hardware.cpu_manufacturer, _PER_VCPU["intel"])
 
 
-def _is_for_storage(hardware: Hardware) -> bool:
-    return hardware.name.startswith(("i", "d")) and not hardware.accelerators
-
-
-def _family_factor(hardware: Hardware) -> float:
-    name = TypeName.parse(hardware.name)
-    if not name.generation or hardware.gpus or hardware.accelerators:
+@cache
+def _family_factor(instance_type: str, maker: str) -> float:
+    name = TypeName.parse(instance_type)
+    if not name.generation:
         return 1
     generation, letters = int(name.generation), name.family.rpartition(name.generation)[2].partition("-")[0]
-    step = _PER_LATER_GRAVITON if hardware.cpu_manufacturer == "aws" else _PER_LATER_GENERATION
+    step = _PER_LATER_GRAVITON if maker == "aws" else _PER_LATER_GENERATION
     factor: float = step ** max(0, generation - 6) * (_FLEX if name.is_flex else 1)
     if name.category in _NUMBERED_ALIKE and generation < 5:
         factor *= _EARLY_GENERATION
-    return factor * (_FASTER if set(letters) & set("nbz") and not _is_for_storage(hardware) else 1)
+    return factor * (
+        _FASTER if set(letters) & set("nbz") and not instance_type.startswith(_FOR_STORAGE) else 1
+    )
 
 
 def _device_price(device: Device) -> float:
